@@ -1,0 +1,1 @@
+"""Kairo: an ahead-of-time compiler for streams, fields and tensors."""

@@ -1,0 +1,1 @@
+"""The built-in stages and ops. They import only `kairo_tool.api`, like any other plugin."""
