@@ -1,0 +1,33 @@
+"""The hooks through which plugins, the built-in ones included, extend Kairo."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pluggy
+
+from kairo_tool.engine.stage import Stage
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.op import Op
+
+hookimpl = pluggy.HookimplMarker("kairo")
+_hookspec = pluggy.HookspecMarker("kairo")
+
+
+@_hookspec
+def kairo_stages() -> Iterable[Stage]:
+    """Stages that `toolchain.toml` may then name."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_ops() -> Iterable["Op"]:
+    """Ops for sources, graphs and dialect IR."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_templates() -> Iterable[Path]:
+    """Folders of templates, searched before the built-in ones."""
+    raise NotImplementedError

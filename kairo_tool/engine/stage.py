@@ -1,0 +1,90 @@
+"""The contract between the engine and a stage."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from kairo_tool.diagnostics import Diagnostic
+from kairo_tool.engine.artifact import Artifact
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.op import Op
+
+
+class Options(BaseModel):
+    """The keys of a `[[stage]]` table, besides `name` and `id`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the project and the command line say about sources."""
+
+    rates: Mapping[str, int]
+    """Samples a second of "audio", "control", "visual" and "sim"."""
+    defines: Mapping[str, str]
+    """New values for constants, as typed after `-D`."""
+    input_rates: Mapping[str, int]
+    """The rates of the sound files given to `kairo run`, by input."""
+
+
+class Context(Protocol):
+    """A stage's only way to the world. The engine records each use, and caches by the record."""
+
+    @property
+    def goal(self) -> str:
+        """The kind of artifact that this run is to make."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def ops(self) -> Sequence["Op"]:
+        """The ops of all plugins."""
+
+    def read(self, path: str) -> bytes:
+        """A file, by its path from the project's root. Raises `KairoError` if it cannot be read."""
+
+    def read_text(self, path: str) -> str:
+        """Like `read`, decoded as editors save text, with every line end as a line feed."""
+
+    def render(self, template: str, /, **values: Any) -> str:
+        """Fill a Jinja template: a plugin's if one has that name, else the built-in one."""
+
+    def tool(
+        self, name: str, *arguments: str, inputs: Mapping[str, str | bytes], outputs: Sequence[str] = ()
+    ) -> "ToolResult":
+        """Run an LLVM tool or `ptxas` in a fresh folder that holds `inputs`, and collect `outputs`."""
+
+    def tool_file(self, name: str) -> bytes:
+        """A data file that comes with the tools: "libdevice.10.bc"."""
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        """Show a diagnostic. After an error the stage may go on to find more, but its results are dropped."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    stdout: str
+    stderr: str
+    outputs: Mapping[str, bytes]
+
+
+class Stage:
+    """A pure function from an artifact to artifacts. Faults in its input raise `CompileError`."""
+
+    name: ClassVar[str]
+    routes: ClassVar[Mapping[str, tuple[str, ...]]]
+    """For each kind of artifact that it reads, the kinds that it can make of it. It is run once
+    for each of those that the build needs."""
+    target: ClassVar[str | None] = None
+    """Set if what it makes goes into the bundle: the name for `--target`, and that artifact's kind."""
+    order: ClassVar[int | None] = None
+    """Its place in the default pipeline, lowest first; None if a project has to list it."""
+    options: ClassVar[type[Options]] = Options
+
+    def run(self, context: Context, artifact: Artifact, options: Any) -> Iterable[Artifact]:
+        raise NotImplementedError

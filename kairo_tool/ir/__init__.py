@@ -1,0 +1,1 @@
+"""The two levels of IR: scenes made of ops, and the primitives that ops expand into."""

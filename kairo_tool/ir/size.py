@@ -1,0 +1,111 @@
+"""Integer expressions over sizes that are known only at run time. Plans are written in them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from kairo_tool.runtime.integers import OPERATIONS
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An operation of `runtime.integers` on two sizes, or "select" on three."""
+
+    op: str
+    operands: tuple["Size", ...]
+
+
+Size: TypeAlias = int | str | Formula
+"""A number, the name of a plan's variable, or a formula. The functions below fold what they can,
+so that sizes which are plainly the same compare equal."""
+
+
+def _apply(op: str, a: Size, b: Size) -> Size:
+    if isinstance(a, int) and isinstance(b, int):
+        return OPERATIONS[op](a, b)
+    return Formula(op, (a, b))
+
+
+def add(a: Size, b: Size) -> Size:
+    if a == 0 or b == 0:
+        return b if a == 0 else a
+    if isinstance(b, int) and isinstance(a, Formula) and a.op == "+" and isinstance(a.operands[1], int):
+        return add(a.operands[0], a.operands[1] + b)
+    return _apply("+", a, b)
+
+
+def subtract(a: Size, b: Size) -> Size:
+    if isinstance(b, int):
+        return add(a, -b)
+    return 0 if a == b else _apply("-", a, b)
+
+
+def multiply(*factors: Size) -> Size:
+    product: Size = math.prod(factor for factor in factors if isinstance(factor, int))
+    for factor in factors:
+        if not isinstance(factor, int) and product != 0:
+            product = factor if product == 1 else Formula("*", (product, factor))
+    return product
+
+
+def floor_divide(a: Size, b: Size) -> Size:
+    return a if b == 1 else _apply("//", a, b)
+
+
+def ceil_divide(a: Size, b: Size) -> Size:
+    return floor_divide(add(a, subtract(b, 1)), b)
+
+
+def remainder(a: Size, b: Size) -> Size:
+    return 0 if b == 1 else _apply("%", a, b)
+
+
+def rescale(count: Size, source: int, to: int) -> Size:
+    """How many samples at the rate `to` fall within the time of `count` at the rate `source`."""
+    common = math.gcd(source, to)
+    return ceil_divide(multiply(count, to // common), source // common)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return a if a == b else _apply("min", a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return a if a == b else _apply("max", a, b)
+
+
+def less(a: Size, b: Size) -> Size:
+    return _apply("<", a, b)
+
+
+def equal(a: Size, b: Size) -> Size:
+    return 1 if a == b else _apply("==", a, b)
+
+
+def select(condition: Size, a: Size, b: Size) -> Size:
+    if isinstance(condition, int) or a == b:
+        return a if condition else b
+    return Formula("select", (condition, a, b))
+
+
+def variables(size: Size) -> Iterator[str]:
+    if isinstance(size, str):
+        yield size
+    elif isinstance(size, Formula):
+        for operand in size.operands:
+            yield from variables(operand)
+
+
+def substitute(size: Size, values: Mapping[Size, Size]) -> Size:
+    if isinstance(size, Formula):
+        size = Formula(size.op, tuple(substitute(operand, values) for operand in size.operands))
+    return values.get(size, size)
+
+
+def to_json(size: Size) -> Any:
+    return [size.op, *map(to_json, size.operands)] if isinstance(size, Formula) else size
+
+
+def from_json(data: Any) -> Size:
+    return Formula(data[0], tuple(map(from_json, data[1:]))) if isinstance(data, list) else data
