@@ -11,10 +11,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kairo_tool.ir import graph
 from kairo_tool.ir.dtype import BOOL, DType
 from kairo_tool.ir.functions import FUNCTIONS
 from kairo_tool.ir.space import Space, common_space
@@ -111,6 +113,8 @@ class Node:
         """Convert the value. A float is cut towards zero to an integer, which it must fit."""
         if dtype is self.dtype:
             return self
+        if self.op == "cast" and self.operands[0].dtype is BOOL:
+            return self.operands[0].cast(dtype)
         if dtype is BOOL:
             return self.differs(0)
         if self.value is not None and not self.space:
@@ -222,16 +226,9 @@ def polynomial(x: Node, coefficients: Iterable[float]) -> Node:
 
 def walk(roots: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] | None = None) -> Iterator[Node]:
     """Each node that `roots` reach, once, after its inputs: by default, its operands."""
-    seen: set[Node] = set()
-    # An explicit stack, since a chain of ops may be far longer than Python's recursion limit.
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
-    while stack:
-        current, pending = stack[-1]
-        following = next((candidate for candidate in pending if candidate not in seen), None)
-        if following is not None:
-            seen.add(following)
-            stack.append((following, iter(inputs(following) if inputs else following.operands)))
-        else:
-            stack.pop()
-            if current is not None:
-                yield current
+    return graph.walk(roots, inputs or attrgetter("operands"))
+
+
+class Complex(NamedTuple):
+    real: Node
+    imag: Node

@@ -1,0 +1,163 @@
+"""The only way that values are made. Every source format goes through these checks."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import suggest
+from kairo_tool.ir.dtype import F64, I32
+from kairo_tool.ir.op import REQUIRED, Attribute, Op, Operand, Site
+from kairo_tool.ir.scene import Call, Constant, Flow, Param, Place, Placeholder, Region, Result, Value
+from kairo_tool.ir.types import Element, Firmness, Mismatch, Scalar, Tensor, Type, common_type
+from kairo_tool.units import Unit
+
+I32_RANGE = range(-(2**31), 2**31)
+
+
+def literal(value: Any, place: Place = None, components: int | None = None) -> Constant:
+    """A number or an array, whose last axis is a vector's if it has `components`."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufc":
+        raise Mismatch(f"a constant must hold numbers, not {array.dtype}")
+    whole = array.dtype.kind in "biu" and not components
+    whole = whole and int(array.min(initial=0)) in I32_RANGE and int(array.max(initial=0)) in I32_RANGE
+    element = Element(I32 if whole else F64, array.dtype.kind == "c", components)
+    shape = array.shape[:-1] if components else array.shape
+    type_ = Tensor(element, shape) if shape else Scalar(element)
+    array = array.astype(np.int64 if whole else element.numpy)
+    return Constant(replace(type_, firmness=Firmness.LITERAL), constant=array, place=place)
+
+
+def param(name: str, element: Element, default: float | None, unit: Unit | None, place: Place) -> Param:
+    if str(element) not in ("f32", "f64", "i32"):
+        raise Mismatch(f"a param is f32, f64 or i32, not {element}", "arrays are declared with 'in'")
+    if default is not None:
+        default = param_value(name, element, default)
+    return Param(Scalar(element, firmness=Firmness.PARAM), name, default, unit, place=place)
+
+
+def param_value(name: str, element: Element, value: float) -> float:
+    if not np.isfinite(value):
+        raise Mismatch(f"the value of '{name}' must be finite, not {value}")
+    if element.dtype.is_float:
+        return float(value)
+    if value != int(value) or int(value) not in I32_RANGE:
+        raise Mismatch(f"'{name}' is an i32, and cannot be {value:g}")
+    return int(value)
+
+
+def call(
+    op: Op, given: Mapping[str, Any], sample_rate: int, place: Place = None, rate_name: str | None = None
+) -> Value:
+    """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes."""
+    arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
+    types = {
+        parameter.name: tuple(v.type for v in argument) if parameter.variadic else argument and argument.type
+        for parameter, argument in zip(op.signature, arguments, strict=True)
+        if isinstance(parameter, Operand)
+    }
+    site = Site(types, sample_rate)
+    site.result = op.infer(site, *arguments)
+    result = Call(site.result, op, arguments, site, rate_name, place=place)
+    result.scope = _innermost(result.operands)
+    if op.foldable and all(operand.constant is not None for operand in result.operands):
+        result.constant = _fold(result)
+        if result.type.firmness is Firmness.LITERAL:
+            return literal(result.constant, place, result.type.element.components)
+    return result
+
+
+def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) -> Any:
+    argument = given.get(parameter.name, parameter.default)
+    if argument is REQUIRED or argument == ():
+        raise Mismatch(f"{op.label} needs the argument '{parameter.name}'")
+    if argument is None:
+        return None
+    if isinstance(parameter, Attribute):
+        return _attribute(op, parameter, argument)
+    if parameter.variadic:
+        return tuple(_operand(op, parameter, item) for item in argument)
+    return _operand(op, parameter, argument)
+
+
+def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
+    kinds = " or ".join(kind.kind for kind in parameter.kinds)
+    wanted = f"'{parameter.name}' of {op.label} must be a {'real ' * parameter.real}{kinds}"
+    if isinstance(argument, str):
+        raise Mismatch(f"{wanted}, not a string", argument=parameter.name)
+    value = argument if isinstance(argument, Value) else literal(argument)
+    element = value.type.element
+    if not isinstance(value.type, parameter.kinds) or (parameter.real and (element.complex or element.components)):
+        found = f"a scalar ({value.type})" if isinstance(value.type, Scalar) else f"a {value.type}"
+        raise Mismatch(f"{wanted}, not {found}", argument=parameter.name)
+    return value
+
+
+def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
+    subject = f"'{parameter.name}' of {op.label}"
+    if isinstance(argument, Value):
+        if argument.constant is None or argument.constant.ndim or argument.type.element.complex:
+            raise Mismatch(f"{subject} must be a constant {_NOUNS[parameter.type]}", argument=parameter.name)
+        argument = argument.constant.item()
+    if isinstance(argument, str) != (parameter.type is str) or not _converts(argument, parameter.type):
+        raise Mismatch(f"{subject} must be a {_NOUNS[parameter.type]}, not {argument!r}", argument=parameter.name)
+    argument = parameter.type(argument)
+    if parameter.choices and argument not in parameter.choices:
+        hint = suggest(str(argument), map(str, parameter.choices))
+        raise Mismatch(f"{subject} cannot be {argument!r}", hint, parameter.name)
+    return argument
+
+
+_NOUNS = {int: "whole number", float: "number", str: "string", bool: "truth value"}
+
+
+def _converts(value: Any, to: Callable[[Any], Any]) -> bool:
+    try:
+        return bool(to(value) == value)
+    except (OverflowError, TypeError, ValueError):
+        return False
+
+
+def _fold(value: Call) -> np.ndarray:
+    def batched(argument: Any) -> Any:
+        if isinstance(argument, tuple):
+            return tuple(map(batched, argument))
+        return np.asarray(argument.constant)[None] if isinstance(argument, Value) else argument
+
+    with np.errstate(all="ignore"):
+        return np.asarray(value.op.reference(None, value.site, *map(batched, value.arguments))[0])
+
+
+def _innermost(values: Iterable[Value]) -> Region | None:
+    return max((value.scope for value in values if value.scope), key=lambda scope: scope.depth, default=None)
+
+
+def flow(
+    steps: Value, initial: Sequence[Value], body: Callable[[Flow], Sequence[Value]], parent: Region | None, place: Place
+) -> list[Value]:
+    """Repeat `body`, which may be called more than once: a scalar that a step makes into a field, or
+    an f32 that it makes an f64, is of that type from the start."""
+    if not isinstance(steps.type, Scalar) or steps.type.element != Element(I32) or steps.scope:
+        raise Mismatch("'steps' must be a whole-number constant or an i32 param", argument="steps")
+    if steps.constant is not None and steps.constant < 0:
+        raise Mismatch(f"'steps' cannot be negative, but is {steps.constant}", argument="steps")
+
+    region = Flow(parent, place, steps=steps, initial=tuple(initial))
+    region.step = Placeholder(Scalar(Element(I32), firmness=Firmness.PARAM), scope=region)
+    types = [_carried_type(value.type) for value in initial]
+    while True:
+        region.carried = tuple(Placeholder(type_, scope=region) for type_ in types)
+        region.following = tuple(body(region))
+        widened = [common_type([t, value.type]) for t, value in zip(types, region.following, strict=True)]
+        if widened == types:
+            return [Result(t, region, index, place=place, scope=parent) for index, t in enumerate(types)]
+        types = widened
+
+
+def _carried_type(type_: Type) -> Type:
+    """A literal that changes from step to step is no longer one, and is as precise as a param."""
+    if type_.firmness is not Firmness.LITERAL:
+        return type_
+    return common_type([type_, Scalar(Element(I32), firmness=Firmness.PARAM)])

@@ -1,0 +1,119 @@
+"""How an op is defined: its signature, type rule, reference and expansion, in one class."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from kairo_tool.ir.types import Field, Mismatch, Scalar, Stream, Tensor, Type
+from kairo_tool.units import Unit
+
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An argument that is a value of the scene."""
+
+    name: str
+    kinds: tuple[type[Type], ...] = (Scalar, Stream, Field, Tensor)
+    default: Any = REQUIRED
+    """A number; or None, if the op can do without."""
+    unit: Unit | None = None
+    real: bool = False
+    """Whether complex and vector elements are refused."""
+    variadic: bool = False
+    """Whether it takes all further positional arguments, as a tuple."""
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """An argument that must be known at build time."""
+
+    name: str
+    type: type[int | float | str | bool]
+    default: Any = REQUIRED
+    unit: Unit | None = None
+    choices: tuple[Any, ...] = ()
+    internal: bool = False
+    """Whether only dialect IR can give it."""
+
+
+class Spread(Enum):
+    """How an op that is written for real numbers applies to other elements."""
+
+    NONE = auto()
+    """It takes them whole: a `Complex`, or a tuple of components."""
+    COMPONENTS = auto()
+    """It is applied to each component of a vector."""
+    PARTS = auto()
+    """It is linear, so it is also applied to the real and imaginary parts."""
+
+
+@dataclass
+class Site:
+    """One use of an op."""
+
+    types: Mapping[str, Any]
+    """Each operand's type by name; a tuple of them for a variadic one."""
+    sample_rate: int
+    """The rate that a generator runs at here."""
+    result: Any = None
+    """The result's type, once `infer` has given it."""
+    warnings: list[str] = field(default_factory=list)
+
+
+class Op:
+    """An op. Its docstring's first paragraph is its entry in the op reference.
+
+    `infer`, `reference` and `expand` all take the arguments in the signature's order, after their
+    leading parameters. Attributes are plain Python values in all three.
+    """
+
+    name: str | None
+    """What sources call it; None if they reach it only through syntax."""
+    qualified_name: str
+    """Its name in dialect IR, such as "kairo.stream.sine"."""
+    signature: tuple[Operand | Attribute, ...]
+    aliases: tuple[str, ...] = ()
+    """Other names in Graph IR."""
+    custom_form: tuple[str, ...] = ()
+    """The order of the arguments in the dialect's custom form, if not that of the signature."""
+    spread = Spread.PARTS
+    generates: str | None = None
+    """For a generator, the rate that it runs at outside a `rate` block; "audio" is the scene's own."""
+    foldable = False
+    """Whether `reference` gives its value at build time when all operands are constants."""
+
+    infer: Callable[..., Type]
+    """`infer(site, *arguments)`: the result's type, or a `Mismatch`. Operands are `Value`s."""
+
+    reference: Callable[..., Any]
+    """`reference(run, site, *arguments)`: the right answer. Operands are NumPy arrays of full
+    precision with one leading batch axis, which may be 1 long; so is the result."""
+
+    expand: Callable[..., Any]
+    """`expand(builder, site, *arguments)`: the result in primitives. Operands are `Node`s."""
+
+    @property
+    def summary(self) -> str:
+        return " ".join((inspect.getdoc(self) or "").split("\n\n")[0].split())
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.name or self.qualified_name
+
+    def unit(self, units: Sequence[Unit | None]) -> Unit | None:
+        """The result's unit, from those of the operands. By default a first operand passes its own on."""
+        first = self.signature[0]
+        return units[0] if units and not self.generates and first.unit is None else None
+
+
+def same_unit(units: Sequence[Unit | None]) -> Unit | None:
+    """The one kind of unit among values that are added or compared."""
+    stated = list(dict.fromkeys(unit for unit in units if unit))
+    if len(stated) > 1:
+        raise Mismatch(f"{stated[0].description} cannot be combined with {stated[1].description}")
+    return stated[0] if stated else None

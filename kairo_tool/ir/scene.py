@@ -1,0 +1,147 @@
+"""A scene as a graph of typed values: what the frontend makes, and what dialect IR spells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.diagnostics import Span
+from kairo_tool.ir.graph import walk
+from kairo_tool.ir.op import Op, Site
+from kairo_tool.ir.types import Stream, Type
+from kairo_tool.units import Unit
+
+Place = Span | int | None
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    type: Type
+    place: Place = field(default=None, kw_only=True)
+    constant: np.ndarray | None = field(default=None, kw_only=True)
+    """Its value in full precision, without a batch axis, if that is known at build time."""
+    scope: Region | None = field(default=None, kw_only=True)
+    """The innermost region on whose placeholders it depends."""
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return ()
+
+
+class Constant(Value):
+    """A literal, a loaded array, or what folding made of them."""
+
+
+@dataclass(eq=False, repr=False)
+class Input(Value):
+    name: str
+
+
+@dataclass(eq=False, repr=False)
+class Param(Value):
+    name: str
+    default: float | None
+    unit: Unit | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Call(Value):
+    op: Op
+    arguments: tuple[Any, ...]
+    """In the signature's order: a value, a tuple of values, or an attribute's Python value."""
+    site: Site
+    rate_name: str | None = None
+    """The rate that a generator was told to run at."""
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        groups = (argument if isinstance(argument, tuple) else (argument,) for argument in self.arguments)
+        return tuple(value for group in groups for value in group if isinstance(value, Value))
+
+
+class Placeholder(Value):
+    """Stands, inside its region, for what the region carries round."""
+
+
+@dataclass(eq=False, repr=False)
+class Region:
+    """Values that are defined in terms of themselves: `following` takes the place of `carried`."""
+
+    parent: Region | None
+    place: Place = None
+    carried: tuple[Placeholder, ...] = ()
+    following: tuple[Value, ...] = ()
+
+    @property
+    def depth(self) -> int:
+        return 1 + (self.parent.depth if self.parent else 0)
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        """What it takes from outside before it starts."""
+        return ()
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Flow(Region):
+    """A loop: `carried` starts as `initial`, and becomes `following` at each step."""
+
+    steps: Value
+    initial: tuple[Value, ...]
+    step: Placeholder = field(init=False)
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return (self.steps, *self.initial)
+
+
+@dataclass(eq=False, repr=False)
+class Result(Value):
+    """What one of a region's carried values comes to."""
+
+    region: Region
+    index: int
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return (*self.region.operands, *self.region.following)
+
+
+@dataclass(frozen=True)
+class Fence:
+    """From `sample` on, the param has this value."""
+
+    sample: int
+    param: Param
+    value: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    sample_rate: int
+    """The rate at which generators and events count."""
+    arguments: tuple[Input | Param, ...]
+    outputs: Mapping[str, Value]
+    fences: tuple[Fence, ...] = ()
+    place: Place = None
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [argument for argument in self.arguments if isinstance(argument, Input)]
+
+    @property
+    def params(self) -> list[Param]:
+        return [argument for argument in self.arguments if isinstance(argument, Param)]
+
+    @property
+    def input_streams(self) -> list[Input]:
+        return [value for value in self.inputs if isinstance(value.type, Stream)]
+
+    def values(self, scope: Region | None = None) -> Iterator[Value]:
+        """The values that the outputs need and that belong directly to `scope`, operands first."""
+        roots = scope.following if scope else self.outputs.values()
+        return (value for value in walk(roots, lambda value: value.operands) if value.scope is scope)

@@ -1,0 +1,212 @@
+"""The types of a scene's values, and what comes of combining them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import ClassVar, Self
+
+import numpy as np
+
+from kairo_tool.errors import KairoError
+from kairo_tool.ir.dtype import F32, F64, I32, I64, DType
+
+BOUNDARIES = ("clamp", "periodic", "reflect", "zero")
+RATES = ("audio", "control", "visual", "sim")
+
+
+class Mismatch(KairoError):  # noqa: N818 - a type rule reads best as `raise Mismatch(...)`
+    """A type rule's refusal. Whoever applied the rule adds the place."""
+
+    def __init__(self, message: str, hint: str = "", argument: str | None = None) -> None:
+        super().__init__(message)
+        self.hint = hint
+        self.argument = argument
+
+
+@dataclass(frozen=True)
+class Element:
+    """What an array holds at each point: a real or complex number, or a vector of real ones."""
+
+    dtype: DType
+    complex: bool = False
+    components: int | None = None
+
+    def __str__(self) -> str:
+        if self.components:
+            return f"vec<{self.components}x{self.dtype}>"
+        return f"complex<{self.dtype}>" if self.complex else str(self.dtype)
+
+    @property
+    def width(self) -> int:
+        """How many real numbers it is."""
+        return self.components or (2 if self.complex else 1)
+
+    @property
+    def numpy(self) -> np.dtype:
+        return np.dtype(f"c{2 * self.dtype.size}") if self.complex else self.dtype.numpy
+
+
+class Firmness(IntEnum):
+    """Where values of different firmness meet, the firmest decide the precision."""
+
+    LITERAL = 0
+    PARAM = 1
+    ARRAY = 2
+
+
+@dataclass(frozen=True)
+class Type:
+    kind: ClassVar[str]
+    element: Element
+    firmness: Firmness = field(default=Firmness.ARRAY, kw_only=True)
+
+    @property
+    def rank(self) -> int:
+        """Its axes, not counting the batch or a vector's components."""
+        raise NotImplementedError
+
+    @property
+    def working_dtype(self) -> DType:
+        """What it is computed in: literals and params keep all their digits until they meet an array."""
+        if self.firmness is Firmness.ARRAY:
+            return self.element.dtype
+        return F64 if self.element.dtype.is_float else I64
+
+    def of(self, element: Element) -> Self:
+        return replace(self, element=element)
+
+
+@dataclass(frozen=True)
+class Scalar(Type):
+    kind = "scalar"
+
+    @property
+    def rank(self) -> int:
+        return 0
+
+    def __str__(self) -> str:
+        return str(self.element)
+
+
+@dataclass(frozen=True)
+class Stream(Type):
+    kind = "stream"
+    sample_rate: int
+    domain: str = "time"
+
+    @property
+    def rank(self) -> int:
+        return 1
+
+    def __str__(self) -> str:
+        return f"stream<{self.element}>"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where a field's values sit, and what lies beyond its edges."""
+
+    boundary: str = "clamp"
+    spacing: float | str = 1.0
+    """A constant, or the name of a param."""
+    origin: float = 0.0
+    centering: str = "cell"
+
+
+@dataclass(frozen=True)
+class Field(Type):
+    kind = "field"
+    dimensions: int
+    grid: Grid = Grid()
+    domain: str = "space"
+    stated: frozenset[str] = frozenset()
+    """The attributes of `grid` that the source spelled out."""
+    disputed: frozenset[str] = frozenset()
+    """Those on which the operands that made this field disagreed."""
+
+    @property
+    def rank(self) -> int:
+        return self.dimensions
+
+    def __str__(self) -> str:
+        return f"field<{self.element}, {self.dimensions}>"
+
+
+@dataclass(frozen=True)
+class Tensor(Type):
+    kind = "tensor"
+    shape: tuple[int | str | None, ...]
+    """A fixed size, the name of one given at run time, or None for any."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"tensor<{self.element}>[{sizes}]"
+
+
+def common_type(types: Sequence[Type], floating: bool = False) -> Type:
+    """The type of an element-wise op's result; `floating` if it is never an integer."""
+    carrier = types[0]
+    for other in types[1:]:
+        carrier = _common_carrier(carrier, other)
+    firmness = max(type_.firmness for type_ in types)
+    return replace(carrier, element=_common_element(types, floating), firmness=firmness)
+
+
+def _common_element(types: Sequence[Type], floating: bool) -> Element:
+    widths = {type_.element.components for type_ in types} - {None}
+    is_complex = any(type_.element.complex for type_ in types)
+    if len(widths) > 1:
+        raise Mismatch(f"vectors of {' and '.join(sorted(map(str, widths)))} components cannot be combined")
+    if widths and is_complex:
+        raise Mismatch("a vector cannot be combined with a complex value")
+
+    firmest = max(type_.firmness for type_ in types)
+    floats = [(t.firmness, t.element.dtype.bits, t.element.dtype) for t in types if t.element.dtype.is_float]
+    if floats and max(floats)[0] >= min(firmest, Firmness.PARAM):
+        dtype = max(floats)[2]
+    elif floats or floating:
+        dtype = F64 if firmest is Firmness.LITERAL else F32
+    else:
+        dtype = I32
+    if (is_complex or widths) and dtype not in (F32, F64):
+        dtype = F32
+    return Element(dtype, is_complex, next(iter(widths), None))
+
+
+def _common_carrier(a: Type, b: Type) -> Type:
+    """The kind, shape and attributes of the result, whatever its element."""
+    if isinstance(a, Stream | Field) and isinstance(b, type(a)) and a.domain != b.domain:
+        raise Mismatch(f"a {a.kind} in the {a.domain} domain cannot be combined with one in the {b.domain} domain")
+    match a, b:
+        case _, Scalar():
+            return a
+        case Scalar(), _:
+            return b
+        case Stream(), Stream():
+            if a.sample_rate != b.sample_rate:
+                raise Mismatch(f"streams of {a.sample_rate} Hz and {b.sample_rate} Hz meet", "resample one")
+            return a
+        case Field(), Field() if a.rank == b.rank:
+            differing = {name for name in a.stated & b.stated if getattr(a.grid, name) != getattr(b.grid, name)}
+            return replace(a, disputed=a.disputed | b.disputed | differing)
+        case Tensor(), Tensor():
+            return replace(a, shape=_broadcast(a, b))
+        case Field(), Tensor() if b.rank <= a.rank:
+            return a
+        case Tensor(), Field() if a.rank <= b.rank:
+            return b
+    raise Mismatch(f"a {a} cannot be combined with a {b}")
+
+
+def _broadcast(a: Tensor, b: Tensor) -> tuple[int | str | None, ...]:
+    rank = max(a.rank, b.rank)
+    shape = []
+    for m, n in zip((1,) * (rank - a.rank) + a.shape, (1,) * (rank - b.rank) + b.shape, strict=True):
+        if isinstance(m, int) and isinstance(n, int) and m != n and 1 not in (m, n):
+            raise Mismatch(f"the shapes of {a} and {b} do not broadcast")
+        shape.append(n if m == 1 or (isinstance(n, int) and n != 1) else m)
+    return tuple(shape)
