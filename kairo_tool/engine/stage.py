@@ -84,6 +84,8 @@ class Stage:
     """Set if what it makes goes into the bundle: the name for `--target`, and that artifact's kind."""
     order: ClassVar[int | None] = None
     """Its place in the default pipeline, lowest first; None if a project has to list it."""
+    uses_tools: ClassVar[bool] = False
+    """Whether it runs tools. `kairo check`, which needs none installed, stops before such a stage."""
     options: ClassVar[type[Options]] = Options
 
     def run(self, context: Context, artifact: Artifact, options: Any) -> Iterable[Artifact]:

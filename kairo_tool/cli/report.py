@@ -1,0 +1,104 @@
+"""Shows a build's messages to a person or to a program."""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import typer
+
+from kairo_tool.cli.options import MessageFormat
+from kairo_tool.diagnostics import Diagnostic
+from kairo_tool.engine.messages import BuildError, Listener, Message, StageRun
+from kairo_tool.errors import KairoError
+
+_LABEL = re.compile(r"^(?:.*?:\d+:\d+: |  )?(error|warning|note|hint):|^ +\| +(\^+)$", re.MULTILINE)
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "hint": "cyan"}
+
+
+def tell(text: str) -> None:
+    """Write to standard error, with labels in colour on a terminal."""
+    if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        text = _LABEL.sub(_in_colour, text)
+    print(text, file=sys.stderr, flush=True)
+
+
+def _in_colour(match: re.Match[str]) -> str:
+    word = match[1] or match[2]
+    before, _, after = match[0].rpartition(word)
+    return before + typer.style(word, fg=_COLOURS.get(word, "green"), bold=True) + after
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def messages_of(error: KairoError) -> tuple[Message, ...]:
+    if isinstance(error, BuildError):
+        return error.messages
+    return (Message(Diagnostic(str(error)), "error: " + str(error).replace("\n", "\n  ")),)
+
+
+class Reporter(Listener):
+    """Warnings go to standard error."""
+
+    def __init__(self) -> None:
+        self._start = time.perf_counter()
+        self.runs: list[StageRun] = []
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._start
+
+    def stage_ran(self, run: StageRun) -> None:
+        self.runs.append(run)
+
+    def warn(self, message: Message) -> None:
+        tell(message.rendered)
+
+    def built(self, scene: str, target: str, files: list[str]) -> None:
+        pass
+
+    def succeeded(self, summary: str) -> None:
+        tell(summary)
+
+    def failed(self, error: KairoError) -> None:
+        """The error itself is shown as it leaves the command."""
+
+
+class _JsonReporter(Reporter):
+    def stage_ran(self, run: StageRun) -> None:
+        super().stage_ran(run)
+        self._emit("stage", **{**asdict(run), "seconds": round(run.seconds, 4)})
+
+    def warn(self, message: Message) -> None:
+        self._emit("diagnostic", **asdict(message.diagnostic), rendered=message.rendered)
+
+    def built(self, scene: str, target: str, files: list[str]) -> None:
+        self._emit("artifact", unit=scene, target=target, files=files)
+
+    def succeeded(self, summary: str) -> None:
+        self._emit("finished", success=True, seconds=round(self.seconds, 4))
+
+    def failed(self, error: KairoError) -> None:
+        for message in messages_of(error):
+            self.warn(message)
+        self._emit("finished", success=False, seconds=round(self.seconds, 4))
+
+    def _emit(self, reason: str, **fields: Any) -> None:
+        print(json.dumps({"reason": reason, **fields}), flush=True)
+
+
+@contextmanager
+def reporting(message_format: MessageFormat) -> Iterator[Reporter]:
+    reporter = _JsonReporter() if message_format is MessageFormat.JSON else Reporter()
+    try:
+        yield reporter
+    except KairoError as error:
+        reporter.failed(error)
+        raise

@@ -1,0 +1,96 @@
+"""The results of jobs, stored under the digest of all that went into them.
+
+What a job uses (files, tools, settings) is known only once it has run. So `uses/` lists, for the
+part of a record that is known beforehand, the names that runs have used; their values today
+complete the record, whose digest names the entry in `results/`. Large data is in `blobs/`.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from kairo_tool.diagnostics import Diagnostic, Span
+from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.messages import diagnostic_from_json
+from kairo_tool.tools.storage import digest, digest_json, read_record, write_record, write_whole
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    artifacts: tuple[Artifact, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def digest_artifact(artifact: Artifact) -> str:
+    files = {path: digest(content) for path, content in artifact.files.items()}
+    return digest_json([artifact.kind, artifact.unit, artifact.text, files, dict(artifact.info)])
+
+
+class Cache:
+    """Entries are checksummed and renamed into place. One that is damaged or cannot be written is a miss."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find(self, record: Record, value_of: Callable[[str], str]) -> Result | None:
+        for names in read_record(self._path("uses", digest_json(record))) or ():
+            whole = {**record, "uses": {name: value_of(name) for name in names}}
+            if entry := read_record(self._path("results", digest_json(whole))):
+                with suppress(OSError):
+                    artifacts = tuple(map(self._load_artifact, entry["artifacts"]))
+                    return Result(artifacts, tuple(map(diagnostic_from_json, entry["diagnostics"])))
+        return None
+
+    def store(self, record: Record, uses: Mapping[str, str], result: Result) -> None:
+        names = sorted(uses)
+        whole = {**record, "uses": {name: uses[name] for name in names}}
+        with suppress(OSError):
+            entry = {
+                "record": whole,
+                "artifacts": [self._store_artifact(artifact) for artifact in result.artifacts],
+                "diagnostics": [asdict(diagnostic) for diagnostic in result.diagnostics],
+            }
+            write_record(self._path("results", digest_json(whole)), entry)
+            index = self._path("uses", digest_json(record))
+            write_record(index, [names, *(other for other in read_record(index) or () if other != names)])
+
+    def _store_artifact(self, artifact: Artifact) -> dict[str, Any]:
+        return {
+            "kind": artifact.kind,
+            "unit": artifact.unit,
+            "text": self._store_blob(artifact.text.encode(errors="surrogatepass")),
+            "files": {path: self._store_blob(content) for path, content in artifact.files.items()},
+            "info": artifact.info,
+            "spans": [astuple(span) for span in artifact.spans],
+        }
+
+    def _load_artifact(self, data: Record) -> Artifact:
+        return Artifact(
+            data["kind"],
+            data["unit"],
+            self._load_blob(data["text"]).decode(errors="surrogatepass"),
+            {path: self._load_blob(key) for path, key in data["files"].items()},
+            data["info"],
+            tuple(Span(*span) for span in data["spans"]),
+        )
+
+    def _store_blob(self, content: bytes) -> str:
+        key = digest(content)
+        try:
+            self._load_blob(key)
+        except OSError:
+            write_whole(self._path("blobs", key), content)
+        return key
+
+    def _load_blob(self, key: str) -> bytes:
+        content = self._path("blobs", key).read_bytes()
+        if digest(content) != key:
+            raise OSError(f"blob {key} is damaged")
+        return content
+
+    def _path(self, section: str, key: str) -> Path:
+        return self._folder / section / key[:2] / key

@@ -1,0 +1,160 @@
+"""One run of one stage on one artifact, taken from the cache where that is possible."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from kairo_tool.diagnostics import CompileError, Diagnostic, Span
+from kairo_tool.engine import templates
+from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.cache import Result, digest_artifact
+from kairo_tool.engine.messages import StageRun, describe_crash
+from kairo_tool.engine.pipeline import Step
+from kairo_tool.engine.stage import Settings, ToolResult
+from kairo_tool.engine.workspace import Workspace
+from kairo_tool.errors import KairoError
+from kairo_tool.tools.process import ToolError
+from kairo_tool.tools.storage import digest_json
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.op import Op
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Its artifacts have their spans, and its diagnostics have spans in place of op ids."""
+
+    artifacts: tuple[Artifact, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    run: StageRun
+
+
+def has_errors(diagnostics: Sequence[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+
+class Job:
+    """Also the `Context` that the stage is given."""
+
+    def __init__(self, workspace: Workspace, step: Step, artifact: Artifact, goal: str) -> None:
+        self._workspace = workspace
+        self._step = step
+        self._artifact = artifact
+        self._uses: dict[str, str] = {}
+        self._diagnostics: list[Diagnostic] = []
+        self.goal = goal
+
+    @property
+    def settings(self) -> Settings:
+        self._use("settings")
+        return self._workspace.settings
+
+    @property
+    def ops(self) -> Sequence["Op"]:
+        return self._workspace.plugins.ops
+
+    def read(self, path: str) -> bytes:
+        self._use(f"file:{path}")
+        return self._workspace.files.read(path)
+
+    def read_text(self, path: str) -> str:
+        self._use(f"file:{path}")
+        return self._workspace.files.read_text(path)
+
+    def render(self, template: str, /, **values: Any) -> str:
+        environment = templates.environment(self._workspace.plugins.template_folders)
+        return environment.get_template(template).render(values)
+
+    def tool(
+        self, name: str, *arguments: str, inputs: Mapping[str, str | bytes], outputs: Sequence[str] = ()
+    ) -> ToolResult:
+        self._use(f"tool:{name}")
+        return ToolResult(*self._workspace.toolbox.run(name, arguments, inputs, outputs))
+
+    def tool_file(self, name: str) -> bytes:
+        self._use(f"tool:{name}")
+        return self._workspace.toolbox.path(name).read_bytes()
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        self._diagnostics.append(diagnostic)
+
+    def finish(self) -> Finished:
+        """A fault of the stage's, of any kind, becomes a diagnostic."""
+        start = time.perf_counter()
+        step, artifact = self._step, self._artifact
+        cached = False
+        try:
+            result, cached = self._find_or_run()
+        except CompileError as error:
+            result = self._failure(*error.diagnostics)
+        except ToolError as error:
+            result = self._failure(Diagnostic(f"in stage '{step.id}' for {artifact.unit}: {error}"))
+        except KairoError as error:
+            result = self._failure(Diagnostic(str(error)))
+        except (Exception, SystemExit) as error:
+            plugin = self._workspace.plugins.owner(step.stage).name
+            culprit = f"stage '{step.id}' of plugin '{plugin}' failed on {artifact.unit}"
+            result = self._failure(Diagnostic(f"{culprit}: {describe_crash(error)}"))
+        return Finished(
+            tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
+            tuple(map(self._located, result.diagnostics)),
+            StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start),
+        )
+
+    def _find_or_run(self) -> tuple[Result, bool]:
+        cache = self._workspace.cache
+        record = {
+            "stage": self._step.stage.name,
+            "goal": self.goal,
+            "options": self._step.options.model_dump(mode="json"),
+            "input": digest_artifact(self._artifact),
+            "code": self._workspace.plugins.digest,
+        }
+        if found := cache.find(record, self._value_of):
+            return found, True
+        made = tuple(map(self._checked, self._step.stage.run(self, self._artifact, self._step.options)))
+        if has_errors(self._diagnostics):
+            return self._failure(), False
+        result = Result(made, tuple(self._diagnostics))
+        if self._artifact.spans and _holds_spans(result):
+            self._use("spans")  # they can only have come from the input's, which the record leaves out
+        cache.store(record, self._uses, result)
+        return result, False
+
+    def _checked(self, made: Artifact) -> Artifact:
+        """The artifact as the cache would give it back, so that a build cannot tell the two apart."""
+        if made.kind != self.goal:
+            raise TypeError(f"it made an artifact of kind '{made.kind}' where '{self.goal}' was asked for")
+        spans = () if made.spans == self._artifact.spans else made.spans
+        return replace(made, info=json.loads(json.dumps(dict(made.info))), spans=spans)
+
+    def _failure(self, *diagnostics: Diagnostic) -> Result:
+        return Result((), (*self._diagnostics, *diagnostics))
+
+    def _use(self, name: str) -> None:
+        if name not in self._uses:
+            self._uses[name] = self._value_of(name)
+
+    def _value_of(self, name: str) -> str:
+        match name.split(":", 1):
+            case ["file", path]:
+                return self._workspace.files.digest(path)
+            case ["tool", tool]:
+                return self._workspace.toolbox.identity(tool)
+            case ["settings"]:
+                return json.dumps(asdict(self._workspace.settings), sort_keys=True)
+            case _:
+                return digest_json([astuple(span) for span in self._artifact.spans])
+
+    def _located(self, diagnostic: Diagnostic) -> Diagnostic:
+        if not isinstance(diagnostic.place, int):
+            return diagnostic
+        spans = self._artifact.spans or (Span(self._artifact.unit),)
+        return replace(diagnostic, place=spans[diagnostic.place if 0 <= diagnostic.place < len(spans) else 0])
+
+
+def _holds_spans(result: Result) -> bool:
+    placed = any(isinstance(d.place, Span) or d.notes for d in result.diagnostics)
+    return placed or any(artifact.spans for artifact in result.artifacts)

@@ -1,0 +1,159 @@
+"""Loads plugins and gathers what they add. Every fault is reported by the plugin's name."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from kairo_tool.engine import hooks
+from kairo_tool.engine.inputs import digest_code, installed_distributions
+from kairo_tool.engine.messages import describe_crash
+from kairo_tool.engine.stage import Stage
+from kairo_tool.errors import KairoError
+from kairo_tool.tools.storage import digest, digest_json
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.op import Op
+
+_HOST_PACKAGES = ("kairo_tool", "kairo_templates")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    origin: str
+    """Its distribution and version, or "this project"."""
+    stages: tuple[Stage, ...]
+    ops: tuple["Op", ...]
+    template_folders: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Plugins:
+    all: tuple[Plugin, ...]
+    code: Mapping[Path, str] = field(repr=False)
+    """The digest of each installed package and template folder."""
+    digest: str
+    """Of all code that a stage may run, the host's and the libraries' included."""
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {stage.name: stage for plugin in self.all for stage in plugin.stages}
+
+    @property
+    def ops(self) -> tuple["Op", ...]:
+        return tuple(op for plugin in self.all for op in plugin.ops)
+
+    @property
+    def template_folders(self) -> tuple[Path, ...]:
+        """The project's own come first."""
+        return tuple(folder for plugin in reversed(self.all) for folder in plugin.template_folders)
+
+    def owner(self, stage: Stage) -> Plugin:
+        return next(plugin for plugin in self.all if stage in plugin.stages)
+
+
+def load_plugins(root: Path, local: Mapping[str, str]) -> Plugins:
+    """The installed plugins, and a project's own, given as source texts by path."""
+    installed = _load_installed()
+    plugins = (*installed.all, *(_load_file(root, path, text) for path, text in local.items()))
+    _refuse_clashes(plugins)
+    templates = {folder: digest_code(folder) for plugin in plugins for folder in plugin.template_folders}
+    everything = digest_json([installed.digest, dict(local), list(templates.values())])
+    return Plugins(plugins, {**installed.code, **templates}, everything)
+
+
+@cache
+def _load_installed() -> Plugins:
+    """Python imports a module once, so the digest of that moment holds for the life of the process."""
+    entry_points = sorted(metadata.entry_points(group="kairo"), key=lambda entry: (entry.name, entry.value))
+    packages = {*_HOST_PACKAGES, *(entry.module.partition(".")[0] for entry in entry_points)}
+    code = {path: digest_code(path) for package in sorted(packages) for path in _locate(package)}
+    distributions = {entry.dist for entry in entry_points if entry.dist}
+    origins = {distribution: f"{distribution.name} {distribution.version}" for distribution in distributions}
+    plugins = []
+    for entry in entry_points:
+        with _blaming(entry.name):
+            plugins.append(_gather(entry.name, origins[entry.dist] if entry.dist else "", entry.load()))
+    libraries = _versions_of([line for each in distributions for line in each.requires or ()])
+    return Plugins(tuple(plugins), code, digest_json([list(code.values()), libraries]))
+
+
+@cache
+def _load_file(root: Path, path: str, text: str) -> Plugin:
+    module = ModuleType(f"kairo_local_{digest(text.encode())[:16]}")
+    module.__file__ = str(root / path)
+    sys.modules[module.__name__] = module  # dataclasses and pydantic look a class's module up
+    with _blaming(path):
+        exec(compile(text, module.__file__, "exec"), vars(module))
+        return _gather(path, "this project", module)
+
+
+def _gather(name: str, origin: str, module: object) -> Plugin:
+    manager = pluggy.PluginManager("kairo")
+    manager.add_hookspecs(hooks)
+    manager.register(module, name)
+    manager.check_pending()
+
+    def results(hook: pluggy.HookCaller) -> tuple[Any, ...]:
+        return tuple(item for items in hook() for item in items)
+
+    stages, ops = results(manager.hook.kairo_stages), results(manager.hook.kairo_ops)
+    for stage in stages:
+        if not (isinstance(stage, Stage) and hasattr(stage, "name") and hasattr(stage, "routes")):
+            raise KairoError(f"kairo_stages gave {stage!r}, not an instance of Stage with a name and routes")
+    for op in ops:
+        if not hasattr(op, "qualified_name"):
+            raise KairoError(f"kairo_ops gave {op!r}, which is not an op")
+    return Plugin(name, origin, stages, ops, tuple(map(Path, results(manager.hook.kairo_templates))))
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except KairoError as error:
+        raise KairoError(f"plugin '{name}' cannot be loaded: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise KairoError(f"plugin '{name}' cannot be loaded: {describe_crash(error)}") from error
+
+
+def _refuse_clashes(plugins: tuple[Plugin, ...]) -> None:
+    owners: dict[tuple[str, str], Plugin] = {}
+    for plugin in plugins:
+        claims = [("stage", stage.name) for stage in plugin.stages]
+        claims += [
+            ("op", name) for op in plugin.ops for name in dict.fromkeys([op.name, op.qualified_name]) if name
+        ]
+        for kind, name in claims:
+            if other := owners.get((kind, name)):
+                raise KairoError(
+                    f"the {kind} '{name}' is defined twice: by plugin '{other.name}' ({other.origin}) "
+                    f"and by plugin '{plugin.name}' ({plugin.origin})"
+                )
+            owners[kind, name] = plugin
+
+
+def _locate(package: str) -> list[Path]:
+    spec = find_spec(package)
+    if spec is None:
+        return []
+    return [Path(path) for path in spec.submodule_search_locations or filter(None, [spec.origin])]
+
+
+def _versions_of(requirements: list[str]) -> list[str]:
+    def normal_name(text: str) -> str:
+        return re.sub(r"[-.]", "_", re.split(r"[^\w.-]", text)[0]).lower()
+
+    required = {normal_name(line) for line in requirements if "extra ==" not in line}
+    installed = (path.stem for path in installed_distributions())
+    return sorted({stem for stem in installed if normal_name(stem.partition("-")[0]) in required})

@@ -1,0 +1,150 @@
+"""Takes sources through a plan, running each job as soon as its input is there."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from queue import SimpleQueue
+
+from kairo_tool.diagnostics import CompileError, Diagnostic
+from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.cache import digest_artifact
+from kairo_tool.engine.job import Finished, Job, has_errors
+from kairo_tool.engine.messages import StageRun, render, rendering_errors
+from kairo_tool.engine.pipeline import Plan
+from kairo_tool.engine.sources import check_names, check_route
+from kairo_tool.engine.workspace import Workspace
+from kairo_tool.errors import KairoError
+
+
+@dataclass
+class Outcome:
+    artifacts: list[Artifact] = field(default_factory=list)
+    """Those of the wanted kinds, in the order of the sources."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """The digest of each scene's first artifact."""
+    warnings: list[Diagnostic] = field(default_factory=list)
+    runs: list[StageRun] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Item:
+    """An artifact on its way."""
+
+    artifact: Artifact
+    start: int
+    """The first step that it has not passed."""
+    trail: tuple[int, ...]
+    """The choices that led to it. Sorting by these undoes the threads' order."""
+
+
+def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome:
+    """Raises a `BuildError` with the faults of all sources. Without `tools`, it stops short of them."""
+    pool = ThreadPoolExecutor(workspace.request.jobs or _processors(), thread_name_prefix="kairo")
+    try:
+        with rendering_errors(workspace.files):
+            outcome = _Scheduler(workspace, plan, pool, tools).run()
+    finally:
+        # Only after an interrupt is there anything left to stop.
+        pool.shutdown(wait=False, cancel_futures=True)
+        workspace.toolbox.cancel()
+    for warning in outcome.warnings:
+        workspace.listener.warn(render(warning, workspace.files))
+    return outcome
+
+
+class _Scheduler:
+    def __init__(self, workspace: Workspace, plan: Plan, pool: ThreadPoolExecutor, tools: bool) -> None:
+        self._workspace = workspace
+        self._plan = plan
+        self._pool = pool
+        self._tools = tools
+        self._finished: SimpleQueue[tuple[_Item, Future[Finished]]] = SimpleQueue()
+        self._pending = 0
+        self._diagnostics: list[tuple[tuple[int, ...], Diagnostic]] = []
+        self._runs: list[StageRun] = []
+
+    def run(self) -> Outcome:
+        for source in self._read_sources():
+            self._submit(source)
+        scenes = self._choose_scenes(sorted(self._collect(), key=_trail))
+        # A build that has failed already looks for more faults only where that is cheap.
+        self._tools &= not has_errors(self._ordered_diagnostics())
+        results = list(self._advance(scenes))
+        results += self._advance(self._collect())
+        diagnostics = self._ordered_diagnostics()
+        if has_errors(diagnostics):
+            raise CompileError(*diagnostics)
+        origins = {scene.artifact.unit: digest_artifact(scene.artifact) for scene in reversed(scenes)}
+        return Outcome(
+            [item.artifact for item in sorted(results, key=_trail)], origins, diagnostics, self._runs
+        )
+
+    def _read_sources(self) -> Iterator[_Item]:
+        paths = self._workspace.source_paths()
+        check_route(paths, self._plan, self._workspace.plugins.stages)
+        for index, path in enumerate(paths):
+            try:
+                yield _Item(self._workspace.read_source(path), 0, (index,))
+            except KairoError as error:
+                self._diagnostics.append(((index,), Diagnostic(str(error))))
+
+    def _choose_scenes(self, scenes: Sequence[_Item]) -> list[_Item]:
+        request = self._workspace.request
+        complete = not has_errors(self._ordered_diagnostics())
+        faults = check_names([scene.artifact for scene in scenes], request, complete)
+        self._diagnostics += [((sys.maxsize,), fault) for fault in faults]
+        return [
+            replace(scene, artifact=_without_defines(scene.artifact))
+            for scene in scenes
+            if not request.scenes or scene.artifact.unit in request.scenes
+        ]
+
+    def _advance(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """Start the next jobs of each item, and give back the items that are results."""
+        for item in items:
+            self._submit(item)
+            if self._plan.is_result(item.artifact.kind, item.start):
+                yield item
+
+    def _submit(self, item: _Item) -> None:
+        for branch, (position, goal) in enumerate(self._plan.moves(item.artifact.kind, item.start)):
+            step = self._plan.steps[position]
+            if self._tools or not step.stage.uses_tools:
+                moved = _Item(item.artifact, position + 1, (*item.trail, branch))
+                future = self._pool.submit(Job(self._workspace, step, item.artifact, goal).finish)
+                future.add_done_callback(partial(self._on_done, moved))
+                self._pending += 1
+
+    def _on_done(self, item: _Item, future: Future[Finished]) -> None:
+        self._finished.put((item, future))
+
+    def _collect(self) -> Iterator[_Item]:
+        """What the jobs make, until none is left. More may be submitted meanwhile."""
+        while self._pending:
+            item, future = self._finished.get()
+            self._pending -= 1
+            finished = future.result()
+            self._runs.append(finished.run)
+            self._workspace.listener.stage_ran(finished.run)
+            self._diagnostics += [(item.trail, diagnostic) for diagnostic in finished.diagnostics]
+            for index, artifact in enumerate(finished.artifacts):
+                yield _Item(artifact, item.start, (*item.trail, index))
+
+    def _ordered_diagnostics(self) -> list[Diagnostic]:
+        """Each once, though a shared import or a second target finds it again."""
+        return list(dict.fromkeys(d for _, d in sorted(self._diagnostics, key=lambda pair: pair[0])))
+
+
+def _trail(item: _Item) -> tuple[int, ...]:
+    return item.trail
+
+
+def _without_defines(artifact: Artifact) -> Artifact:
+    return replace(artifact, info={key: value for key, value in artifact.info.items() if key != "defines"})
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""A project's folder, its `toolchain.toml` and its sources."""

@@ -1,0 +1,1 @@
+"""Finds, downloads and runs LLVM and `ptxas`. Nothing else in Kairo starts a process."""

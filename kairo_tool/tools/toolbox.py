@@ -1,0 +1,94 @@
+"""The tools of one build."""
+
+import shlex
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.tools import llvm, nvidia
+from kairo_tool.tools.identity import content_digest
+from kairo_tool.tools.process import Processes, ToolError
+from kairo_tool.tools.storage import digest_json
+
+
+class Toolbox:
+    """Looks for LLVM only when one of its tools is first asked for. Safe to share among threads."""
+
+    def __init__(self, find_llvm: Callable[[], Path]) -> None:
+        self._find_llvm = find_llvm
+        self._llvm: Path | KairoError | None = None
+        self.identities: dict[str, str] = {}
+        """Of the tools that have been asked for."""
+        self._folders: set[Path] = set()
+        self._lock = threading.RLock()
+        self._processes = Processes()
+
+    def path(self, name: str) -> Path:
+        if name in nvidia.FILES:
+            return nvidia.find(name)
+        if name in llvm.PROGRAMS:
+            return self._llvm_folder() / name
+        raise KairoError(f"unknown tool '{name}'; {suggest(name, [*llvm.PROGRAMS, *nvidia.FILES])}")
+
+    def identity(self, name: str) -> str:
+        """A digest of a tool's content, and of the LLVM libraries that do its work."""
+        with self._lock:
+            if name not in self.identities:
+                path = self.path(name)
+                libraries = _llvm_libraries(path) if name in llvm.PROGRAMS else []
+                self.identities[name] = digest_json([content_digest(file) for file in (path, *libraries)])
+            return self.identities[name]
+
+    def run(
+        self, name: str, arguments: Sequence[str], inputs: Mapping[str, str | bytes], outputs: Sequence[str]
+    ) -> tuple[str, str, dict[str, bytes]]:
+        """Run a tool in a fresh folder, for its standard output, standard error and output files."""
+        command = [str(self.path(name)), *arguments]
+        folder = Path(tempfile.mkdtemp(prefix=f"kairo-{name}-"))
+        self._folders.add(folder)
+        keep = False
+        try:
+            for file, content in inputs.items():
+                (folder / file).write_bytes(content.encode() if isinstance(content, str) else content)
+            stdout, stderr = self._processes.run(command, folder)
+            if missing := [file for file in outputs if not (folder / file).is_file()]:
+                raise ToolError(f"{name} did not write {', '.join(missing)}")
+            return stdout, stderr, {file: (folder / file).read_bytes() for file in outputs}
+        except ToolError as error:
+            keep = not self._processes.cancelled
+            repeat = f"cd {shlex.quote(str(folder))} && {shlex.join(command)}"
+            raise ToolError(f"{error}\nto repeat it: {repeat}") from None
+        except OSError as error:
+            raise KairoError(
+                f"cannot pass files to {name} through {folder.parent}: {error.strerror}"
+            ) from None
+        finally:
+            if not keep:
+                shutil.rmtree(folder, ignore_errors=True)
+            self._folders.discard(folder)
+
+    def cancel(self) -> None:
+        """End the running tools and refuse to start more."""
+        self._processes.cancel()
+        for folder in self._folders.copy():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _llvm_folder(self) -> Path:
+        with self._lock:
+            if self._llvm is None:
+                try:
+                    self._llvm = self._find_llvm()
+                except KairoError as error:
+                    self._llvm = error  # so that each job does not try the download again
+            if isinstance(self._llvm, KairoError):
+                raise self._llvm
+            return self._llvm
+
+
+def _llvm_libraries(program: Path) -> list[Path]:
+    folder = program.resolve().parent.parent / "lib"
+    found = {path.resolve() for stem in ("libLLVM", "libMLIR") for path in folder.glob(f"{stem}.so.*")}
+    return sorted(filter(Path.is_file, found))
