@@ -83,7 +83,7 @@ def log(z: Complex) -> Complex:
 
     # Around 1, the rounding of |z|^2 would swamp its logarithm.
     larger, smaller = _sorted_sizes(z)
-    norm_less_one = mul_add(larger - 1, larger + 1, smaller * smaller)
+    norm_less_one = mul_add(larger - 1, 2, _norm(Complex(larger - 1, smaller)))
     near = 0.5 * apply("log1p", norm_less_one)
     real = select((norm_less_one > -0.5) & (norm_less_one < 3), near, far)
     return Complex(select(_has_infinity(z), math.inf, real), angle(z))
