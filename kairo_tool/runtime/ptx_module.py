@@ -1,0 +1,104 @@
+"""Call the kernels of any PTX module, on any device."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.runtime.driver import Dim3, Driver, Module
+from kairo_tool.runtime.ptx_arguments import Arguments
+from kairo_tool.runtime.ptx_declarations import Variable, kernel_signatures
+
+CONSTRUCTORS = "nvptx$device$init"
+DESTRUCTORS = "nvptx$device$fini"
+
+
+class PtxModule:
+    """A loaded module: `module["name"]` is a kernel. Loading runs its constructors."""
+
+    def __init__(self, driver: Driver, ptx: str, name: str) -> None:
+        self.name = name
+        self.driver = driver
+        signatures = kernel_signatures(ptx, name)
+        self._kernels = {kernel: Kernel(self, kernel, signatures[kernel]) for kernel in signatures}
+        self._loaded: Module | None = driver.load(ptx, name)
+        try:
+            self._run_if_present(CONSTRUCTORS)
+        except BaseException:
+            self._unload()
+            raise
+
+    @property
+    def loaded(self) -> Module:
+        if self._loaded is None:
+            raise KairoError(f"the module {self.name} is closed")
+        return self._loaded
+
+    def __getitem__(self, kernel: str) -> "Kernel":
+        if kernel not in self._kernels:
+            raise KairoError(f"{self.name} has no kernel '{kernel}'; {suggest(str(kernel), self._kernels)}")
+        return self._kernels[kernel]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def close(self) -> None:
+        """Run the destructors and unload. Closing again does nothing."""
+        if self._loaded is not None:
+            try:
+                self._run_if_present(DESTRUCTORS)
+            finally:
+                self._unload()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run_if_present(self, kernel: str) -> None:
+        if kernel in self._kernels:
+            self._kernels[kernel](grid=1, block=1)
+
+    def _unload(self) -> None:
+        loaded, self._loaded = self.loaded, None
+        loaded.unload()
+
+
+class Kernel:
+    """One kernel. After a call, `counters` holds what the device counted."""
+
+    def __init__(self, module: PtxModule, name: str, parameters: list[Variable]) -> None:
+        self.name = name
+        self.counters: dict[str, int] = {}
+        self._module = module
+        self._parameters = parameters
+
+    def __call__(
+        self, *values: object, grid: int | Sequence[int] = 1, block: int | Sequence[int] = 1, shared: int = 0
+    ) -> None:
+        """Run to the end. Arrays are copied to the device and back; `shared` is in bytes."""
+        loaded, driver = self._module.loaded, self._module.driver
+        grid_size, block_size = self._dimensions("grid", grid), self._dimensions("block", block)
+        if not _is_count(shared, least=0):
+            raise KairoError(f"'shared' of kernel '{self.name}' must be a number of bytes, not {shared!r}")
+        arguments = Arguments(driver, self.name, self._parameters, values)
+        self.counters = {}
+        counters = loaded.launch(self.name, arguments.packed, grid_size, block_size, int(shared))
+        driver.synchronize()
+        arguments.copy_back()
+        self.counters = dict(counters)
+
+    def _dimensions(self, keyword: str, value: int | Sequence[int]) -> Dim3:
+        sizes = list(value) if isinstance(value, Sequence) else [value]
+        if not 1 <= len(sizes) <= 3 or not all(_is_count(size, least=1) for size in sizes):
+            raise KairoError(
+                f"'{keyword}' of kernel '{self.name}' must be one to three positive integers, not {value!r}"
+            )
+        x, y, z = [*sizes, 1, 1][:3]
+        return int(x), int(y), int(z)
+
+
+def _is_count(value: object, least: int) -> bool:
+    return isinstance(value, int | np.integer) and int(value) >= least
