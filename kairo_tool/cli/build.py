@@ -2,34 +2,38 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
+
+import click
 
 from kairo_tool.cli import options
 from kairo_tool.cli.report import count, reporting
-from kairo_tool.engine.build import build as bring_up_to_date
+from kairo_tool.engine.build import build
 from kairo_tool.engine.request import Request
 from kairo_tool.project.layout import BUILD_FOLDER
 
 
-def build(
-    scenes: options.Scenes = None,
-    targets: options.Targets = None,
-    defines: options.Defines = None,
-    out: options.Out = None,
-    jobs: options.Jobs = None,
-    message_format: options.Format = options.MessageFormat.HUMAN,
-    _directory: options.Directory = None,
+@click.command()
+@options.scenes
+@options.targets
+@options.defines
+@options.out
+@options.jobs
+@options.message_format
+@options.directory
+def command(
+    scenes: tuple[str, ...],
+    targets: tuple[str, ...],
+    defines: dict[str, str],
+    out: Path | None,
+    jobs: int | None,
+    message_format: str,
 ) -> None:
     """Compile the project's scenes into a bundle."""
     with reporting(message_format) as reporter:
-        request = replace(
-            Request.for_project(),
-            scenes=options.unique(scenes),
-            targets=options.unique(targets),
-            defines=options.parse_defines(defines),
-            jobs=jobs,
-        )
+        request = replace(Request.for_project(), scenes=scenes, targets=targets, defines=defines, jobs=jobs)
         folder = out or request.root / BUILD_FOLDER
-        built = bring_up_to_date(request, folder, reporter).built
+        built = build(request, folder, reporter).built
         shown = os.path.relpath(folder) if out is None else str(out)
         for scene, target, files in built:
             reporter.built(scene, target, [f"{shown}/{file}" for file in files])

@@ -1,16 +1,21 @@
 """`kairo clean`"""
 
 import os
+from pathlib import Path
+
+import click
 
 from kairo_tool.cli import options
 from kairo_tool.cli.report import count, tell
+from kairo_tool.engine.bundle import remove_bundle
 from kairo_tool.project.layout import BUILD_FOLDER, require_root
 
 
-def clean(out: options.Out = None, _directory: options.Directory = None) -> None:
+@click.command()
+@options.out
+@options.directory
+def command(out: Path | None) -> None:
     """Remove the files that a build wrote, and no others."""
-    from kairo_tool.engine.bundle import remove_bundle
-
     folder = out or require_root() / BUILD_FOLDER
     shown = out or os.path.relpath(folder)
     tell(f"Removed {count(len(remove_bundle(folder)), 'file')} from {shown}")

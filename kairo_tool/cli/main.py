@@ -7,45 +7,38 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from importlib import import_module
 
-import typer
+import click
 
-from kairo_tool.cli import build, check, clean, opt, options
+from kairo_tool.cli import options
 from kairo_tool.cli.report import messages_of, tell
 from kairo_tool.engine.messages import BuildError, debugging, describe_crash
-from kairo_tool.errors import KairoError
+from kairo_tool.errors import KairoError, suggest
 
-_COMMANDS = (build.build, check.check, opt.opt, clean.clean)
+# Each is a module of this package that defines `command`.
+_COMMANDS = ("init", "build", "check", "run", "opt", "plugins", "doctor", "clean")
 _FAULT = 1
 _INTERRUPTED = 130
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command in _COMMANDS:
-    app.command()(_command)
+
+class _Commands(click.Group):
+    """Imports only the command that is asked for, so that a build with nothing to do is quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(f"unknown command '{cmd_name}'; {suggest(cmd_name, _COMMANDS)}")
+        command: click.Command = import_module(f"{__package__}.{cmd_name}").command
+        return command
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"kairo {version('kairo-tool')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _kairo(
-    _directory: options.Directory = None,
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@options.directory
+@click.version_option(package_name="kairo-tool", message="%(prog)s %(version)s")
+def kairo() -> None:
     """Compile stream, field and tensor programs to PTX and native code, and run them."""
 
 
@@ -54,10 +47,11 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
-            app(list(arguments), prog_name="kairo")
-    except SystemExit as request:
-        return int(request.code or 0)
-    except KeyboardInterrupt:
+            return int(kairo.main(arguments, "kairo", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except KairoError as error:
         if debugging() and not isinstance(error, BuildError):
@@ -67,8 +61,7 @@ def execute(arguments: Sequence[str]) -> int:
     except MemoryError as error:
         tell(f"error: out of memory. {error}".rstrip())
     except OSError as error:
-        subject = f"{error.filename}: " if error.filename else ""
-        tell(f"error: {describe_crash(error) if debugging() else f'{subject}{error.strerror or error}'}")
+        tell(f"error: {describe_crash(error) if debugging() else error}")
     except Exception as error:
         tell(f"error: this is a fault in Kairo: {describe_crash(error)}")
     return _FAULT

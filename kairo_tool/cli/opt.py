@@ -2,32 +2,29 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from kairo_tool.cli import options
 from kairo_tool.cli.report import Reporter
+from kairo_tool.engine.driver import run_until
 from kairo_tool.engine.request import Request
+from kairo_tool.engine.workspace import Workspace
 
 
-def opt(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A source file; it needs no project.")],
-    until: Annotated[str, typer.Option("--until", metavar="STAGE", help="The last stage to run.")],
-    targets: options.Targets = None,
-    scene: options.Scene = None,
-    defines: options.Defines = None,
-    _directory: options.Directory = None,
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option("--until", metavar="STAGE", required=True, help="The last stage to run.")
+@options.targets
+@options.scene
+@options.defines
+@options.directory
+def command(
+    file: Path, until: str, targets: tuple[str, ...], scene: str | None, defines: dict[str, str]
 ) -> None:
-    """Print the IR of a file after a stage."""
-    from kairo_tool.engine.driver import run_until
-    from kairo_tool.engine.workspace import Workspace
-
+    """Print the IR of a file after a stage. Needs no project."""
     request = replace(
-        Request.for_file(file),
-        scenes=(scene,) if scene else (),
-        targets=options.unique(targets),
-        defines=options.parse_defines(defines),
+        Request.for_file(file), scenes=(scene,) if scene else (), targets=targets, defines=defines
     )
     for artifact in run_until(Workspace(request, Reporter()), until):
-        print(artifact.text.rstrip("\n"))
+        click.echo(artifact.text.rstrip("\n"))

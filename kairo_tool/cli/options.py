@@ -1,22 +1,44 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Iterable
-from enum import StrEnum
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from kairo_tool.errors import KairoError
 
-
-class MessageFormat(StrEnum):
-    HUMAN = "human"
-    JSON = "json"
+PATH = click.Path(path_type=Path, readable=False)
 
 
-def _enter(folder: Path | None) -> None:
+def pairs(option: str, words: Iterable[str], example: str) -> list[tuple[str, str]]:
+    """The names and values of a repeated NAME=VALUE option."""
+    split = []
+    for word in words:
+        name, _, value = (part.strip() for part in word.partition("="))
+        if not (name and value):
+            raise KairoError(f"{option} {word}: expected a name and a value, as in {option} {example}")
+        split.append((name, value))
+    return split
+
+
+def _by_name(example: str) -> Callable[[click.Context, click.Parameter, Iterable[str]], dict[str, str]]:
+    def convert(_context: click.Context, option: click.Parameter, words: Iterable[str]) -> dict[str, str]:
+        values: dict[str, str] = {}
+        for name, value in pairs(option.opts[0], words, example):
+            if name in values:
+                raise KairoError(f"{option.opts[0]} {name} is given twice")
+            values[name] = value
+        return values
+
+    return convert
+
+
+def _unique(_context: click.Context, _option: click.Parameter, words: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(words)))
+
+
+def _enter(_context: click.Context, _option: click.Parameter, folder: str | None) -> None:
     if folder is not None:
         try:
             os.chdir(folder)
@@ -24,58 +46,56 @@ def _enter(folder: Path | None) -> None:
             raise KairoError(f"-C {folder}: {error.strerror}") from None
 
 
-Directory = Annotated[
-    Path | None,
-    typer.Option("-C", metavar="DIR", help="Run as if started in DIR.", callback=_enter, is_eager=True),
-]
-Scenes = Annotated[list[str] | None, typer.Argument(metavar="[SCENE]...", help="The scenes; all by default.")]
-Scene = Annotated[str | None, typer.Option("--scene", metavar="NAME", help="One of the file's scenes.")]
-Targets = Annotated[
-    list[str] | None,
-    typer.Option("--target", metavar="TARGET", help="Only this target, such as ptx or cpu. Repeatable."),
-]
-Defines = Annotated[
-    list[str] | None,
-    typer.Option("-D", "--define", metavar="CONST=VALUE", help="Give a constant another value."),
-]
-Inputs = Annotated[
-    list[str] | None,
-    typer.Option("-i", "--input", metavar="NAME=FILE", help="An input: WAV, FLAC, OGG, NPY or PNG."),
-]
-Params = Annotated[
-    list[str] | None,
-    typer.Option(
-        "-p", "--param", metavar="NAME=VALUE", help="A param, such as gain=-6dB. A,B,... is a batch."
-    ),
-]
-Device = Annotated[str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or sim.")]
-Out = Annotated[
-    Path | None,
-    typer.Option("--out", metavar="DIR", help="The bundle's folder; by default the project's build/."),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option("-j", "--jobs", metavar="N", min=1, help="Jobs at once; by default one a processor."),
-]
-Format = Annotated[MessageFormat, typer.Option("--message-format", help="json prints one object a line.")]
-
-
-def assignments(option: str, words: Iterable[str] | None, example: str) -> dict[str, str]:
-    """The values of a repeated NAME=VALUE option, by name."""
-    values: dict[str, str] = {}
-    for word in words or ():
-        name, _, value = (part.strip() for part in word.partition("="))
-        if not (name and value):
-            raise KairoError(f"{option} {word}: expected a name and a value, as in {option} {example}")
-        if name in values:
-            raise KairoError(f"{option} {name} is given twice")
-        values[name] = value
-    return values
-
-
-def parse_defines(words: Iterable[str] | None) -> dict[str, str]:
-    return assignments("-D", words, "GAIN=2")
-
-
-def unique(words: Iterable[str] | None) -> tuple[str, ...]:
-    return tuple(sorted(set(words or ())))
+directory = click.option(
+    "-C", metavar="DIR", callback=_enter, is_eager=True, expose_value=False, help="Run as if started in DIR."
+)
+scenes = click.argument("scenes", metavar="[SCENE]...", nargs=-1, callback=_unique)
+scene = click.option("--scene", metavar="NAME", help="One of the file's scenes.")
+targets = click.option(
+    "--target",
+    "targets",
+    metavar="TARGET",
+    multiple=True,
+    callback=_unique,
+    help="Only this target, such as ptx or cpu. Repeatable.",
+)
+defines = click.option(
+    "-D",
+    "--define",
+    "defines",
+    metavar="CONST=VALUE",
+    multiple=True,
+    callback=_by_name("GAIN=2"),
+    help="Give a constant another value.",
+)
+inputs = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="NAME=FILE",
+    multiple=True,
+    callback=_by_name("x=in.wav"),
+    help="Read an input from WAV, FLAC, OGG, NPY or PNG.",
+)
+params = click.option(
+    "-p",
+    "--param",
+    "params",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_by_name("gain=-6dB"),
+    help="Set a param, such as gain=-6dB. A list such as 1,2,3 makes a batch.",
+)
+device = click.option(
+    "--device", default="auto", metavar="DEVICE", help="auto (the default), cpu, cuda or sim."
+)
+out = click.option("--out", type=PATH, metavar="DIR", help="The bundle's folder, in place of build/.")
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Jobs at once; by default one a processor."
+)
+message_format = click.option(
+    "--message-format",
+    type=click.Choice(["human", "json"]),
+    default="human",
+    help="json prints one object a line on standard output.",
+)

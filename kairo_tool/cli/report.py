@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import typer
+import click
 
-from kairo_tool.cli.options import MessageFormat
 from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.messages import BuildError, Listener, Message, StageRun
 from kairo_tool.errors import KairoError
@@ -31,7 +30,7 @@ def tell(text: str) -> None:
 def _in_colour(match: re.Match[str]) -> str:
     word = match[1] or match[2]
     before, _, after = match[0].rpartition(word)
-    return before + typer.style(word, fg=_COLOURS.get(word, "green"), bold=True) + after
+    return before + click.style(word, fg=_COLOURS.get(word, "green"), bold=True) + after
 
 
 def count(number: int, noun: str) -> str:
@@ -95,8 +94,8 @@ class _JsonReporter(Reporter):
 
 
 @contextmanager
-def reporting(message_format: MessageFormat) -> Iterator[Reporter]:
-    reporter = _JsonReporter() if message_format is MessageFormat.JSON else Reporter()
+def reporting(message_format: str) -> Iterator[Reporter]:
+    reporter = _JsonReporter() if message_format == "json" else Reporter()
     try:
         yield reporter
     except KairoError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kairo_tool.engine.artifact import Artifact
-from kairo_tool.engine.inputs import UNREADABLE, digest_or_unreadable
+from kairo_tool.engine.inputs import ABSENT, state_of
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime.manifest import (
@@ -43,12 +43,12 @@ def write_bundle(
         manifest = {"format": FORMAT, "project": project, "scenes": dict(sorted(scenes.items()))}
         contents[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
         digests = {**listed_files(manifest), MANIFEST: digest(contents[MANIFEST])}
-        changed = [path for path in contents if digest_or_unreadable(folder / path) != digests[path]]
+        changed = [path for path in contents if state_of(folder / path) != digests[path]]
         if changed:
             _commit(folder, {path: contents[path] for path in {*changed, MANIFEST}})
             _roll_forward(folder)
         (folder / MANIFEST).touch()
-    return {**digests, f"{COMMITTED}/{MANIFEST}": UNREADABLE}
+    return {**digests, _STAGING: ABSENT, COMMITTED: ABSENT}
 
 
 def remove_bundle(folder: Path) -> list[str]:
@@ -110,7 +110,7 @@ def _keep_others(scenes: Scenes, previous: Scenes, folder: Path, request: Reques
 
     def is_whole(target: Mapping[str, Any]) -> bool:
         return all(
-            (written.get(path) or digest_or_unreadable(folder / path)) == sha256
+            (written.get(path) or state_of(folder / path)) == sha256
             for path, sha256 in target["files"].items()
         )
 
@@ -169,7 +169,7 @@ def _roll_forward(folder: Path) -> None:
 
 def _remove(folder: Path, files: Mapping[str, str]) -> list[str]:
     """A file whose content is no longer what a build wrote is the user's, and stays."""
-    removed = [path for path, sha256 in files.items() if digest_or_unreadable(folder / path) == sha256]
+    removed = [path for path, sha256 in files.items() if state_of(folder / path) == sha256]
     for path in removed:
         (folder / path).unlink()
         with suppress(OSError):

@@ -12,7 +12,8 @@ from kairo_tool.project.layout import match_sources
 from kairo_tool.text import decode
 from kairo_tool.tools.storage import digest, digest_file, digest_json
 
-UNREADABLE = "unreadable"
+ABSENT = "absent"
+_UNREADABLE = "unreadable"
 
 
 class Files:
@@ -42,7 +43,7 @@ class Files:
             try:
                 self._digests[path] = digest(self.read(path))
             except KairoError:
-                self._digests[path] = UNREADABLE
+                self._digests[path] = _UNREADABLE
         return self._digests[path]
 
     def digests(self) -> dict[str, str]:
@@ -70,17 +71,18 @@ class Files:
 def digest_code(path: Path) -> str:
     """Of a file or a folder's files, wherever it is installed."""
     if not path.is_dir():
-        return digest_or_unreadable(path)
-    return digest_json(
-        [(str(file.relative_to(path)), digest_or_unreadable(file)) for file in _code_files(path)]
-    )
+        return state_of(path)
+    return digest_json([(str(file.relative_to(path)), state_of(file)) for file in _code_files(path)])
 
 
-def digest_or_unreadable(path: Path) -> str:
+def state_of(path: Path) -> str:
+    """A file's digest, or the reason that it has none."""
     try:
         return digest_file(path)
+    except FileNotFoundError:
+        return ABSENT
     except OSError:
-        return UNREADABLE
+        return _UNREADABLE
 
 
 def installed_distributions() -> Iterator[Path]:
@@ -91,9 +93,7 @@ def installed_distributions() -> Iterator[Path]:
 
 def digest_environment() -> str:
     """Changes when a library or a plugin is installed, removed or upgraded, or another Kairo runs."""
-    entry_points = [
-        (str(path), digest_or_unreadable(path / "entry_points.txt")) for path in installed_distributions()
-    ]
+    entry_points = [(str(path), state_of(path / "entry_points.txt")) for path in installed_distributions()]
     return digest_json([sys.version, __file__, os.environ.get("PYTHONPATH"), entry_points])
 
 

@@ -94,9 +94,9 @@ class Job:
         except KairoError as error:
             result = self._failure(Diagnostic(str(error)))
         except (Exception, SystemExit) as error:
-            plugin = self._workspace.plugins.owner(step.stage).name
-            culprit = f"stage '{step.id}' of plugin '{plugin}' failed on {artifact.unit}"
-            result = self._failure(Diagnostic(f"{culprit}: {describe_crash(error)}"))
+            plugin = self._workspace.plugins.culprit(error, step.stage)
+            what = f"plugin '{plugin.name}' failed in stage '{step.id}' for {artifact.unit}"
+            result = self._failure(Diagnostic(f"{what}: {describe_crash(error)}"))
         return Finished(
             tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
             tuple(map(self._located, result.diagnostics)),

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Plugin:
     name: str
     origin: str
     """Its distribution and version, or "this project"."""
+    module: str
     stages: tuple[Stage, ...]
     ops: tuple["Op", ...]
     template_folders: tuple[Path, ...]
@@ -58,7 +60,12 @@ class Plugins:
         """The project's own come first."""
         return tuple(folder for plugin in reversed(self.all) for folder in plugin.template_folders)
 
-    def owner(self, stage: Stage) -> Plugin:
+    def culprit(self, error: BaseException, stage: Stage) -> Plugin:
+        """The plugin whose code ran last before an error. A stage may have called another plugin's op."""
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            for plugin in self.all:
+                if f"{frame.f_globals.get('__name__')}.".startswith(f"{plugin.module}."):
+                    return plugin
         return next(plugin for plugin in self.all if stage in plugin.stages)
 
 
@@ -114,7 +121,8 @@ def _gather(name: str, origin: str, module: object) -> Plugin:
     for op in ops:
         if not hasattr(op, "qualified_name"):
             raise KairoError(f"kairo_ops gave {op!r}, which is not an op")
-    return Plugin(name, origin, stages, ops, tuple(map(Path, results(manager.hook.kairo_templates))))
+    folders = tuple(map(Path, results(manager.hook.kairo_templates)))
+    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, folders)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from kairo_tool.engine.inputs import Files, digest_code, digest_environment, digest_or_unreadable
+from kairo_tool.engine.inputs import Files, digest_code, digest_environment, state_of
 from kairo_tool.engine.messages import Listener, StageRun, diagnostic_from_json, render
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
@@ -62,7 +62,7 @@ class Receipt:
             return (
                 all(files.digest(path) == value for path, value in self.files.items())
                 and all(files.match(pattern) == paths for pattern, paths in self.matches.items())
-                and all(digest_or_unreadable(folder / path) == value for path, value in self.outputs.items())
+                and all(state_of(folder / path) == value for path, value in self.outputs.items())
                 and all(digest_code(Path(path)) == value for path, value in self.code.items())
                 and all(toolbox.identity(name) == value for name, value in self.tools.items())
                 and digest_environment() == self.environment

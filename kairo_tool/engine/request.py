@@ -34,6 +34,12 @@ class Request:
         return cls(require_root())
 
     @classmethod
+    def for_surroundings(cls) -> "Request":
+        """The project around the current folder, if there is one."""
+        root = find_root(Path.cwd())
+        return cls(root or Path.cwd(), in_project=root is not None)
+
+    @classmethod
     def for_file(cls, file: Path) -> "Request":
         """One file, with the settings and plugins of the project that it lies in, if any."""
         if not file.is_file():

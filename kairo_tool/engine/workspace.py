@@ -27,7 +27,7 @@ class Workspace:
         self.files = Files(request)
         self.cache = Cache(cache_folder())
         with rendering_errors(self.files):
-            self.config = self._read_config()
+            self.config = read_config(request, self.files)
             self.plugins = load_plugins(request.root, self._read_local_plugins())
             self.pipeline = Pipeline(self.config, self.plugins.stages)
         rates = self.config.project.rates
@@ -50,11 +50,6 @@ class Workspace:
 
     def read_source(self, path: str) -> Artifact:
         return Artifact(source_kind(path), path, self.files.read_text(path))
-
-    def _read_config(self) -> Config:
-        if self.request.in_project:
-            return Config.parse(self.files.read_text(CONFIG_NAME))
-        return Config.default("kairo")
 
     def _read_local_plugins(self) -> dict[str, str]:
         texts = {}
@@ -81,6 +76,10 @@ class Workspace:
 
     def _notify(self, text: str) -> None:
         self.listener.warn(render(Diagnostic(text, severity="warning"), self.files))
+
+
+def read_config(request: Request, files: Files) -> Config:
+    return Config.parse(files.read_text(CONFIG_NAME)) if request.in_project else Config.default("kairo")
 
 
 def source_kind(path: str) -> str:

@@ -51,6 +51,8 @@ def _describe(fault: ErrorDetails, path: KeyPath, model: type[BaseModel]) -> tup
         case "value_error":
             reason = str(fault["ctx"]["error"])
             return (f"{subject}: {reason}" if key else reason), ""
+        case "list_type" if isinstance(fault["input"], dict):
+            return f"{subject} should be a list of tables", f"write [[{key}]]"
         case kind if kind in _EXPECTED:
             return f"{subject} should be {_EXPECTED[kind]}, not {_spell(fault['input'])}", ""
         case _:

@@ -14,11 +14,11 @@ def content_digest(path: Path) -> str:
 
 
 def version(program: Path) -> str:
+    return _remembered("version", program, ask_version)
+
+
+def ask_version(program: Path) -> str:
     """The three numbers that `program --version` prints."""
-    return _remembered("version", program, _ask_version)
-
-
-def _ask_version(program: Path) -> str:
     stdout, _ = Processes().run([str(program), "--version"])
     match = re.search(r"\d+\.\d+\.\d+", stdout)
     if not match:

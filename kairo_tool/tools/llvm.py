@@ -47,7 +47,7 @@ def provide(choice: str, notify: Callable[[str], None]) -> Path:
     except KairoError as error:
         fallback, no_fallback = None, str(error)
     # With a fallback at hand, a machine that is offline need not wait for the network in every build.
-    problem = _recent_failure() if fallback else ""
+    problem = recent_failure() if fallback else ""
     if not problem:
         try:
             return install_pinned()
@@ -74,14 +74,16 @@ def pinned_is_installed() -> bool:
 
 def pinned_works() -> bool:
     try:
-        return pinned_is_installed() and all(identity.version(pinned_folder() / name) for name in PROGRAMS)
+        return pinned_is_installed() and all(
+            identity.ask_version(pinned_folder() / name) for name in PROGRAMS
+        )
     except KairoError:
         return False
 
 
 def install_pinned() -> Path:
     if not pins.fits_this_machine():
-        raise KairoError("it is built only for x86-64 Linux")
+        raise KairoError("the pinned LLVM is built only for x86-64 Linux")
     from kairo_tool.tools.install import install  # slow to import, and needed once
 
     install(pinned_works)
@@ -121,7 +123,7 @@ def _failure_note() -> Path:
     return tools_folder() / "download-failed"
 
 
-def _recent_failure() -> str:
+def recent_failure() -> str:
     with suppress(OSError):
         if time.time() - _failure_note().stat().st_mtime < _RETRY_SECONDS:
             return _failure_note().read_text(errors="replace")

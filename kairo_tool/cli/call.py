@@ -1,0 +1,44 @@
+"""What the commands that run a scene share: which scene, on which files."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from kairo_tool.engine.request import Request
+from kairo_tool.errors import KairoError
+from kairo_tool.media.inputs import InputFile, open_input
+from kairo_tool.runtime import Bundle, Scene
+
+
+def request_for(subject: str, scene: str | None) -> Request:
+    """`subject` is a source file if it has a suffix or a folder, and else one of the project's scenes."""
+    if "." in subject or "/" in subject:
+        return replace(Request.for_file(Path(subject)), scenes=(scene,) if scene else ())
+    if scene:
+        raise KairoError(f"--scene picks a scene of a file, but '{subject}' is a scene's name already")
+    return replace(Request.for_project(), scenes=(subject,))
+
+
+def only_scene(bundle: Bundle, subject: str) -> Scene:
+    names = list(bundle)
+    if not names:
+        raise KairoError(f"{subject} holds no scene")
+    if len(names) > 1:
+        raise KairoError(f"{subject} holds the scenes {', '.join(names)}; pick one with --scene")
+    return bundle[names[0]]
+
+
+@contextmanager
+def open_inputs(paths: Mapping[str, str]) -> Iterator[dict[str, InputFile]]:
+    # A shell leaves the tilde of x=~/a.wav alone unless it takes the word for an assignment.
+    with ExitStack() as stack:
+        yield {
+            name: stack.enter_context(closing(open_input(Path(path).expanduser())))
+            for name, path in paths.items()
+        }
+
+
+def sound_rates(files: Mapping[str, InputFile]) -> dict[str, int]:
+    """For `Request.input_rates`."""
+    return {name: file.sample_rate for name, file in files.items() if file.sample_rate}

@@ -1,0 +1,28 @@
+"""`kairo plugins`"""
+
+import click
+
+from kairo_tool.cli import options
+from kairo_tool.cli.report import Reporter
+from kairo_tool.engine.request import Request
+from kairo_tool.engine.stage import Stage
+from kairo_tool.engine.workspace import Workspace
+
+
+@click.command()
+@options.directory
+def command() -> None:
+    """List the plugins, with their stages and ops."""
+    for plugin in Workspace(Request.for_surroundings(), Reporter()).plugins.all:
+        rows = [("stage", stage.name, _routes(stage)) for stage in plugin.stages]
+        rows += [("op", op.name or op.qualified_name, op.summary) for op in plugin.ops]
+        rows += [("templates", "", str(folder)) for folder in plugin.template_folders]
+        width = max((len(f"{kind} {name}") for kind, name, _ in rows), default=0)
+        click.echo(f"{plugin.name} ({plugin.origin})")
+        for kind, name, detail in rows:
+            click.echo(f"  {f'{kind} {name}':{width}}  {detail}")
+
+
+def _routes(stage: Stage) -> str:
+    goals = dict.fromkeys(goal for goals in stage.routes.values() for goal in goals)
+    return f"{', '.join(stage.routes)} -> {', '.join(goals)}"

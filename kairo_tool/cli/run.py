@@ -1,0 +1,89 @@
+"""`kairo run`"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from kairo_tool.cli import options
+from kairo_tool.cli.call import only_scene, open_inputs, request_for, sound_rates
+from kairo_tool.cli.report import Reporter, tell
+from kairo_tool.engine.load import load_scenes
+from kairo_tool.media.call import Call
+from kairo_tool.media.events import read_events
+from kairo_tool.media.outputs import check_destinations, open_outputs
+from kairo_tool.media.render import render
+
+
+@click.command()
+@click.argument("subject", metavar="SCENE|FILE")
+@options.scene
+@options.inputs
+@options.params
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    metavar="NAME=FILE",
+    multiple=True,
+    help="Write an output as WAV, FLAC, NPY or PNG.",
+)
+@options.defines
+@click.option(
+    "--duration", metavar="TIME", help="The length, such as 2s. Input streams are cut or padded to it."
+)
+@click.option("--tail", metavar="TIME", help="Silence to add to the input, so that echoes can die away.")
+@click.option("--events", type=options.PATH, metavar="FILE", help="Changes of params, as CSV or JSON.")
+@options.device
+@options.directory
+def command(
+    subject: str,
+    scene: str | None,
+    inputs: dict[str, str],
+    params: dict[str, str],
+    outputs: tuple[str, ...],
+    defines: dict[str, str],
+    duration: str | None,
+    tail: str | None,
+    events: Path | None,
+    device: str,
+) -> None:
+    """Build a scene in the cache and run it on files.
+
+    Outputs that are not written to a file are summed up on standard output.
+    """
+    request = request_for(subject, scene)
+    destinations = [
+        (name, Path(path).expanduser()) for name, path in options.pairs("-o", outputs, "y=out.wav")
+    ]
+    check_destinations([path for _, path in destinations])
+    with ExitStack() as stack:
+        files = stack.enter_context(open_inputs(inputs))
+        request = replace(request, defines=defines, input_rates=sound_rates(files))
+        chosen = only_scene(load_scenes(request, device, Reporter()), subject)
+        call = Call.bind(chosen, files, params, duration, tail)
+        if events:
+            call = replace(call, events=read_events(events, chosen.params, chosen.sample_rate))
+        sinks = stack.enter_context(open_outputs(chosen.outputs, destinations, call.seconds))
+        with _progress_bar(subject) as show_progress:
+            render(call, sinks, show_progress)
+        summaries = [(sink.path, sink.finish()) for sink in sinks]
+    for path, summary in summaries:
+        if path:
+            tell(f"Wrote {path}: {summary}")
+        else:
+            click.echo(summary)
+
+
+@contextmanager
+def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """It pulses until it is told a fraction."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(escape(label), total=None)
+        yield lambda fraction: progress.update(task, completed=fraction, total=1)

@@ -1,0 +1,1 @@
+"""Runs a scene from files to files."""

@@ -1,0 +1,135 @@
+"""A scene with the files and values that it is to be called with."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.media.events import Event
+from kairo_tool.media.inputs import Array, InputFile, time_axis
+from kairo_tool.media.values import find_param, parse_param, parse_samples
+from kairo_tool.runtime import Scene
+
+
+@dataclass(frozen=True)
+class Call:
+    scene: Scene
+    files: Mapping[str, InputFile]
+    params: Mapping[str, Any]
+    duration: int | None
+    """In samples at the scene's rate, as is `tail`. None leaves the length to the files."""
+    tail: int = 0
+    events: Sequence[Event] = ()
+
+    @classmethod
+    def bind(
+        cls,
+        scene: Scene,
+        files: Mapping[str, InputFile],
+        params: Mapping[str, str],
+        duration: str | None = None,
+        tail: str | None = None,
+    ) -> "Call":
+        """Check what was typed against the scene's signature."""
+        _check_files(scene, files)
+        values = {}
+        for name, text in params.items():
+            with _about(f"-p {name}={text}"):
+                values[name] = parse_param(text, find_param(name, scene.params))
+        with _about("--duration"):
+            length = None if duration is None else parse_samples(duration, scene.sample_rate)
+        with _about("--tail"):
+            padding = 0 if tail is None else parse_samples(tail, scene.sample_rate)
+        call = cls(scene, files, values, length, padding)
+        generates = any(port.kind == "stream" for port in scene.outputs.values())
+        if call.samples is None and (generates or padding):
+            raise KairoError(
+                "no stream comes into the scene to give its length; add one such as --duration 2s"
+            )
+        return call
+
+    @property
+    def streams(self) -> list[str]:
+        return [name for name, port in self.scene.inputs.items() if port.kind == "stream"]
+
+    @property
+    def samples(self) -> int | None:
+        """The length of the run at the scene's rate, if it has one."""
+        if self.duration is not None:
+            return self.duration + self.tail
+        if not self.streams:
+            return None
+        first = self.streams[0]
+        return -(-self._length(first) * self.scene.sample_rate // self._rate(first)) + self.tail
+
+    @property
+    def seconds(self) -> float:
+        return (self.samples or 0) / self.scene.sample_rate
+
+    def keywords(self) -> dict[str, Any]:
+        """For one call that does all the work."""
+        keywords = {name: file.whole(self.scene.inputs[name]) for name, file in self.files.items()}
+        if self.samples is not None and (self.duration is not None or self.tail):
+            keywords |= self.block(0, self.samples)
+        return {**keywords, **self.params, **({"events": list(self.events)} if self.events else {})}
+
+    def block(self, start: int, stop: int) -> dict[str, Any]:
+        """The streams from one sample to another, with silence after a file's end; or else the length."""
+        if not self.streams:
+            return {"samples": stop - start}
+        return {name: self._samples_of(name, start, stop) for name in self.streams}
+
+    def check_lengths(self) -> None:
+        """Streams that are fed side by side have to end together, to within a sample."""
+        if self.duration is not None or not self.streams:
+            return
+        first, *others = self.streams
+        seconds = {name: Fraction(self._length(name), self._rate(name)) for name in self.streams}
+        for other in others:
+            if abs(seconds[first] - seconds[other]) * min(self._rate(first), self._rate(other)) >= 1:
+                lengths = " but ".join(
+                    f"{self.files[name].path} has {self._length(name)} samples ({float(seconds[name]):g} s)"
+                    for name in (first, other)
+                )
+                raise KairoError(f"{lengths}; --duration cuts or pads all inputs to one length")
+
+    def _samples_of(self, name: str, start: int, stop: int) -> Array:
+        port = self.scene.inputs[name]
+        first, last = self._position(name, start), self._position(name, stop)
+        cut = last if self.duration is None else min(last, max(first, self._position(name, self.duration)))
+        present = self.files[name].part(port, first, cut)
+        widths = [(0, 0)] * present.ndim
+        widths[time_axis(port)] = (0, last - first - present.shape[time_axis(port)])
+        return np.pad(present, widths)
+
+    def _position(self, name: str, sample: int) -> int:
+        return -(-sample * self._rate(name) // self.scene.sample_rate)
+
+    def _length(self, name: str) -> int:
+        return self.files[name].length(self.scene.inputs[name])
+
+    def _rate(self, name: str) -> int:
+        return self.scene.inputs[name].sample_rate or self.scene.sample_rate
+
+
+def _check_files(scene: Scene, files: Mapping[str, InputFile]) -> None:
+    for name, file in files.items():
+        if name not in scene.inputs:
+            hint = "it is a param, so use -p" if name in scene.params else suggest(name, scene.inputs)
+            raise KairoError(f"-i {name}: the scene has no input '{name}'; {hint}")
+        file.check(name, scene.inputs[name])
+    for name, port in scene.inputs.items():
+        if name not in files:
+            raise KairoError(f"the scene needs its input '{name}', a {port.type}; add -i {name}=FILE")
+
+
+@contextmanager
+def _about(argument: str) -> Iterator[None]:
+    try:
+        yield
+    except KairoError as error:
+        raise KairoError(f"{argument}: {error}") from None

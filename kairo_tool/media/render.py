@@ -1,0 +1,68 @@
+"""Runs a call: block by block where the scene allows it, so that long files need little memory."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import Any
+
+from kairo_tool.errors import KairoError
+from kairo_tool.media.call import Call
+from kairo_tool.media.inputs import Array
+from kairo_tool.media.outputs import Sink
+from kairo_tool.runtime import Stream
+
+_BLOCK_SAMPLES = 1 << 16
+
+_Task = tuple[Callable[..., Mapping[str, Array]], dict[str, Any], float]
+
+
+def render(call: Call, sinks: Sequence[Sink], show_progress: Callable[[float], None]) -> None:
+    if call.samples is not None and (late := sum(event[0] >= call.samples for event in call.events)):
+        warnings.warn(f"{late} of the events come after the end, at {call.seconds:g} s", stacklevel=1)
+    # Python handles Ctrl-C only in the main thread, and not while that is in native code.
+    worker = ThreadPoolExecutor(1)
+    try:
+        stream = _open(call)
+        tasks = _blocks(call, stream) if stream else [(call.scene, call.keywords(), 1.0)]
+        for function, keywords, fraction in tasks:
+            outputs = worker.submit(function, **keywords).result()
+            for sink in sinks:
+                if sink.name in outputs:
+                    sink.write(outputs[sink.name])
+            show_progress(fraction)
+    finally:
+        worker.shutdown(wait=False)
+
+
+def _open(call: Call) -> Stream | None:
+    ports = [*call.scene.inputs.values(), *call.scene.outputs.values()]
+    if any(port.kind != "stream" for port in ports):
+        return None
+    try:
+        return call.scene.open()
+    except KairoError:  # an op needs the whole signal
+        return None
+
+
+def _blocks(call: Call, stream: Stream) -> Iterator[_Task]:
+    call.check_lengths()
+    total, size = call.samples or 0, _block_size(call)
+    events = {block: list(group) for block, group in groupby(call.events, lambda event: event[0] // size)}
+    for block, start in enumerate(range(0, max(total, 1), size)):
+        stop = min(start + size, total)
+        keywords = call.block(start, stop)
+        if block == 0:
+            keywords |= call.params  # once, or they would undo the events
+        if block in events:
+            keywords["events"] = events[block]
+        yield stream.process, keywords, stop / max(total, 1)
+    yield stream.flush, {}, 1.0
+
+
+def _block_size(call: Call) -> int:
+    """A length that is a whole number of samples at the rate of every input."""
+    rate = call.scene.sample_rate
+    period = rate // math.gcd(rate, *(port.sample_rate or rate for port in call.scene.inputs.values()))
+    return -(-_BLOCK_SAMPLES // period) * period

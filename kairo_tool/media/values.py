@@ -1,0 +1,62 @@
+"""Params and lengths of time, as a user types them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.media.inputs import Array
+from kairo_tool.runtime.signature import Param
+from kairo_tool.units import Unit, parse_quantity
+
+_MOST_SAMPLES = 2**53
+
+
+def find_param(name: str, params: Mapping[str, Param]) -> Param:
+    if name not in params:
+        raise KairoError(f"the scene has no param '{name}'; {suggest(name, params)}")
+    return params[name]
+
+
+def parse_param(text: str, param: Param) -> int | float | Array:
+    """One value, or a batch of them with commas between."""
+    values = [parse_value(word, param) for word in text.split(",")]
+    if len(values) == 1:
+        return values[0]
+    if param.dtype.kind == "i":
+        raise KairoError("only a float param can be a batch")
+    return np.array(values, param.dtype)
+
+
+def parse_value(text: str, param: Param) -> int | float:
+    """A number with no unit is taken to be in the param's."""
+    quantity = parse_quantity(text)
+    expected = Unit(param.unit) if param.unit else None
+    if quantity.unit not in (None, expected) or (expected and text.rstrip().endswith("dB")):
+        given = quantity.unit.description if quantity.unit else "a level"
+        wanted = expected.description if expected else "a number with no unit"
+        raise KairoError(f"'{text.strip()}' is {given}, but the param is {wanted}")
+    value = quantity.value
+    whole = param.dtype.kind == "i"
+    if whole and value != int(value):
+        raise KairoError(f"'{text.strip()}' is not a whole number")
+    limits = np.iinfo(param.dtype) if whole else np.finfo(param.dtype)
+    if not float(limits.min) <= value <= float(limits.max):
+        raise KairoError(f"'{text.strip()}' does not fit in {param.dtype}")
+    return int(value) if whole else float(value)
+
+
+def parse_samples(text: str, sample_rate: int, plain: Unit | None = Unit.SECONDS) -> int:
+    """A time or a count of samples. `plain` is the unit of a bare number; None refuses one."""
+    quantity = parse_quantity(text)
+    unit = quantity.unit or plain
+    if unit not in (Unit.SECONDS, Unit.SAMPLES) or text.rstrip().endswith("dB"):
+        raise KairoError(f"'{text}' is not a time such as 2s, 250ms or 48000samples")
+    samples = quantity.value * sample_rate if unit is Unit.SECONDS else quantity.value
+    if samples < 0:
+        raise KairoError(f"'{text}' is negative")
+    if samples > _MOST_SAMPLES:
+        raise KairoError(f"'{text}' is too long a time")
+    if unit is Unit.SAMPLES and samples != int(samples):
+        raise KairoError(f"'{text}' is not a whole number of samples")
+    return round(samples)

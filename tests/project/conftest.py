@@ -1,0 +1,1 @@
+from engine.toy import toy  # noqa: F401
