@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how each kind of failure ends the process."""
 
+import io
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def execute(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for narrow locales
     status = execute(sys.argv[1:])
     if status == _INTERRUPTED:
         # A normal exit would wait for threads that are deep in a stage or in native code.

@@ -4,11 +4,12 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kairo_tool.errors import KairoError, suggest
+from kairo_tool.errors import KairoError, did_you_mean
 from kairo_tool.media.values import find_param, parse_samples, parse_value
 from kairo_tool.runtime.signature import Param
 from kairo_tool.text import decode
@@ -19,8 +20,8 @@ _Row = dict[str, str]
 
 _COLUMNS = ("time", "sample", "param", "value", "instance")
 # With no header, the first column may hold either a time or a sample, so it must have a unit.
-_UNNAMED_COLUMNS = ("position", "param", "value", "instance")
-_PLAIN_UNITS = {"time": Unit.SECONDS, "sample": Unit.SAMPLES, "position": None}
+_UNNAMED_COLUMNS = ("time or sample", "param", "value", "instance")
+_PLAIN_UNITS = {"time": Unit.SECONDS, "sample": Unit.SAMPLES, "time or sample": None}
 _GROUPED_DIGITS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?!\d)")
 
 
@@ -37,6 +38,8 @@ def read_events(path: Path, params: Mapping[str, Param], sample_rate: int) -> li
             events.append(_event(row, params, sample_rate))
         except KairoError as error:
             raise KairoError(f"{place}: {error}") from None
+    if not events:
+        warnings.warn(f"{path} holds no events", stacklevel=1)
     return sorted(events, key=lambda event: event[0])
 
 
@@ -62,7 +65,9 @@ def _number(row: _Row, column: str) -> str:
     cell = row[column]
     grouped = _GROUPED_DIGITS.match(cell)
     if grouped and (grouped[1] == "," or column == "sample"):
-        raise KairoError(f"the {column} '{cell}' is ambiguous; write it with no mark between thousands")
+        raise KairoError(
+            f"the {column} '{cell}' is ambiguous; write a decimal point, and no mark between thousands"
+        )
     return cell.replace(",", ".") if cell.count(",") == 1 and "." not in cell else cell
 
 
@@ -105,7 +110,8 @@ def _split(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise KairoError(f"{path}:{reader.line_num}: {error}") from None
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+    # Without the space, a spreadsheet's #VALUE! would pass for a comment.
+    return [(line, cells) for line, cells in rows if any(cells) and not f"{cells[0]} ".startswith("# ")]
 
 
 def _is_header(cells: Sequence[str]) -> bool:
@@ -115,10 +121,11 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 
 def _header(names: Sequence[str], place: str) -> list[str]:
+    """Other columns, such as remarks, are let be, unless one looks like a slip of the pen."""
     columns = [name.strip().lower() for name in names]
     for column in filter(None, columns):
-        if column not in _COLUMNS:
-            raise KairoError(f"{place}: unknown column '{column}'; {suggest(column, _COLUMNS)}")
+        if column not in _COLUMNS and (hint := did_you_mean(column, set(_COLUMNS) - set(columns))):
+            raise KairoError(f"{place}: unknown column '{column}'; {hint}")
         if columns.count(column) > 1:
             raise KairoError(f"{place}: the column '{column}' is there twice")
     return columns

@@ -15,6 +15,12 @@ from kairo_tool.project.validation import validate
 Rate = Annotated[int, Field(gt=0, lt=2**31)]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
+_SYNTAX_HINTS = {
+    "\u2018\u2019\u201c\u201d": "write plain quotes in place of the curly ones",
+    "\N{NO-BREAK SPACE}": "the line holds a no-break space; write a plain one",
+    "\\": "write / between the folders of a path",
+}
+
 
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -92,9 +98,6 @@ def _parse_toml(text: str) -> dict[str, Any]:
         lines = text.rstrip("\n").split("\n")
         numbers = [int(number) for number in re.findall(r"\d+", where)]
         line, column = numbers or (len(lines), len(lines[-1]) + 1)
-        hint = ""
-        if re.search("[\u2018\u2019\u201c\u201d]", "".join(lines[line - 1 : line])):
-            hint = "write plain quotes in place of the curly ones"
-        elif "\\" in "".join(lines[line - 1 : line]):
-            hint = "write / between the folders of a path"
+        culprit = "".join(lines[line - 1 : line])
+        hint = next((hint for marks, hint in _SYNTAX_HINTS.items() if set(marks) & set(culprit)), "")
         raise CompileError.at(Span(CONFIG_NAME, line, column), f"not valid TOML: {reason}", hint) from None

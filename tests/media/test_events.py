@@ -31,6 +31,7 @@ def read(tmp_path):
         "time,param,value,instance\n0.5,freq,2kHz,1\n0.25,gain,0.5,\n",
         "Take 3\r\n\r\nParam;Value;Time;Instance;\r\ngain;0,5;0,25;;\r\n;;;;\r\nfreq;2000;500 ms;1;\r\n",
         '# by sample\nsample\tparam\tvalue\tinstance\n250\t"gain"\t.5\n500\t freq \t2e3\t1.0',
+        "time,remarks,param,value,instance\n0.25,softer,gain,0.5\n0.5,,freq,2000,1",
         "250ms, gain, 0.5\n500samples, freq, 2kHz, 1",
         '[{"time": 0.25, "param": "gain", "value": 0.5}, {"sample": 500, "param": "freq", "value": "2kHz",'
         ' "instance": 1}]',
@@ -46,6 +47,7 @@ def test_the_same_events_as_people_save_them(read, text, encoding):
     [
         ("time,param,value\n1,gian,2", "events:2: the scene has no param 'gian'; did you mean 'gain'"),
         ("time,param,value\n1,freq,2s", "'2s' is a time"),
+        ("time,param,value\n#VALUE!,gain,2", "'#VALUE!' is not a number"),
         ("time,param,value\n-1,gain,2", "negative"),
         ("time,param,value\n1,gain,", "has no value"),
         ("time,param,value\n1,gain,0,5", "no column for '5'"),
