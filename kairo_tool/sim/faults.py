@@ -39,6 +39,7 @@ _MESSAGES = {
     Fault.BAD_COPY_SIZE: "the source size {value} exceeds the size of the copy",
     Fault.TRAP: "the kernel trapped",
     Fault.ASSERTION: "an assertion failed",
+    Fault.BAD_PRINT: "printf reads out of bounds",
 }
 
 

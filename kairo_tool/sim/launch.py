@@ -9,6 +9,7 @@ from kairo_tool.runtime.ptx_declarations import Variable
 from kairo_tool.sim.faults import FaultReport
 from kairo_tool.sim.heap import Block, Heap, sparse_words
 from kairo_tool.sim.isa.special import SPECIAL_REGISTERS, Geometry
+from kairo_tool.sim.jit.primitives import ones
 from kairo_tool.sim.jit.records import Array, records, wrapped, zeros
 from kairo_tool.sim.machine import code
 from kairo_tool.sim.machine.async_copies import COPY_WORDS, QUEUE_LENGTH
@@ -21,10 +22,12 @@ from kairo_tool.sim.machine.state import (
     WARP_SIZE,
     WINDOW_BITS,
     Barrier,
+    Fault,
     Machine,
     Space,
     Warp,
 )
+from kairo_tool.sim.printing import print_formatted
 from kairo_tool.sim.program import Argument, Preset, Program, Special, Symbol
 from kairo_tool.sim.syntax import Function
 
@@ -55,11 +58,14 @@ class Launch:
         machine = self._machine
         try:
             code.run(machine)
+            while machine.fault == Fault.PRINT:
+                machine.fault = self._print()
+                if not machine.fault:
+                    code.run(machine)
         finally:
             self._heap.time = machine.time
         if machine.fault:
-            blocks = [self._parameters, *self._shared, *self._heap.blocks.values()]
-            raise FaultReport(self._program, machine, self._geometry, blocks).error()
+            raise FaultReport(self._program, machine, self._geometry, self._blocks()).error()
 
         counters = {
             "launches": 1,
@@ -73,6 +79,32 @@ class Launch:
             counters["sectors"] = machine.sectors
             counters["bank_conflicts"] = machine.bank_conflicts
         return counters
+
+    def _blocks(self) -> list[Block]:
+        return [self._parameters, *self._shared, *self._heap.blocks.values()]
+
+    def _print(self) -> Fault:
+        machine = self._machine
+        first_thread = machine.fault_thread - machine.fault_thread % WARP_SIZE
+        for lane in ones(machine.fault_value):
+            machine.fault_thread = first_thread + lane
+            try:
+                print_formatted(
+                    self._read, int(machine.addresses.words[lane]), int(machine.places.words[lane])
+                )
+            except IndexError:
+                return Fault.BAD_PRINT
+        return Fault.NONE
+
+    def _read(self, address: int, size: int) -> bytes:
+        """Memory as the paused thread sees it."""
+        stack_size = self._program.stack_size
+        stack = self._local.data[self._machine.fault_thread * stack_size :][:stack_size]
+        spans = [(self._local.region.start, stack), *((b.region.start, b.data) for b in self._blocks())]
+        for start, data in spans:
+            if 0 <= address - start <= data.size - size:
+                return data[address - start :][:size].tobytes()
+        raise IndexError(address)
 
     def _shared_blocks(self) -> list[Block]:
         return [

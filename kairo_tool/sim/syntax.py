@@ -119,6 +119,12 @@ class Function:
     body: list[Instruction] = field(default_factory=list)  # ends with `ret`; empty if only declared
     variables: list[Variable] = field(default_factory=list)  # of all its scopes, registers aside
 
+    @cached_property
+    def swapped_addresses(self) -> set[Operand]:
+        """The address operands of its `atom.cas` instructions."""
+        swaps = (instruction for instruction in self.body if "cas" in instruction.mnemonic.split("."))
+        return {operand for swap in swaps for operand in swap.operands if isinstance(operand, Address)}
+
 
 @dataclass(eq=False)
 class Module:

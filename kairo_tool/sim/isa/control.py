@@ -19,8 +19,6 @@ from kairo_tool.sim.syntax import (
     PtxError,
 )
 
-_ASSERT_FAIL = "__assertfail"
-
 
 def _jump_table(site: Site, labels: tuple[str, ...]) -> Array[int]:
     positions = []
@@ -97,22 +95,20 @@ def _call(site: Site) -> None:
     operands, callee = site.operands(1, optional=3), _callee(site.instruction)
     if callee is None:
         raise PtxError("the call names no function")
-    function = _named_callee(site.program.module, site.instruction)
-    if function is None:
-        address = site.source(callee, TYPES["u64"])
-    elif function.body and not function.is_kernel:
-        address = site.function_address(function.name)
-    elif function.name == _ASSERT_FAIL:
-        site.act(control.trap, mode=Fault.ASSERTION)
-        return
-    else:
-        raise PtxError(
-            f"unsupported call: '{function.name}' is not a device function that the module defines"
-        )
-
     position = operands.index(callee)
     results, arguments = _values(site, operands[:position]), _values(site, operands[position + 1 :])
-    site.act(calls.call, [address], arguments=arguments, results=results)
+
+    function = _named_callee(site.program.module, site.instruction)
+    if function is None:
+        site.act(calls.call, [site.source(callee, TYPES["u64"])], arguments=arguments, results=results)
+    elif function.body and not function.is_kernel:
+        site.act(calls.call, [site.function_address(function.name)], arguments=arguments, results=results)
+    elif function.name == "__assertfail":
+        site.act(control.trap, mode=Fault.ASSERTION)
+    elif function.name == "vprintf" and arguments.sizes.words.tolist() == [8, 8]:
+        site.act(calls.request_print, arguments=arguments, results=results)
+    else:
+        raise PtxError(f"unsupported call: the module defines no device function '{function.name}'")
 
 
 def _values(site: Site, operands: tuple[Operand, ...]) -> Values:

@@ -24,6 +24,7 @@ _ALL_TYPES = [
     DataType("pred", BOOL),
     *(DataType(f"{kind}{bits}", Scalar(kind, bits)) for kind in "us" for bits in (4, 8, 16, 32, 64)),
     *(DataType(f"b{bits}", Scalar("u", bits)) for bits in (8, 16, 32, 64)),
+    *(DataType(f"{kind}16x2", Scalar("u", 32), count=2) for kind in "us"),
     DataType("f32", F32),
     DataType("f64", F64),
     *(

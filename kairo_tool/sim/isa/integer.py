@@ -39,6 +39,15 @@ def _extreme(choose: Callable[[Vector, Vector], Vector]) -> Callable[..., Vector
     return lambda modifiers, a, b: choose(a, b).at_least(0) if "relu" in modifiers else choose(a, b)
 
 
+def _on_halves(operation: Callable[..., Vector]) -> Callable[..., Vector]:
+    def compute(modifiers: Modifiers, a: Vector, b: Vector) -> Vector:
+        half = Scalar(modifiers.type.name[0], 16)
+        low, high = (operation(modifiers, (a >> at).to(half), (b >> at).to(half)).bits() for at in (0, 16))
+        return high.to(a.type) << 16 | low
+
+    return compute
+
+
 def _dot_product(modifiers: Modifiers, a: Vector, b: Vector, total: Vector, terms: int) -> Vector:
     if "hi" in modifiers:
         b >>= 16
@@ -71,6 +80,9 @@ lanewise("min", INTEGER, "T T T", _extreme(Vector.at_most))
 lanewise("min", "relu s32", "T T T", _extreme(Vector.at_most))
 lanewise("max", INTEGER, "T T T", _extreme(Vector.at_least))
 lanewise("max", "relu s32", "T T T", _extreme(Vector.at_least))
+lanewise("add", "s16x2|u16x2", "T T T", _on_halves(_sum))
+lanewise("min", "relu? s16x2|u16x2", "T T T", _on_halves(_extreme(Vector.at_most)))
+lanewise("max", "relu? s16x2|u16x2", "T T T", _on_halves(_extreme(Vector.at_least)))
 lanewise("dp4a", "s32|u32 s32|u32", "s32 D T s32", lambda m, a, b, c: _dot_product(m, a, b, c, terms=4))
 lanewise("dp2a", "lo|hi s32|u32 s32|u32", "s32 D T s32", lambda m, a, b, c: _dot_product(m, a, b, c, terms=2))
 

@@ -60,6 +60,8 @@ def _load(site: Site) -> None:
         site.compute([(slot, U64) for slot in arguments], targets, lambda *values: values)
     else:
         access = _access(site, address, reads=True)
+        # Compilers start a compare-and-swap loop with a plain load, whose value is only a guess.
+        access.is_strong |= address in site.frame.function.swapped_addresses
         site.act(memory.load, targets, access=access, count=count, mode=data_type.scalar.kind == "s")
 
 

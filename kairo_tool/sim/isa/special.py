@@ -22,7 +22,7 @@ class Geometry:
 
 
 def _lane_bit(thread: np.ndarray) -> np.ndarray:
-    return 1 << thread % WARP_SIZE
+    return np.asarray(1 << thread % WARP_SIZE)
 
 
 # Each is a function of the geometry and of the threads' numbers within their block.

@@ -4,7 +4,7 @@ A function's variables and parameters are in a frame of local memory. The way ba
 registers of a recursive function, are on a separate call stack that no kernel can address.
 """
 
-from kairo_tool.sim.jit.primitives import copy, fill, ones
+from kairo_tool.sim.jit.primitives import copy, fill, lowest_one, ones
 from kairo_tool.sim.machine.lanes import send
 from kairo_tool.sim.machine.memory import poison
 from kairo_tool.sim.machine.state import (
@@ -79,6 +79,17 @@ def return_to_caller(machine: Machine, warp: Warp, op: Op, lanes: int) -> None:
             warp.registers[callee.saved[callee.saved_count - 1 - index] + lane] = _pop(machine, warp, lane)
         _deliver(machine, warp, lane, machine.code[pc - 1].results)
         send(warp, 1 << lane, pc)
+
+
+def request_print(machine: Machine, warp: Warp, op: Op, lanes: int) -> None:
+    """Pause, with each lane's two arguments to `vprintf` in `addresses` and `places`."""
+    for lane in ones(lanes):
+        _collect(machine, warp, lane, op.arguments)
+        machine.addresses[lane] = machine.scratch[0]
+        machine.places[lane] = machine.scratch[1]
+        machine.scratch[0] = 0
+        _deliver(machine, warp, lane, op.results)
+    fail(machine, warp, lowest_one(lanes), Fault.PRINT, lanes)
 
 
 def _agree(given: Values, expected: Values) -> bool:

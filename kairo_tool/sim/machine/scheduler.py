@@ -18,7 +18,7 @@ from kairo_tool.sim.machine.state import (
 )
 
 OPS_IN_A_TURN = 4096
-OPS_IN_A_SLICE = 1 << 18
+OPS_IN_A_SLICE = 1 << 16
 
 
 def run_slice(machine: Machine) -> bool:

@@ -64,6 +64,8 @@ class Fault(IntEnum):
     BAD_COPY_SIZE = 19
     TRAP = 20
     ASSERTION = 21
+    BAD_PRINT = 22
+    PRINT = 23  # only a pause: the launch goes on once Python has printed
 
 
 class Region(Record):
