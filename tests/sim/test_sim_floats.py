@@ -105,3 +105,12 @@ def test_ftz_flushes_operands_and_results():
 def test_approximations(opcode, oracle):
     x = np.linspace(0.1, 3, 50, dtype=np.float32)
     np.testing.assert_allclose(apply(f"{opcode}.approx.f32", "f4", x), oracle(x.astype(float)), rtol=1e-6)
+
+
+def test_forms_of_sm_100():
+    a, b, c = np.random.default_rng(7).normal(size=(3, 64)).astype(np.float32)
+    assert np.array_equal(apply("mul.rn.f32x2", "u8", a.view("u8"), b.view("u8")).view(np.float32), a * b)
+    assert np.array_equal(apply("max.f32", "f4", a, b, c), np.max([a, b, c], axis=0))
+    half = a.astype(np.float16)
+    assert np.array_equal(apply("sub.rn.f32.f16", "f4", half, c), half - c)
+    check("fma.rz.f32.f16", np.float32, "rz", lambda x, y, z: x * y + z, half, half, c)

@@ -17,7 +17,7 @@ class DataType:
 
     @property
     def is_float(self) -> bool:
-        return self.scalar.kind == "f" or self.minifloat is not None
+        return self.name.startswith("f") or self.minifloat is not None
 
 
 _ALL_TYPES = [
@@ -26,6 +26,7 @@ _ALL_TYPES = [
     *(DataType(f"b{bits}", Scalar("u", bits)) for bits in (8, 16, 32, 64)),
     *(DataType(f"{kind}16x2", Scalar("u", 32), count=2) for kind in "us"),
     DataType("f32", F32),
+    DataType("f32x2", Scalar("u", 64), count=2),
     DataType("f64", F64),
     *(
         DataType(name + "x2" * (count - 1), Scalar("u", count * minifloat.bits), minifloat, count)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 from kairo_tool.sim.isa.datatypes import BRAIN, HALF, ROUNDING, Modifiers
 from kairo_tool.sim.isa.reals import SMALLEST_NORMAL, pack, unpack
 from kairo_tool.sim.isa.site import Site
 from kairo_tool.sim.isa.table import form, lanewise
-from kairo_tool.sim.jit.vectors import F64, Vector, where
+from kairo_tool.sim.jit.vectors import F32, F64, Vector, where
 
 
 def _arithmetic(
@@ -66,19 +67,20 @@ def _test(modifiers: Modifiers, a: Vector) -> Vector:
     return classes[modifiers.among("|".join(classes))]
 
 
-_BASIC = [f"{ROUNDING}? ftz? sat? f32", f"{ROUNDING}? f64", f"rn? ftz? sat? {HALF}", f"rn? {BRAIN}"]
+_BASIC = [f"{ROUNDING}? ftz? sat? f32", f"{ROUNDING}? ftz? f32x2", f"{ROUNDING}? f64"]
+_BASIC += [f"rn? ftz? sat? {HALF}", f"rn? {BRAIN}"]
 _FUSED = [f"{ROUNDING} ftz? sat? f32", f"{ROUNDING} f64"]
-_FUSED_HALVES = [f"rn ftz? sat|relu? {HALF}", f"rn relu? {BRAIN}"]
+_FUSED_PACKED = [f"{ROUNDING} ftz? f32x2", f"rn ftz? sat|relu? {HALF}", f"rn relu? {BRAIN}"]
 _ROOTS = [f"approx|{ROUNDING} ftz? f32", f"{ROUNDING} f64"]
 _SIGNS = [f"ftz? f32|{HALF}", f"f64|{BRAIN}"]
-_EXTREMES = [f"ftz? NaN? f32|{HALF}", f"ftz? NaN? xorsign abs f32|{HALF}", "f64"]
+_EXTREMES = [f"ftz? NaN? {HALF}", f"ftz? NaN? xorsign abs f32|{HALF}", "f64"]
 _EXTREMES += [f"NaN? {BRAIN}", f"NaN? xorsign abs {BRAIN}"]
 _APPROXIMATE = ["approx ftz? f32"]
 
 _arithmetic("add", _BASIC, 2, 1, lambda _, a, b: a + b)
 _arithmetic("sub", _BASIC, 2, 1, lambda _, a, b: a - b)
 _arithmetic("mul", _BASIC, 2, 1, lambda _, a, b: a * b)
-_arithmetic("fma", _FUSED + _FUSED_HALVES, 3, 2, _fused)
+_arithmetic("fma", _FUSED + _FUSED_PACKED, 3, 2, _fused)
 _arithmetic("mad", _FUSED, 3, 2, _fused)
 _arithmetic("div", [*_ROOTS, "full ftz? f32"], 2, 1, lambda _, a, b: a / b)
 _arithmetic("rcp", [*_ROOTS, "approx ftz f64"], 1, 1, lambda _, a: a.like(1) / a)
@@ -99,3 +101,29 @@ _arithmetic("min", _EXTREMES, 2, 0, lambda m, a, b: _extreme(m, a, b, least=True
 _arithmetic("max", _EXTREMES, 2, 0, lambda m, a, b: _extreme(m, a, b, least=False))
 lanewise("copysign", "f32|f64", "T T T", lambda _, sign, magnitude: magnitude.intrinsic("copysign", sign))
 lanewise("testp", "finite|infinite|number|notanumber|normal|subnormal f32|f64", "pred T", _test)
+
+
+@form("add|sub|fma", f"{ROUNDING}? sat? f32 f16|bf16")
+def _mixed_precision(site: Site) -> None:
+    """The last operand and the result are f32, and the others are narrow."""
+    modifiers, opcode = site.modifiers, site.instruction.opcode
+    wide, narrow = modifiers.types
+
+    def compute(*operands: Vector) -> Vector:
+        a, *factor = (unpack(operand, narrow)[0].to(F32) for operand in operands[:-1])
+        c = -operands[-1] if opcode == "sub" else operands[-1]
+        return pack([a.intrinsic("fma", *factor, c) if factor else a + c], wide, modifiers, flush=False)
+
+    count = 2 if opcode == "fma" else 1
+    site.compute_operands([wide, *[narrow] * count, wide], compute, flops=count)
+
+
+@form("min|max", "ftz? NaN? f32")
+def _extreme_of_two_or_three(site: Site) -> None:
+    modifiers, least = site.modifiers, site.instruction.opcode == "min"
+
+    def compute(*operands: Vector) -> Vector:
+        numbers = [unpack(operand, modifiers.type, "ftz" in modifiers)[0] for operand in operands]
+        return reduce(lambda a, b: _extreme(modifiers, a, b, least), numbers)
+
+    site.compute_operands([modifiers.type] * len(site.operands(3, optional=1)), compute)

@@ -18,10 +18,11 @@ SHARED = "shared|shared::cta"
 SPACES = f"global|const|local|param|param::entry|param::func|{SHARED}"
 SCOPES = "cta|cluster|gpu|sys"
 
-_ELEMENTS = f"v2|v4? {BITS}|{INTEGER}|b8|u8|s8|f32|f64"
+_ELEMENTS = f"v2|v4|v8? {BITS}|{INTEGER}|b8|u8|s8|f32|f64"
 _PREFETCH = "L2::64B|L2::128B|L2::256B?"
 _EVICTION = "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate"
 _ATOMIC = f"relaxed|acquire|release|acq_rel? {SCOPES}? global|{SHARED}?"
+_WIDEST_ACCESS = 32
 _NEWEST_GROUPS = range(1 << 31)
 
 
@@ -30,12 +31,14 @@ def space_of(modifiers: Modifiers) -> Space:
 
 
 def _element_count(modifiers: Modifiers) -> int:
-    return {"v2": 2, "v4": 4, "": 1}[modifiers.among("v2|v4")]
+    return int(modifiers.among("v2|v4|v8")[1:] or 1)
 
 
 def _access(site: Site, address: Operand, **fields: object) -> Access:
     modifiers = site.modifiers
     size = _element_count(modifiers) * modifiers.type.scalar.bits // 8
+    if size > _WIDEST_ACCESS:
+        raise site.unsupported()
     fields.setdefault("is_strong", bool(modifiers.among("volatile|relaxed|acquire|release")))
     return site.access(address, space_of(modifiers), size, **fields)
 
