@@ -120,10 +120,13 @@ class Function:
     variables: list[Variable] = field(default_factory=list)  # of all its scopes, registers aside
 
     @cached_property
-    def swapped_addresses(self) -> set[Operand]:
-        """The address operands of its `atom.cas` instructions."""
-        swaps = (instruction for instruction in self.body if "cas" in instruction.mnemonic.split("."))
-        return {operand for swap in swaps for operand in swap.operands if isinstance(operand, Address)}
+    def swap_operands(self) -> set[Operand]:
+        """The addresses and expected values of its `atom.cas` instructions, and what is moved to those."""
+        found = {operand for step in self.body if ".cas" in step.mnemonic for operand in step.operands[1:3]}
+        for step in reversed(self.body):
+            if step.opcode == "mov" and found.intersection(step.operands[:1]):
+                found.update(step.operands[1:])
+        return found
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from kairo_tool.sim.isa import (  # noqa: F401
     memory,
     moves,
     synchronisation,
+    wmma,
 )
 from kairo_tool.sim.isa.control import possible_callees
 from kairo_tool.sim.isa.table import look_up

@@ -4,8 +4,9 @@ A warp is eight groups of four lanes. A group holds rows g and g + 8 of A and C,
 `mma` is three steps: each lane widens its elements to f64, the warp multiplies, and each lane narrows.
 """
 
+import math
 from dataclasses import dataclass
-from itertools import accumulate, product
+from itertools import accumulate, chain, product
 
 from kairo_tool.sim.isa.datatypes import TYPES, DataType
 from kairo_tool.sim.isa.memory import SHARED, space_of
@@ -16,11 +17,12 @@ from kairo_tool.sim.isa.table import form
 from kairo_tool.sim.jit.records import integers
 from kairo_tool.sim.jit.vectors import F64, S32, S64, Vector
 from kairo_tool.sim.machine import matrices
-from kairo_tool.sim.machine.matrices import COLUMNS, HEADER_WORDS
+from kairo_tool.sim.machine.matrices import HEADER_WORDS
 from kairo_tool.sim.machine.state import ALL_LANES, WARP_SIZE
 from kairo_tool.sim.syntax import Operand
 
 _GROUP = 4
+_COLUMNS = 8  # of B, C and D, in every shape
 _DENSE = "sync aligned row col"
 _SPARSE = f"sp|sp::ordered_metadata {_DENSE}"
 _EIGHT_BIT = "satfinite? s32 s8|u8 s8|u8 s32"
@@ -28,7 +30,7 @@ _SHAPES = {f"m{m}n8k{k}": (m, k) for m in (8, 16) for k in (4, 8, 16, 32, 64)}
 
 
 @dataclass(frozen=True)
-class _Fragment:
+class Fragment:
     """A matrix in temporaries, one element to each. The methods say where an element is."""
 
     slots: list[int]
@@ -47,32 +49,33 @@ class _Fragment:
         return self.slots[row // 8 * 2 + column % 2] + row % 8 * _GROUP + column // 2
 
 
-def _per_register(element: DataType) -> int:
+def per_register(element: DataType) -> int:
     return max(1, 32 // element.scalar.bits)
 
 
-def _register_type(element: DataType) -> DataType:
+def register_type(element: DataType) -> DataType:
     return element if element.scalar.kind == "f" else B32
 
 
-def _widen(site: Site, operand: Operand, element: DataType, elements: int) -> _Fragment:
-    per_register, bits = _per_register(element), element.scalar.bits
+def widen(site: Site, operand: Operand, element: DataType, elements: int) -> Fragment:
+    """Unpack the registers of a matrix of `elements` in all to f64 temporaries."""
+    count, bits = per_register(element), element.scalar.bits
 
     def compute(register: Vector) -> list[Vector]:
-        parts = [register.bits() >> part * bits for part in range(per_register)]
+        parts = [register.bits() >> part * bits for part in range(count)]
         codes = [part.to(element.scalar.unsigned).view(element.scalar) for part in parts]
         return [unpack(code, element)[0].to(F64) for code in codes]
 
     slots: list[int] = []
-    for register in site.elements(operand, elements // WARP_SIZE // per_register):
-        slots += [site.temporary() for _ in range(per_register)]
-        sources = site.sources([register], [_register_type(element)])
-        site.compute(sources, slots[-per_register:], compute, step=f"widen {element.name}")
-    return _Fragment(slots, per_register)
+    for register in site.elements(operand, elements // WARP_SIZE // count):
+        slots += [site.temporary() for _ in range(count)]
+        sources = site.sources([register], [register_type(element)])
+        site.compute(sources, slots[-count:], compute, step=f"widen {element.name}")
+    return Fragment(slots, count)
 
 
-def _narrow(site: Site, operand: Operand, element: DataType, slots: list[int]) -> None:
-    per_register = _per_register(element)
+def narrow(site: Site, operand: Operand, element: DataType, slots: list[int]) -> None:
+    count = per_register(element)
 
     def compute(*numbers: Vector) -> Vector:
         if element.is_float:
@@ -81,9 +84,9 @@ def _narrow(site: Site, operand: Operand, element: DataType, slots: list[int]) -
             )
         return numbers[0].to(S32 if "satfinite" in site.modifiers else S64)
 
-    for index, register in enumerate(site.elements(operand, len(slots) // per_register)):
-        sources = [(slot, F64) for slot in slots[index * per_register : (index + 1) * per_register]]
-        site.compute(sources, [site.target(register, _register_type(element))], compute, step="narrow")
+    for index, register in enumerate(site.elements(operand, len(slots) // count)):
+        sources = [(slot, F64) for slot in slots[index * count : (index + 1) * count]]
+        site.compute(sources, [site.target(register, register_type(element))], compute, step="narrow")
 
 
 def _metadata_places(
@@ -102,6 +105,24 @@ def _metadata_places(
         member, bit = divmod((2 * piece + row // 8) * piece_bits + within, 32)
         places.append(64 * (slot + row % 8 * _GROUP + first + member) + bit)
     return places
+
+
+def emit_product(
+    site: Site, shape: tuple[int, int, int], element: DataType, sections: list[list[int]]
+) -> None:
+    """`shape` is rows, columns and stored depth; `sections` are the places of A, B, C and any metadata."""
+    kept = 0 if not sections[-1] else 1 if element.name == "tf32" else 2
+    starts = accumulate(map(len, sections[:-1]), initial=HEADER_WORDS)
+    together(
+        site,
+        matrices.multiply,
+        ALL_LANES,
+        [],
+        table=integers([*shape, kept, *starts, *chain(*sections)]),
+        count="sp::ordered_metadata" in site.modifiers,
+        mode=len(site.program.ops),  # lanes must meet at this very instruction
+        flops=2 * math.prod(shape) // WARP_SIZE if element.is_float else 0,
+    )
 
 
 @form(
@@ -128,28 +149,17 @@ def _multiply(site: Site) -> None:
     depth = full_depth // 2 if is_sparse else full_depth
     operands = site.operands(6 if is_sparse else 4)
 
-    a = _widen(site, operands[1], a_type, rows * depth)
-    b = _widen(site, operands[2], b_type, full_depth * COLUMNS)
-    c = _widen(site, operands[3], c_type, rows * COLUMNS)
+    a = widen(site, operands[1], a_type, rows * depth)
+    b = widen(site, operands[2], b_type, full_depth * _COLUMNS)
+    c = widen(site, operands[3], c_type, rows * _COLUMNS)
     sections = [
         [a.of_a(row, column, rows) for row, column in product(range(rows), range(depth))],
-        [b.of_b(k, column) for k, column in product(range(full_depth), range(COLUMNS))],
-        [c.of_c(row, column) for row, column in product(range(rows), range(COLUMNS))],
+        [b.of_b(k, column) for k, column in product(range(full_depth), range(_COLUMNS))],
+        [c.of_c(row, column) for row, column in product(range(rows), range(_COLUMNS))],
         _metadata_places(site, operands[4], operands[5], a_type, depth) if is_sparse else [],
     ]
-    kept = 0 if not is_sparse else 1 if a_type.name == "tf32" else 2
-    starts = accumulate(map(len, sections[:-1]), initial=HEADER_WORDS)
-    together(
-        site,
-        matrices.multiply,
-        ALL_LANES,
-        [],
-        table=integers([rows, depth, kept, *starts, *(place for section in sections for place in section)]),
-        count="sp::ordered_metadata" in modifiers,
-        mode=len(site.program.ops),  # lanes must meet at this very instruction
-        flops=2 * rows * depth * COLUMNS // WARP_SIZE if a_type.is_float else 0,
-    )
-    _narrow(site, operands[0], d_type, c.slots)
+    emit_product(site, (rows, _COLUMNS, depth), a_type, sections)
+    narrow(site, operands[0], d_type, c.slots)
 
 
 @form("ldmatrix|stmatrix", f"sync aligned m8n8 x1|x2|x4 trans? {SHARED}? b16")

@@ -64,7 +64,7 @@ def _load(site: Site) -> None:
     else:
         access = _access(site, address, reads=True)
         # Compilers start a compare-and-swap loop with a plain load, whose value is only a guess.
-        access.is_strong |= address in site.frame.function.swapped_addresses
+        access.is_strong |= bool({results, address} & site.frame.function.swap_operands)
         site.act(memory.load, targets, access=access, count=count, mode=data_type.scalar.kind == "s")
 
 

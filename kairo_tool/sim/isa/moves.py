@@ -15,7 +15,7 @@ def _move(site: Site) -> None:
     result, operand = site.operands(2)
     if isinstance(operand, Group):
         parts = [_part_type(whole, operand)] * len(operand.items)
-        site.compute(site.sources(operand.items, parts), [site.target(result, whole)], _join, step="join")
+        site.compute(site.sources(operand.items, parts), [site.target(result, whole)], join, step="join")
     elif isinstance(result, Group):
         part, count = _part_type(whole, result), len(result.items)
         site.compute(
@@ -35,7 +35,7 @@ def _part_type(whole: DataType, parts: Group) -> DataType:
     return TYPES[f"b{whole.scalar.bits // count}"]
 
 
-def _join(*parts: Vector) -> Vector:
+def join(*parts: Vector) -> Vector:
     result = parts[0].to(U64)
     for index, part in enumerate(parts[1:], start=1):
         result |= part.to(U64) << index * part.type.bits

@@ -5,11 +5,9 @@ from kairo_tool.sim.machine.memory import locate
 from kairo_tool.sim.machine.races import order_lanes
 from kairo_tool.sim.machine.state import ALL_LANES, WARP_SIZE, Fault, Machine, Op, Warp, fail
 
-COLUMNS = 8  # of B, C and D, in every shape
-
 # The table of `multiply` starts with these, and then has the sections that they point to.
-ROWS, DEPTH, KEPT, A_PLACES, B_PLACES, C_PLACES, METADATA_PLACES = range(7)
-HEADER_WORDS = 7
+ROWS, COLUMNS, DEPTH, KEPT, A_PLACES, B_PLACES, C_PLACES, METADATA_PLACES = range(8)
+HEADER_WORDS = 8
 
 
 def multiply(machine: Machine, warp: Warp, op: Op, lanes: int) -> None:
@@ -21,15 +19,16 @@ def multiply(machine: Machine, warp: Warp, op: Op, lanes: int) -> None:
     if not _is_whole(machine, warp, lanes):
         return
     table = op.table
+    columns = table[COLUMNS]
     registers = warp.registers
     for row in range(table[ROWS]):
         for stored in range(table[DEPTH]):
             element = row * table[DEPTH] + stored
             a = as_float(registers[table[table[A_PLACES] + element]])
             k = _sparse_column(machine, warp, op, element) if table[KEPT] else stored
-            for column in range(COLUMNS):
-                b = as_float(registers[table[table[B_PLACES] + k * COLUMNS + column]])
-                place = table[table[C_PLACES] + row * COLUMNS + column]
+            for column in range(columns):
+                b = as_float(registers[table[table[B_PLACES] + k * columns + column]])
+                place = table[table[C_PLACES] + row * columns + column]
                 registers[place] = as_bits(multiply_add(a, b, as_float(registers[place])))
 
 
