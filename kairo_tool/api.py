@@ -1,6 +1,55 @@
-"""All that a plugin may import."""
+"""All that a plugin may import. `docs/plugins.md` says how the parts fit together."""
 
+from kairo_tool.diagnostics import CompileError, Diagnostic, Span
+from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.hooks import hookimpl
+from kairo_tool.engine.stage import Context, Options, Settings, Stage
+from kairo_tool.errors import KairoError, did_you_mean, suggest
+from kairo_tool.ir import construct, declared, graph, primitives, scenes, size
+from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
-from kairo_tool.ir.node import Complex, Node, apply, constant, mul_add, node, polynomial, select, walk
+from kairo_tool.ir.functions import FUNCTIONS
+from kairo_tool.ir.mlir.reader import read_scenes
+from kairo_tool.ir.mlir.writer import write_scene
+from kairo_tool.ir.node import (
+    Complex,
+    Node,
+    Vector,
+    apply,
+    broadcast,
+    constant,
+    mul_add,
+    node,
+    polynomial,
+    select,
+    walk,
+)
+from kairo_tool.ir.op import Attribute, Op, Operand, Site, Spread, same_unit
+from kairo_tool.ir.reference import Run, aligned
+from kairo_tool.ir.scenes import Value
+from kairo_tool.ir.size import Size
+from kairo_tool.ir.space import Clock, Space, clock_of, common_space
+from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor, Type, common_type
+from kairo_tool.units import Unit, parse_quantity
 
-__all__ = ["BOOL", "F16", "F32", "F64", "I32", "I64", "Complex", "DType", "Node", "apply", "constant", "mul_add", "node", "polynomial", "select", "walk"]
+VERSION = 1
+"""Goes up when something is added. Nothing is taken away."""
+
+__all__ = [  # noqa: RUF022 - grouped by use
+    "VERSION",
+    "hookimpl",
+    # Errors
+    "CompileError", "Diagnostic", "KairoError", "Mismatch", "Span", "did_you_mean", "suggest",
+    # Defining an op
+    "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
+    "Element", "Field", "Firmness", "Scalar", "Stream", "Tensor", "Type", "common_type",
+    "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
+    # Expanding it
+    "Builder", "Clock", "Complex", "Node", "Size", "Space", "Vector", "size",
+    "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select", "zero_like",
+    # Writing a stage
+    "Artifact", "Context", "Options", "Settings", "Stage",
+    # Making and reading the IR between the built-in stages
+    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes",
+    "scenes", "walk", "write_scene",
+]  # fmt: skip

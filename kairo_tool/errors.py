@@ -18,4 +18,6 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
 def suggest(word: str, candidates: Iterable[str]) -> str:
     """A hint for a word out of a short list: the nearest candidate, or else all of them."""
     names = list(candidates)
-    return did_you_mean(word, names) or (f"expected one of: {', '.join(names)}" if names else "there are none")
+    return did_you_mean(word, names) or (
+        f"expected one of: {', '.join(names)}" if names else "there are none"
+    )

@@ -1,5 +1,6 @@
 """The only way that values are made. Every source format goes through these checks."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,26 @@ import numpy as np
 from kairo_tool.errors import suggest
 from kairo_tool.ir.dtype import F64, I32
 from kairo_tool.ir.op import REQUIRED, Attribute, Op, Operand, Site
-from kairo_tool.ir.scene import Call, Constant, Flow, Param, Place, Placeholder, Region, Result, Value
-from kairo_tool.ir.types import Element, Firmness, Mismatch, Scalar, Tensor, Type, common_type
+from kairo_tool.ir.scenes import (
+    Call,
+    Constant,
+    Fence,
+    Flow,
+    Input,
+    Param,
+    Place,
+    Placeholder,
+    Region,
+    Result,
+    Scene,
+    Value,
+)
+from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Tensor, Type, common_type
 from kairo_tool.units import Unit
 
 I32_RANGE = range(-(2**31), 2**31)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,99}")
+_RESERVED = ("samples", "events", "options", "out")
 
 
 def literal(value: Any, place: Place = None, components: int | None = None) -> Constant:
@@ -38,9 +54,9 @@ def param(name: str, element: Element, default: float | None, unit: Unit | None,
     return Param(Scalar(element, firmness=Firmness.PARAM), name, default, unit, place=place)
 
 
-def param_value(name: str, element: Element, value: float) -> float:
-    if not np.isfinite(value):
-        raise Mismatch(f"the value of '{name}' must be finite, not {value}")
+def param_value(name: str, element: Element, value: Any) -> float:
+    if not isinstance(value, int | float) or not np.isfinite(value):
+        raise Mismatch(f"the value of '{name}' must be a finite number, not {value!r}")
     if element.dtype.is_float:
         return float(value)
     if value != int(value) or int(value) not in I32_RANGE:
@@ -89,7 +105,9 @@ def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
         raise Mismatch(f"{wanted}, not a string", argument=parameter.name)
     value = argument if isinstance(argument, Value) else literal(argument)
     element = value.type.element
-    if not isinstance(value.type, parameter.kinds) or (parameter.real and (element.complex or element.components)):
+    if not isinstance(value.type, parameter.kinds) or (
+        parameter.real and (element.complex or element.components)
+    ):
         found = f"a scalar ({value.type})" if isinstance(value.type, Scalar) else f"a {value.type}"
         raise Mismatch(f"{wanted}, not {found}", argument=parameter.name)
     return value
@@ -102,7 +120,9 @@ def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
             raise Mismatch(f"{subject} must be a constant {_NOUNS[parameter.type]}", argument=parameter.name)
         argument = argument.constant.item()
     if isinstance(argument, str) != (parameter.type is str) or not _converts(argument, parameter.type):
-        raise Mismatch(f"{subject} must be a {_NOUNS[parameter.type]}, not {argument!r}", argument=parameter.name)
+        raise Mismatch(
+            f"{subject} must be a {_NOUNS[parameter.type]}, not {argument!r}", argument=parameter.name
+        )
     argument = parameter.type(argument)
     if parameter.choices and argument not in parameter.choices:
         hint = suggest(str(argument), map(str, parameter.choices))
@@ -135,7 +155,11 @@ def _innermost(values: Iterable[Value]) -> Region | None:
 
 
 def flow(
-    steps: Value, initial: Sequence[Value], body: Callable[[Flow], Sequence[Value]], parent: Region | None, place: Place
+    steps: Value,
+    initial: Sequence[Value],
+    body: Callable[[Flow], Sequence[Value]],
+    parent: Region | None,
+    place: Place,
 ) -> list[Value]:
     """Repeat `body`, which may be called more than once: a scalar that a step makes into a field, or
     an f32 that it makes an f64, is of that type from the start."""
@@ -161,3 +185,46 @@ def _carried_type(type_: Type) -> Type:
     if type_.firmness is not Firmness.LITERAL:
         return type_
     return common_type([type_, Scalar(Element(I32), firmness=Firmness.PARAM)])
+
+
+def fence(sample: int, target: Param, value: Any) -> Fence:
+    if not 0 <= sample < 2**62:
+        raise Mismatch(f"an event cannot happen at sample {sample}")
+    return Fence(sample, target, param_value(target.name, target.type.element, value))
+
+
+def scene(
+    name: str,
+    sample_rate: int,
+    arguments: Sequence[Input | Param],
+    outputs: Mapping[str, Value],
+    fences: Sequence[Fence],
+    place: Place,
+) -> Scene:
+    # Names end up in file names, C headers and IR, so nothing else may pass.
+    for word in (name, *(argument.name for argument in arguments), *outputs):
+        if not isinstance(word, str) or not _NAME.fullmatch(word):
+            raise Mismatch(
+                f"'{word}' cannot be a name", "use up to 100 letters, digits and _, and no digit first"
+            )
+    names = [argument.name for argument in arguments]
+    for argument in arguments:
+        check_argument_name(argument.name)
+        if names.count(argument.name) > 1:
+            raise Mismatch(f"the scene has two arguments named '{argument.name}'")
+        spacing = argument.type.grid.spacing if isinstance(argument.type, Field) else None
+        if isinstance(spacing, str) and not any(
+            isinstance(a, Param) and a.name == spacing for a in arguments
+        ):
+            raise Mismatch(f"the spacing of '{argument.name}' is '{spacing}', which is not a param")
+    if not outputs:
+        raise Mismatch(f"the scene {name} has no output", "add a line such as: out y = ...")
+    in_order = tuple(sorted(fences, key=lambda event: event.sample))
+    return Scene(name, sample_rate, tuple(arguments), dict(outputs), in_order, place)
+
+
+def check_argument_name(name: str) -> None:
+    if name in _RESERVED:
+        raise Mismatch(
+            f"'{name}' cannot name an input or a param", "a call to the scene uses that keyword itself"
+        )

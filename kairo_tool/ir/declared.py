@@ -6,14 +6,26 @@ from dataclasses import fields
 from typing import Any
 
 from kairo_tool.errors import suggest
-from kairo_tool.ir.dtype import F32, F64
-from kairo_tool.ir.types import BOUNDARIES, Element, Field, Grid, Mismatch, Stream
+from kairo_tool.ir.dtype import F32, F64, DType
+from kairo_tool.ir.types import Element, Field, Grid, Mismatch, Stream
 
+BOUNDARIES = ("clamp", "periodic", "reflect", "zero")
 HIGHEST_RATE = 100_000_000
 """Positions times rates must fit in 64 bits."""
+MOST_COMPONENTS = 256
 
 
-def stream_type(element: Element, attributes: Mapping[str, Any], rates: Mapping[str, int], rate: int) -> Stream:
+def vector(dtype: DType, components: int) -> Element:
+    if dtype not in (F32, F64):
+        raise Mismatch(f"a vector holds f32 or f64, not {dtype}")
+    if not 1 <= components <= MOST_COMPONENTS:
+        raise Mismatch(f"a vector has from 1 to {MOST_COMPONENTS} components (the limit), not {components}")
+    return Element(dtype, components=components)
+
+
+def stream_type(
+    element: Element, attributes: Mapping[str, Any], rates: Mapping[str, int], rate: int
+) -> Stream:
     """`rate` serves where the attributes state none."""
     _check_element("stream", element)
     _check_names(attributes, "stream", ("rate", "sample_rate", "domain"))

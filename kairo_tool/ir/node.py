@@ -232,3 +232,7 @@ def walk(roots: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] | None 
 class Complex(NamedTuple):
     real: Node
     imag: Node
+
+
+class Vector(tuple[Node, ...]):
+    """The components of a vector value."""

@@ -91,7 +91,8 @@ class Op:
 
     reference: Callable[..., Any]
     """`reference(run, site, *arguments)`: the right answer. Operands are NumPy arrays of full
-    precision with one leading batch axis, which may be 1 long; so is the result."""
+    precision with one leading batch axis, which may be 1 long; so is the result. A scalar that
+    events change comes as a stream, if the result is one."""
 
     expand: Callable[..., Any]
     """`expand(builder, site, *arguments)`: the result in primitives. Operands are `Node`s."""
@@ -104,6 +105,10 @@ class Op:
     def label(self) -> str:
         """What messages call it."""
         return self.name or self.qualified_name
+
+    def lookahead(self, site: Site, *arguments: Any) -> float:
+        """How many seconds past a sample's time `reference` may read its operands."""
+        return 0.0
 
     def unit(self, units: Sequence[Unit | None]) -> Unit | None:
         """The result's unit, from those of the operands. By default a first operand passes its own on."""

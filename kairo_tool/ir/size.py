@@ -27,12 +27,18 @@ def _apply(op: str, a: Size, b: Size) -> Size:
     return Formula(op, (a, b))
 
 
+def _split(size: Size) -> tuple[Size, int]:
+    """`size` as a sum whose second term is a number."""
+    if isinstance(size, Formula) and size.op == "+" and isinstance(size.operands[1], int):
+        return size.operands[0], size.operands[1]
+    return size, 0
+
+
 def add(a: Size, b: Size) -> Size:
     if a == 0 or b == 0:
         return b if a == 0 else a
-    if isinstance(b, int) and isinstance(a, Formula) and a.op == "+" and isinstance(a.operands[1], int):
-        return add(a.operands[0], a.operands[1] + b)
-    return _apply("+", a, b)
+    base, offset = _split(a)
+    return add(base, offset + b) if offset and isinstance(b, int) else _apply("+", a, b)
 
 
 def subtract(a: Size, b: Size) -> Size:
@@ -72,7 +78,8 @@ def minimum(a: Size, b: Size) -> Size:
 
 
 def maximum(a: Size, b: Size) -> Size:
-    return a if a == b else _apply("max", a, b)
+    (base_a, offset_a), (base_b, offset_b) = _split(a), _split(b)
+    return add(base_a, max(offset_a, offset_b)) if base_a == base_b else _apply("max", a, b)
 
 
 def less(a: Size, b: Size) -> Size:
@@ -81,6 +88,11 @@ def less(a: Size, b: Size) -> Size:
 
 def equal(a: Size, b: Size) -> Size:
     return 1 if a == b else _apply("==", a, b)
+
+
+def both(*conditions: Size) -> Size:
+    """Conditions are 0 or 1."""
+    return multiply(*dict.fromkeys(conditions))
 
 
 def select(condition: Size, a: Size, b: Size) -> Size:

@@ -10,9 +10,6 @@ import numpy as np
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.dtype import F32, F64, I32, I64, DType
 
-BOUNDARIES = ("clamp", "periodic", "reflect", "zero")
-RATES = ("audio", "control", "visual", "sim")
-
 
 class Mismatch(KairoError):  # noqa: N818 - a type rule reads best as `raise Mismatch(...)`
     """A type rule's refusal. Whoever applied the rule adds the place."""
@@ -93,6 +90,8 @@ class Stream(Type):
     kind = "stream"
     sample_rate: int
     domain: str = "time"
+    endless: bool = False
+    """Whether it lasts as long as what it meets, as a generator does."""
 
     @property
     def rank(self) -> int:
@@ -180,7 +179,9 @@ def _common_element(types: Sequence[Type], floating: bool) -> Element:
 def _common_carrier(a: Type, b: Type) -> Type:
     """The kind, shape and attributes of the result, whatever its element."""
     if isinstance(a, Stream | Field) and isinstance(b, type(a)) and a.domain != b.domain:
-        raise Mismatch(f"a {a.kind} in the {a.domain} domain cannot be combined with one in the {b.domain} domain")
+        raise Mismatch(
+            f"a {a.kind} in the {a.domain} domain cannot be combined with one in the {b.domain} domain"
+        )
     match a, b:
         case _, Scalar():
             return a
@@ -189,9 +190,11 @@ def _common_carrier(a: Type, b: Type) -> Type:
         case Stream(), Stream():
             if a.sample_rate != b.sample_rate:
                 raise Mismatch(f"streams of {a.sample_rate} Hz and {b.sample_rate} Hz meet", "resample one")
-            return a
+            return replace(a, endless=a.endless and b.endless)
         case Field(), Field() if a.rank == b.rank:
-            differing = {name for name in a.stated & b.stated if getattr(a.grid, name) != getattr(b.grid, name)}
+            differing = {
+                name for name in a.stated & b.stated if getattr(a.grid, name) != getattr(b.grid, name)
+            }
             return replace(a, disputed=a.disputed | b.disputed | differing)
         case Tensor(), Tensor():
             return replace(a, shape=_broadcast(a, b))

@@ -1,5 +1,8 @@
 """Load a bundle and run its scenes. Needs only NumPy, and imports no compiler code."""
 
 from kairo_tool.errors import KairoError
+from kairo_tool.runtime.bundle import Bundle, load
+from kairo_tool.runtime.devices import choose_device, load_ptx
+from kairo_tool.runtime.scene import Scene, Stream
 
-__all__ = ["KairoError"]
+__all__ = ["Bundle", "KairoError", "Scene", "Stream", "choose_device", "load", "load_ptx"]

@@ -24,7 +24,7 @@ class Port:
 @dataclass(frozen=True)
 class Param:
     dtype: np.dtype
-    default: float
+    default: float | None
     unit: str | None
     """"Hz", "s", "samples" or "rad"."""
 
@@ -36,16 +36,25 @@ class Signature:
     outputs: Mapping[str, Port]
     sample_rate: int
     """The rate at which `samples` and events count."""
+    latency: int
+    """How many of those samples an open stream's outputs may lag behind."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Signature":
         def ports(entries: list[dict[str, Any]]) -> dict[str, Port]:
             return {
                 e["name"]: Port(
-                    e["kind"], np.dtype(e["dtype"]), tuple(e["shape"]), e["components"], e["sample_rate"], e["type"]
+                    e["kind"],
+                    np.dtype(e["dtype"]),
+                    tuple(e["shape"]),
+                    e["components"],
+                    e["sample_rate"],
+                    e["type"],
                 )
                 for e in entries
             }
 
         params = {e["name"]: Param(np.dtype(e["dtype"]), e["default"], e["unit"]) for e in data["params"]}
-        return cls(ports(data["inputs"]), params, ports(data["outputs"]), data["sample_rate"])
+        return cls(
+            ports(data["inputs"]), params, ports(data["outputs"]), data["sample_rate"], data["latency"]
+        )

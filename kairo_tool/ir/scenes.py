@@ -98,6 +98,10 @@ class Flow(Region):
         return (self.steps, *self.initial)
 
 
+class Feedback(Region):
+    """Streams that refer to each other: each of `carried` is its counterpart in `following`."""
+
+
 @dataclass(eq=False, repr=False)
 class Result(Value):
     """What one of a region's carried values comes to."""

@@ -1,0 +1,137 @@
+"""The primitives beyond map. Built-in ops and plugins expand through the same builder."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kairo_tool.ir.dtype import F64, I64, DType
+from kairo_tool.ir.node import Node, broadcast, constant, node
+from kairo_tool.ir.primitives import Loop, Requirement
+from kairo_tool.ir.size import Size
+from kairo_tool.ir.space import Clock, Space, clock_of, common_space
+
+SHIFT_BOUNDARIES = ("clamp", "periodic", "reflect", "mirror", "zero")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.updates: dict[Node, Node] = {}
+        self.loops: list[Loop] = []
+        self.requirements: list[Requirement] = []
+        self.tables: dict[str, bytes] = {}
+        self._serial = itertools.count()
+        self._current_loop: int | None = None
+
+    def param(self, name: str) -> Node:
+        """A param of the scene, in full precision."""
+        return node("param", F64, (), attributes=(name,))
+
+    def table(self, values: np.ndarray, dtype: DType) -> Node:
+        """A constant array."""
+        data = np.ascontiguousarray(values, dtype.numpy).tobytes()
+        name = "table_" + hashlib.sha256(data + dtype.encode()).hexdigest()[:16]
+        self.tables[name] = data
+        return node("table", dtype, values.shape, attributes=(name, 0, 1))
+
+    def index(self, space: Space, axis: int) -> Node:
+        """Each point's position along an axis."""
+        return node("index", I64, space, attributes=(axis,))
+
+    def require(self, condition: Size, message: str, *values: Size) -> None:
+        """Refuse calls whose sizes make `condition` 0. Each "%ld" of the message shows one of `values`."""
+        self.requirements.append(Requirement(condition, message, values))
+
+    def shift(self, source: Node, offsets: Sequence[int], boundary: str) -> Node:
+        """`source[i + offsets]`. Beyond an edge, "reflect" repeats the edge's value and "mirror" does not."""
+        if clock_of(source.space) or len(offsets) != len(source.space) or boundary not in SHIFT_BOUNDARIES:
+            raise TypeError(f"cannot shift {source} by {offsets} with the boundary {boundary}")
+        if not any(offsets):
+            return source
+        return node("shift", source.dtype, source.space, source, attributes=(tuple(offsets), boundary))
+
+    def delay(self, source: Node, samples: int) -> Node:
+        """`source[n - samples]`, and 0 before the stream's start."""
+        if not clock_of(source.space) or samples < 0:
+            raise TypeError(f"cannot delay {source} by {samples}")
+        if samples == 0:
+            return source
+        return node("shift", source.dtype, source.space, source, attributes=((-samples,), "zero"))
+
+    def tick(self, source: Node, clock: Clock, offset: int = 0) -> Node:
+        """A stream read at another rate: `source[floor(n * from / to) + offset]`, clamped to its ends."""
+        if not clock_of(source.space):
+            raise TypeError(f"{source} is not a stream")
+        return node("tick", source.dtype, (clock,), source, attributes=(offset,))
+
+    def tick_fraction(self, source_rate: int, clock: Clock, dtype: DType) -> Node:
+        """What the floor in `tick` cuts off."""
+        return node("tick_fraction", dtype, (clock,), attributes=(source_rate,))
+
+    def running_sum(self, increment: Node, clock: Clock) -> Node:
+        """The sum of all earlier samples of an i64 scalar or stream. It wraps, so it never loses a digit."""
+        if increment.dtype is not I64:
+            raise TypeError(f"a running sum is of {I64}, not {increment.dtype}")
+        if increment.value == 0:
+            return increment
+        if not increment.space:
+            return node("ramp", I64, (clock,), increment)
+        (total,) = self.states(1, I64, common_space(((clock,), increment.space)))
+        self.update(total, total + increment)
+        return total
+
+    def states(self, count: int, dtype: DType, space: Space) -> list[Node]:
+        """Streams that start at 0, and go on together as `update` says."""
+        if not clock_of(space):
+            raise TypeError("only a stream has state")
+        group = next(self._serial)
+        return [node("state", dtype, space, attributes=(group, k)) for k in range(count)]
+
+    def update(self, state: Node, following: Node) -> None:
+        """Make `state[n + 1]` be `following[n]`, which may depend on `state`."""
+        if state.op != "state" or state in self.updates or following.dtype is not state.dtype:
+            raise TypeError(f"cannot update {state} with {following}")
+        self.updates[state] = broadcast(following, state.space)
+
+    def loop(
+        self,
+        steps: Size,
+        initial: Sequence[Node],
+        body: Callable[[Node, Sequence[Node]], Sequence[Node]],
+        place: int | None = None,
+    ) -> list[Node]:
+        """Replace `initial` by `body(step, values)`, `steps` times over. `body` is called again if
+        it gives a value more axes than it started with."""
+        loop, parent = len(self.loops), self._current_loop
+        self.loops.append(Loop(steps, parent, place))
+        self._current_loop = loop
+        spaces = [value.space for value in initial]
+        while True:
+            carried = [
+                node(
+                    "carried",
+                    value.dtype,
+                    space,
+                    _copy(value, space, "initial", loop, k),
+                    attributes=(loop, k),
+                )
+                for k, (value, space) in enumerate(zip(initial, spaces, strict=True))
+            ]
+            following = body(node("step", I64, (), attributes=(loop,)), carried)
+            widened = [common_space((a.space, b.space)) for a, b in zip(carried, following, strict=True)]
+            if widened == spaces:
+                break
+            spaces = widened
+        self._current_loop = parent
+        for k, (variable, value) in enumerate(zip(carried, following, strict=True)):
+            self.updates[variable] = _copy(value, variable.space, "following", loop, k)
+        return [node("result", variable.dtype, variable.space, variable) for variable in carried]
+
+
+def _copy(value: Node, space: Space, *role: str | int) -> Node:
+    return node("copy", value.dtype, space, value, attributes=role)
+
+
+def zero_like(value: Node) -> Node:
+    return broadcast(constant(0, value.dtype), value.space)

@@ -1,0 +1,1 @@
+"""Scenes as MLIR text. This is the only package that imports xDSL."""

@@ -1,0 +1,140 @@
+"""The `kairo` dialect: the ops that give a scene its structure, and one for each op of the plugins.
+
+Names are dotted, as in `kairo.stream.sine`, so the stream, field, transform and schedule dialects
+are namespaces of one xDSL dialect. An op's verifier is its type rule, which the reader applies.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import ClassVar, Self
+
+from xdsl.context import Context
+from xdsl.dialects import arith, builtin, func
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, var_operand_def, var_result_def
+from xdsl.parser import Parser
+
+from kairo_tool.ir.mlir.attributes import parse_literal
+from kairo_tool.ir.mlir.types import FieldType, StreamType
+from kairo_tool.ir.op import Op
+
+
+class KairoOp(IRDLOperation):
+    """The custom form is `name arguments {attributes} : types -> results`. An argument is a value, or
+    a literal that stands for the attribute of that position."""
+
+    arguments = var_operand_def()
+    values = var_result_def()
+    POSITIONS: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands, attributes = cls._parse_arguments(parser)
+        attributes |= parser.parse_optional_attr_dict()
+        types = _parse_types(parser) if parser.parse_optional_punctuation(":") else []
+        results = _parse_types(parser) if parser.parse_optional_punctuation("->") else []
+        known = {operand.type for operand in operands}
+        if not attributes.keys() & cls.POSITIONS and (stray := [t for t in types if t and t not in known]):
+            parser.raise_error(f"no operand of {cls.name} has the type {stray[0]}")
+        return cls.create(operands=operands, result_types=[t for t in results if t], attributes=attributes)
+
+    @classmethod
+    def _parse_arguments(cls, parser: Parser) -> tuple[list[SSAValue], dict[str, Attribute]]:
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, lambda: parser.parse_optional_operand() or parse_literal(parser)
+        )
+        if any(isinstance(argument, Attribute) for argument in arguments[len(cls.POSITIONS) :]):
+            parser.raise_error(f"{cls.name} takes at most {len(cls.POSITIONS)} arguments")
+        literals = {n: a for n, a in zip(cls.POSITIONS, arguments, strict=False) if isinstance(a, Attribute)}
+        return [argument for argument in arguments if isinstance(argument, SSAValue)], literals
+
+
+def _parse_types(parser: Parser) -> list[Attribute | None]:
+    return parser.parse_comma_separated_list(
+        parser.Delimiter.NONE,
+        lambda: None if parser.parse_optional_keyword("string") else parser.parse_type(),
+    )
+
+
+class RegionOp(KairoOp):
+    """The custom form is `name arguments {attributes} { region }`; the results are what the region yields."""
+
+    body = region_def("single_block")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands, attributes = cls._parse_arguments(parser) if cls.POSITIONS else ([], {})
+        if stated := parser.parse_optional_attr_dict_with_keyword():
+            attributes |= stated.data
+        body = parser.parse_region()
+        last = body.blocks[-1].last_op if body.blocks else None
+        results = last.operand_types if isinstance(last, YieldOp) else ()
+        return cls.create(operands=operands, result_types=results, attributes=attributes, regions=[body])
+
+
+@irdl_op_definition
+class YieldOp(KairoOp):
+    """Ends a region with its values."""
+
+    name = "kairo.schedule.yield"
+
+
+@irdl_op_definition
+class RateOp(RegionOp):
+    """Generators inside run at the rate named `rate_name`, or at `sample_rate`."""
+
+    name = "kairo.schedule.rate"
+    POSITIONS: ClassVar[tuple[str, ...]] = ("rate_name", "sample_rate")
+
+
+@irdl_op_definition
+class FlowOp(RegionOp):
+    """Operands: the number of steps, then the initial values. The block takes the step, then those values."""
+
+    name = "kairo.schedule.flow"
+    POSITIONS: ClassVar[tuple[str, ...]] = ("steps",)
+
+
+@irdl_op_definition
+class FenceOp(KairoOp):
+    """From the sample `time` on, the param named `param` has `value`."""
+
+    name = "kairo.schedule.fence"
+    POSITIONS: ClassVar[tuple[str, ...]] = ("time",)
+
+
+@irdl_op_definition
+class BlobOp(KairoOp):
+    """A constant too large for the text. `file` names the data that travels beside it."""
+
+    name = "kairo.blob"
+
+
+class CallOp(KairoOp):
+    """A use of a plugin's op."""
+
+    DEFINITION: ClassVar[Op]
+
+
+@cache
+def op_class(op: Op) -> type[CallOp]:
+    positions = op.custom_form or tuple(parameter.name for parameter in op.signature)
+    generated: type[CallOp] = irdl_op_definition(
+        type(type(op).__name__, (CallOp,), {"name": op.qualified_name})
+    )
+    generated.DEFINITION, generated.POSITIONS = op, positions
+    return generated
+
+
+def context(ops: Sequence[Op]) -> Context:
+    """Unknown ops parse, so that the reader can refuse them with a better message."""
+    result = Context(allow_unregistered=True)
+    classes = [YieldOp, RateOp, FlowOp, FenceOp, BlobOp, *map(op_class, ops)]
+    for dialect in (
+        builtin.Builtin,
+        func.Func,
+        arith.Arith,
+        Dialect("kairo", classes, [StreamType, FieldType]),
+    ):
+        result.load_dialect(dialect)
+    return result

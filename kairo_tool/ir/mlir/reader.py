@@ -1,0 +1,264 @@
+"""MLIR to scenes. Reading verifies: every op goes through its type rule again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, builtin, func
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+
+from kairo_tool.diagnostics import CompileError, Diagnostic
+from kairo_tool.errors import suggest
+from kairo_tool.ir import construct, declared
+from kairo_tool.ir.mlir import dialect
+from kairo_tool.ir.mlir.attributes import from_attribute, from_attributes
+from kairo_tool.ir.mlir.parser import Module, parse_module
+from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
+from kairo_tool.ir.op import Op, Operand
+from kairo_tool.ir.scenes import Fence, Flow, Input, Param, Region, Scene, Value
+from kairo_tool.ir.types import Mismatch, Scalar, Stream, Tensor
+from kairo_tool.units import Unit
+
+
+def read_scenes(
+    text: str,
+    ops: Sequence[Op],
+    rates: Mapping[str, int],
+    *,
+    file: str | None = None,
+    blobs: Mapping[str, bytes] = {},
+    input_rates: Mapping[str, int] = {},
+) -> list[Scene]:
+    """Each public function as a scene. Places are lines of `file` if it is given, else op ids."""
+    module = parse_module(text, ops, file)
+    scenes, errors = [], list[Diagnostic]()
+    for operation in module.operations:
+        try:
+            if not isinstance(operation, func.FuncOp):
+                raise CompileError.at(module.place(operation), f"expected func.func, not {operation.name}")
+            if operation.sym_visibility is None or operation.sym_visibility.data == "public":
+                scenes.append(_Reader(module, rates, blobs, input_rates).scene(operation))
+        except CompileError as error:
+            errors += error.diagnostics
+    if errors:
+        raise CompileError(*errors)
+    return scenes
+
+
+@dataclass
+class _Reader:
+    module: Module
+    rates: Mapping[str, int]
+    blobs: Mapping[str, bytes]
+    input_rates: Mapping[str, int]
+    values: dict[SSAValue, Value] = field(default_factory=dict)
+    params: dict[str, Param] = field(default_factory=dict)
+    fences: list[Fence] = field(default_factory=list)
+    scene_rate: int = 0
+    block_rate: tuple[str | None, int] | None = None
+    region: Region | None = None
+
+    @contextmanager
+    def _at(self, operation: Operation) -> Iterator[None]:
+        try:
+            yield
+        except Mismatch as mismatch:
+            raise CompileError.at(self.module.place(operation), str(mismatch), mismatch.hint) from None
+
+    def scene(self, function: func.FuncOp) -> Scene:
+        with self._at(function):
+            if len(function.body.blocks) != 1 or not isinstance(function.body.block.last_op, func.ReturnOp):
+                raise Mismatch("a scene's function must be one block that ends in a return")
+            block = function.body.block
+            arguments = [self._argument(function, argument) for argument in block.args]
+            streams = [argument.type for argument in arguments if isinstance(argument.type, Stream)]
+            stated = from_attributes(function.attributes, "kairo.").get("sample_rate", self.rates["audio"])
+            self.scene_rate = (
+                streams[0].sample_rate if streams else declared.checked_rate(stated, "sample_rate")
+            )
+
+            results = self._block(block)
+            self._check_types(function.function_type.outputs.data, results)
+            names = [_stated(function.res_attrs, k).get("name", f"out{k}") for k in range(len(results))]
+            if len(set(names)) < len(names):
+                raise Mismatch("two results have the same kairo.name")
+            outputs = dict(zip(names, results, strict=True))
+            place = self.module.place(function)
+            return construct.scene(
+                function.sym_name.data, self.scene_rate, arguments, outputs, self.fences, place
+            )
+
+    def _argument(self, function: func.FuncOp, argument: BlockArgument) -> Input | Param:
+        stated, place = _stated(function.arg_attrs, argument.index), self.module.place(function)
+        name = str(stated.get("name", f"arg{argument.index}"))
+        type_ = from_mlir(argument.type, self.rates, self.input_rates.get(name, self.rates["audio"]))
+        value: Input | Param
+        if isinstance(type_, Scalar):
+            default = stated.get("default", None if argument.uses else 0)
+            unit = next((unit for unit in Unit if unit == stated.get("unit")), None)
+            value = self.params[name] = construct.param(name, type_.element, default, unit, place)
+        else:
+            if isinstance(type_, Tensor) and isinstance(names := stated.get("shape"), list):
+                named = (
+                    size if size is not None or n == "?" else str(n)
+                    for size, n in zip(type_.shape, names, strict=False)
+                )
+                type_ = replace(type_, shape=(*named, *type_.shape[len(names) :]))
+            value = Input(type_, name, place=place)
+        self.values[argument] = value
+        return value
+
+    def _block(self, block: Block) -> list[Value]:
+        """What the block returns or yields."""
+        for operation in block.ops:
+            with self._at(operation):
+                if any(operand not in self.values for operand in operation.operands):
+                    raise Mismatch(f"an operand of {operation.name} is used before its definition")
+                operands = [self.values[operand] for operand in operation.operands]
+                if isinstance(operation, func.ReturnOp | dialect.YieldOp):
+                    return operands
+                results = self._operation(operation, operands)
+                self._check_types(operation.result_types, results)
+                self.values.update(zip(operation.results, results, strict=True))
+        return []
+
+    def _check_types(self, written: Sequence[Attribute], values: Sequence[Value]) -> None:
+        if len(written) != len(values):
+            raise Mismatch(f"{len(written)} result types are written, but there are {len(values)} results")
+        for type_, value in zip(written, values, strict=True):
+            check_agrees(type_, value.type, self.rates)
+
+    def _operation(self, operation: Operation, operands: list[Value]) -> Sequence[Value]:
+        match operation:
+            case dialect.CallOp():
+                return [self._call(operation, operands)]
+            case arith.ConstantOp():
+                return [construct.literal(_constant(operation.value))]
+            case dialect.BlobOp():
+                return [self._blob(operation)]
+            case dialect.RateOp():
+                return self._rate(operation, operands)
+            case dialect.FlowOp():
+                return self._flow(operation, operands)
+            case dialect.FenceOp():
+                self._fence(_bind(operation, operands))
+                return []
+        raise Mismatch(f"{operation.name} cannot be used in a scene")
+
+    def _call(self, operation: dialect.CallOp, operands: list[Value]) -> Value:
+        op, given = operation.DEFINITION, _bind(operation, operands)
+        for name in given.keys() - (known := {parameter.name for parameter in op.signature}):
+            raise Mismatch(f"{op.qualified_name} has no attribute '{name}'", suggest(name, sorted(known)))
+        rate_name, rate = self.block_rate or (None, self.scene_rate)
+        if op.generates and not self.block_rate:
+            if op.generates != "audio":
+                rate_name, rate = op.generates, self.rates[op.generates]
+            written = next(iter(operation.result_types), None)
+            if isinstance(written, StreamType) and stated_attributes(written).keys() & {
+                "rate",
+                "sample_rate",
+            }:
+                stream = from_mlir(written, self.rates, rate)
+                assert isinstance(stream, Stream)
+                rate_name, rate = None, stream.sample_rate
+        return construct.call(
+            op, given, rate, self.module.place(operation), rate_name if op.generates else None
+        )
+
+    def _blob(self, operation: dialect.BlobOp) -> Value:
+        stated = from_attributes(operation.attributes)
+        if "hex" not in stated and stated.get("file") not in self.blobs:
+            raise Mismatch(
+                "this large constant's data is not in the text", "build from the source that loads it"
+            )
+        try:
+            type_ = from_mlir(operation.result_types[0], self.rates, self.scene_rate)
+            data = bytes.fromhex(stated["hex"]) if "hex" in stated else self.blobs[stated["file"]]
+            shape: tuple[Any, ...] = type_.shape if isinstance(type_, Tensor) else ()
+            components = type_.element.components
+            array = np.frombuffer(data, type_.element.numpy).reshape(
+                (*shape, components) if components else shape
+            )
+        except (IndexError, TypeError, ValueError):
+            raise Mismatch("the constant's data does not fit its type") from None
+        return construct.literal(array, components=components)
+
+    def _rate(self, operation: dialect.RateOp, operands: list[Value]) -> list[Value]:
+        stated = _bind(operation, operands)
+        name = stated.get("rate_name")
+        if not isinstance(name, str) or name not in self.rates:
+            raise Mismatch(f"unknown rate '{name}'", suggest(str(name), self.rates))
+        rate = declared.checked_rate(stated.get("sample_rate", self.rates[name]), "sample_rate")
+        outer, self.block_rate = self.block_rate, (name, rate)
+        results = self._block(_body(operation, arguments=0))
+        self.block_rate = outer
+        return results
+
+    def _flow(self, operation: dialect.FlowOp, operands: list[Value]) -> list[Value]:
+        stated = from_attributes(operation.attributes)
+        if "steps" in stated:
+            operands = [construct.literal(stated["steps"]), *operands]
+        if not operands:
+            raise Mismatch("a flow needs its number of steps")
+        steps, *initial = operands
+        block, outer = _body(operation, arguments=1 + len(initial)), self.region
+
+        def body(flow: Flow) -> list[Value]:
+            self.values.update(zip(block.args, (flow.step, *flow.carried), strict=True))
+            self.region = flow
+            following = self._block(block)
+            self.region = outer
+            if len(following) != len(initial):
+                raise Mismatch(f"the flow carries {len(initial)} values, but yields {len(following)}")
+            return following
+
+        return construct.flow(steps, initial, body, outer, self.module.place(operation))
+
+    def _fence(self, stated: Mapping[str, Any]) -> None:
+        time = stated.get("time")
+        if isinstance(time, Value) and time.constant is not None:
+            time = time.constant.tolist()
+        if not isinstance(time, int):
+            raise Mismatch("the time of a fence must be a constant number of samples")
+        # With no param to change, a fence only splits a block, and no split changes a result.
+        if "param" in stated:
+            name = str(stated["param"])
+            if name not in self.params:
+                raise Mismatch(f"the scene has no param '{name}'", suggest(name, self.params))
+            self.fences.append(construct.fence(time, self.params[name], stated.get("value")))
+
+
+def _stated(entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, index: int) -> dict[str, Any]:
+    """The `kairo.` attributes of a function's argument or result."""
+    return from_attributes(entries.data[index].data, "kairo.") if entries and index < len(entries) else {}
+
+
+def _bind(operation: dialect.KairoOp, operands: list[Value]) -> dict[str, Any]:
+    """All arguments by name: the operands fill the positions that no attribute has taken."""
+    given = from_attributes(operation.attributes)
+    free = [name for name in operation.POSITIONS if name not in given]
+    last = operation.DEFINITION.signature[-1] if isinstance(operation, dialect.CallOp) else None
+    values: list[Any] = list(operands)
+    if isinstance(last, Operand) and last.variadic and free:
+        values[len(free) - 1 :] = [tuple(values[len(free) - 1 :])]
+    if len(values) > len(free):
+        raise Mismatch(f"{operation.name} takes at most {len(free)} operands, not {len(values)}")
+    return given | dict(zip(free, values, strict=False))
+
+
+def _body(operation: dialect.RegionOp, arguments: int) -> Block:
+    blocks = [block for region in operation.regions for block in region.blocks]
+    if len(blocks) != 1 or len(blocks[0].args) != arguments:
+        raise Mismatch(f"{operation.name} needs one block with {arguments} arguments")
+    return blocks[0]
+
+
+def _constant(attribute: Attribute) -> Any:
+    if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
+        values = np.array(attribute.get_values())
+        if isinstance(attribute.get_element_type(), builtin.ComplexType):
+            values = values @ [1, 1j]
+        return values.reshape(attribute.get_shape())
+    return from_attribute(attribute)

@@ -1,0 +1,160 @@
+"""`!kairo.stream` and `!kairo.field`, and how Kairo's types map to MLIR's."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from kairo_tool.ir import declared
+from kairo_tool.ir.dtype import F16, F32, F64, I32, DType
+from kairo_tool.ir.mlir.attributes import from_attributes, parse_literal, to_attributes
+from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor, Type
+
+_NUMBERS: dict[DType, Any] = {F16: builtin.f16, F32: builtin.f32, F64: builtin.f64, I32: builtin.i32}
+_DTYPES = {mlir: dtype for dtype, mlir in _NUMBERS.items()} | {builtin.i64: I32, builtin.IndexType(): I32}
+
+
+@irdl_attr_definition
+class StreamType(ParametrizedAttribute, TypeAttribute):
+    """`!kairo.stream<f32, domain="time", rate="audio", sample_rate=48000>`"""
+
+    name = "kairo.stream"
+    element: Attribute
+    attributes: builtin.DictionaryAttr
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return [_parse_element(parser), _parse_attributes(parser)]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{_element(self.element)}{_spell(self.attributes)}>")
+
+
+@irdl_attr_definition
+class FieldType(ParametrizedAttribute, TypeAttribute):
+    """`!kairo.field<vec<2xf32>, 2, boundary="periodic">`"""
+
+    name = "kairo.field"
+    element: Attribute
+    rank: builtin.IntAttr
+    attributes: builtin.DictionaryAttr
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            element = _parse_element(parser)
+            parser.parse_punctuation(",", " and the number of dimensions")
+            return [element, builtin.IntAttr(parser.parse_integer()), _parse_attributes(parser)]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{_element(self.element)}, {self.rank.data}{_spell(self.attributes)}>")
+
+
+def _parse_element(parser: AttrParser) -> Attribute:
+    if parser.parse_optional_keyword("vec") is None:
+        return parser.parse_type()
+    with parser.in_angle_brackets():
+        shape, number = parser.parse_ranked_shape()
+    return builtin.VectorType(number, shape)
+
+
+def _parse_attributes(parser: AttrParser) -> builtin.DictionaryAttr:
+    attributes = {}
+    while parser.parse_optional_punctuation(","):
+        name = parser.parse_identifier()
+        parser.parse_punctuation("=")
+        attributes[name] = parse_literal(parser)
+    return builtin.DictionaryAttr(attributes)
+
+
+def _spell(attributes: builtin.DictionaryAttr) -> str:
+    def spell(value: Any) -> str:
+        # MLIR reads "1e-05" as an integer and a name.
+        return json.dumps(value) if "e" not in repr(value) or isinstance(value, str) else f"{value:.17e}"
+
+    return "".join(f", {name}={spell(value)}" for name, value in from_attributes(attributes.data).items())
+
+
+def _element(mlir: Attribute) -> Element:
+    if mlir in _DTYPES:
+        return Element(_DTYPES[mlir])
+    if isinstance(mlir, builtin.ComplexType) and mlir.element_type in (builtin.f32, builtin.f64):
+        return Element(_DTYPES[mlir.element_type], complex=True)
+    if isinstance(mlir, builtin.VectorType) and mlir.element_type in (builtin.f32, builtin.f64):
+        shape = mlir.get_shape()
+        if len(shape) == 1:
+            return declared.vector(_DTYPES[mlir.element_type], shape[0])
+    raise Mismatch(f"Kairo has no type like {mlir}")
+
+
+def to_mlir(type_: Type) -> Attribute:
+    element = _NUMBERS[type_.element.dtype]
+    if type_.element.complex:
+        element = builtin.ComplexType(element)
+    elif type_.element.components:
+        element = builtin.VectorType(element, [type_.element.components])
+    match type_:
+        case Stream():
+            stated = {
+                "domain": None if type_.domain == "time" else type_.domain,
+                "sample_rate": type_.sample_rate,
+            }
+            return StreamType(element, builtin.DictionaryAttr(to_attributes(stated)))
+        case Field():
+            stated = {name: getattr(type_.grid, name) for name in sorted(type_.stated)}
+            stated["domain"] = None if type_.domain == "space" else type_.domain
+            return FieldType(
+                element, builtin.IntAttr(type_.rank), builtin.DictionaryAttr(to_attributes(stated))
+            )
+        case Tensor():
+            return builtin.TensorType(
+                element, [n if isinstance(n, int) else builtin.DYNAMIC_INDEX for n in type_.shape]
+            )
+    assert isinstance(element, Attribute)
+    return element
+
+
+def stated_attributes(mlir: Attribute) -> dict[str, Any]:
+    return from_attributes(mlir.attributes.data) if isinstance(mlir, StreamType | FieldType) else {}
+
+
+def from_mlir(mlir: Attribute, rates: Mapping[str, int], rate: int) -> Type:
+    """`rate` serves for a stream that states none."""
+    match mlir:
+        case StreamType():
+            return declared.stream_type(_element(mlir.element), stated_attributes(mlir), rates, rate)
+        case FieldType():
+            return declared.field_type(_element(mlir.element), mlir.rank.data, stated_attributes(mlir))
+        case builtin.TensorType():
+            shape = tuple(None if n == builtin.DYNAMIC_INDEX else n for n in mlir.get_shape())
+            return (
+                Tensor(_element(mlir.element_type), shape) if shape else Scalar(_element(mlir.element_type))
+            )
+    return Scalar(_element(mlir))
+
+
+def check_agrees(mlir: Attribute, actual: Type, rates: Mapping[str, int]) -> None:
+    """Whatever `mlir` states must be true of `actual`. It may leave attributes and sizes unstated."""
+    stated = from_mlir(mlir, rates, actual.sample_rate if isinstance(actual, Stream) else 1)
+    element = stated.element
+    if actual.firmness is not Firmness.ARRAY:
+        element = replace(element, dtype=actual.element.dtype)
+    agrees = stated.kind == actual.kind and stated.rank == actual.rank and element == actual.element
+    match stated, actual:
+        case Stream(), Stream():
+            agrees &= stated.sample_rate == actual.sample_rate
+        case Field(), Field():
+            agrees &= all(getattr(stated.grid, name) == getattr(actual.grid, name) for name in stated.stated)
+        case Tensor(), Tensor():
+            agrees &= all(m is None or m == n for m, n in zip(stated.shape, actual.shape, strict=False))
+    if domain := stated_attributes(mlir).get("domain"):
+        agrees &= domain == getattr(actual, "domain", None)
+    if not agrees:
+        raise Mismatch(f"the type is written as {mlir}, but is {to_mlir(actual)}")

@@ -1,0 +1,155 @@
+"""Scene to MLIR. Kairo's ops are printed in the generic form, which any `mlir-opt` can carry."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, builtin, func
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Region as MlirRegion
+from xdsl.printer import Printer
+
+from kairo_tool.diagnostics import Span
+from kairo_tool.ir.mlir import dialect
+from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
+from kairo_tool.ir.mlir.types import to_mlir
+from kairo_tool.ir.scenes import Call, Constant, Flow, Input, Param, Place, Region, Result, Scene, Value
+from kairo_tool.ir.types import Tensor
+
+MOST_INLINE_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class SceneText:
+    text: str
+    blobs: dict[str, bytes]
+    spans: tuple[Span, ...]
+    """The place of each `kairo.id`; 0 is the scene."""
+
+
+def write_scene(scene: Scene) -> SceneText:
+    writer = _Writer(scene)
+    stream = io.StringIO()
+    _GenericKairoPrinter(stream).print_op(builtin.ModuleOp([writer.function()]))
+    return SceneText(stream.getvalue() + "\n", writer.blobs, tuple(writer.spans))
+
+
+class _GenericKairoPrinter(Printer):
+    def print_op(self, op: Operation) -> None:
+        outer, self.print_generic_format = self.print_generic_format, isinstance(op, dialect.KairoOp)
+        super().print_op(op)
+        self.print_generic_format = outer
+
+
+class _Writer:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.blobs: dict[str, bytes] = {}
+        self.spans = [scene.place] if isinstance(scene.place, Span) else []
+        self.names: dict[Value, SSAValue] = {}
+        self.regions: dict[Region, Operation] = {}
+
+    def function(self) -> func.FuncOp:
+        scene = self.scene
+        block = self._block(scene.arguments, None)
+        for fence in scene.fences:
+            attributes = to_attributes(
+                {"time": fence.sample, "param": fence.param.name, "value": fence.value}
+            )
+            block.add_op(dialect.FenceOp.create(attributes=attributes))
+        results = [self.names[value] for value in scene.outputs.values()]
+        block.add_op(func.ReturnOp(*results))
+        function = func.FuncOp(
+            scene.name,
+            (block.arg_types, [result.type for result in results]),
+            MlirRegion(block),
+            arg_attrs=_dictionaries([_describe(argument) for argument in scene.arguments]),
+            res_attrs=_dictionaries([{"kairo.name": name} for name in scene.outputs]),
+        )
+        function.attributes["kairo.sample_rate"] = to_attribute(scene.sample_rate)
+        return function
+
+    def _block(self, arguments: Sequence[Value], scope: Region | None) -> Block:
+        block = Block(arg_types=[to_mlir(argument.type) for argument in arguments])
+        self.names.update(zip(arguments, block.args, strict=True))
+        for value in self.scene.values(scope):
+            match value:
+                case Result():
+                    if value.region not in self.regions:
+                        self.regions[value.region] = self._region(value.region)
+                        block.add_op(self.regions[value.region])
+                    self.names[value] = self.regions[value.region].results[value.index]
+                case Call() | Constant():
+                    operation = self._call(value) if isinstance(value, Call) else self._constant(value)
+                    block.add_op(operation)
+                    self.names[value] = operation.results[0]
+        return block
+
+    def _call(self, call: Call) -> Operation:
+        attributes = {
+            parameter.name: argument
+            for parameter, argument in zip(call.op.signature, call.arguments, strict=True)
+            if not isinstance(argument, Value | tuple)
+        }
+        operation = dialect.op_class(call.op).create(
+            operands=[self.names[operand] for operand in call.operands],
+            result_types=[to_mlir(call.type)],
+            attributes=to_attributes(attributes) | self._id(call.place),
+        )
+        if not call.rate_name:
+            return operation
+        return dialect.RateOp.create(
+            result_types=operation.result_types,
+            attributes=to_attributes({"rate_name": call.rate_name, "sample_rate": call.site.sample_rate}),
+            regions=[MlirRegion(Block([operation, dialect.YieldOp.create(operands=operation.results)]))],
+        )
+
+    def _region(self, region: Region) -> Operation:
+        assert isinstance(region, Flow)
+        block = self._block((region.step, *region.carried), region)
+        block.add_op(dialect.YieldOp.create(operands=[self.names[value] for value in region.following]))
+        return dialect.FlowOp.create(
+            operands=[self.names[value] for value in region.operands],
+            result_types=[to_mlir(value.type) for value in region.carried],
+            attributes=self._id(region.place),
+            regions=[MlirRegion(block)],
+        )
+
+    def _constant(self, value: Constant) -> Operation:
+        assert value.constant is not None
+        type_, array = to_mlir(value.type), np.ascontiguousarray(value.constant, value.type.element.numpy)
+        if isinstance(type_, builtin.Float64Type):
+            return arith.ConstantOp(builtin.FloatAttr(array.item(), type_))
+        if isinstance(type_, builtin.IntegerType):
+            return arith.ConstantOp(builtin.IntegerAttr(array.item(), type_))
+        data = array.tobytes()
+        plain = value.type.element.width == 1 and not value.type.element.components
+        if isinstance(type_, builtin.TensorType) and plain and 0 < len(data) <= MOST_INLINE_BYTES:
+            return arith.ConstantOp(builtin.DenseIntOrFPElementsAttr(type_, builtin.BytesAttr(data)))
+        if len(data) <= MOST_INLINE_BYTES:
+            return dialect.BlobOp.create(result_types=[type_], attributes=to_attributes({"hex": data.hex()}))
+        name = hashlib.sha256(data).hexdigest()[:32]
+        self.blobs[name] = data
+        return dialect.BlobOp.create(result_types=[type_], attributes=to_attributes({"file": name}))
+
+    def _id(self, place: Place) -> dict[str, Attribute]:
+        if isinstance(place, Span):
+            self.spans.append(place)
+            place = len(self.spans) - 1
+        return to_attributes({"kairo.id": place})
+
+
+def _describe(argument: Input | Param) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"kairo.name": argument.name}
+    if isinstance(argument, Param):
+        attributes |= {"kairo.default": argument.default, "kairo.unit": argument.unit}
+    elif isinstance(argument.type, Tensor):
+        attributes["kairo.shape"] = ["?" if size is None else size for size in argument.type.shape]
+    return attributes
+
+
+def _dictionaries(entries: Sequence[dict[str, Any]]) -> builtin.ArrayAttr[builtin.DictionaryAttr] | None:
+    return builtin.ArrayAttr(builtin.DictionaryAttr(to_attributes(e)) for e in entries) if entries else None

@@ -1,0 +1,180 @@
+"""A scene in primitives: what `lower` makes and every target reads.
+
+Besides the functions of the map primitive, with `cast`, `bitcast`, `select` and `broadcast`, a
+node is one of these. `Builder` makes them and says what they mean.
+
+    op            operands    attributes
+    constant                  value
+    input, table              name, part, width    one real part of an array in memory
+    param                     name
+    index                     axis
+    shift         source      offsets, boundary    gather: a neighbour
+    tick          source      offset               gather: a sample of another rate
+    tick_fraction             source rate
+    ramp          increment                        scan: the running sum of a scalar
+    state                     group, index         scan or sequential loop; see `updates`
+    carried       initial     loop, index          flow: a variable at a step's start; see `updates`
+    step                      loop
+    result        carried                          flow: the variable after the last step
+    copy          value       role, loop, index    flow: what a variable starts as, or becomes
+    output        parts       name
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kairo_tool.ir import size
+from kairo_tool.ir.dtype import DType
+from kairo_tool.ir.node import Node, node, walk
+from kairo_tool.ir.size import Size
+from kairo_tool.ir.space import Axis, Clock, Space
+
+SAMPLES = "samples"
+"""The plan's variable for the length of the first input stream, or else the caller's `samples`."""
+
+
+def axis_variable(name: str, axis: int) -> str:
+    """The plan's variable for an input's size; for a stream, its length so far."""
+    return f"{name}.{axis}"
+
+
+def param_variable(name: str) -> str:
+    """The plan's variable for an i32 param's value."""
+    return f"{name}.value"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """What must hold of a call's sizes. Each "%ld" of the message stands for one of `values`."""
+
+    condition: Size
+    message: str
+    values: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loop:
+    steps: Size
+    parent: int | None
+    place: int | None
+    """The op id, for diagnostics."""
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    signature: Mapping[str, Any]
+    outputs: tuple[Node, ...]
+    updates: Mapping[Node, Node]
+    """What each `state` is at the next sample, and each `carried` at the next step."""
+    loops: tuple[Loop, ...]
+    requirements: tuple[Requirement, ...]
+    fences: tuple[tuple[int, str, float], ...]
+    """Sample, param and value, in order."""
+    tables: Mapping[str, bytes]
+
+    def inputs_of(self, value: Node) -> tuple[Node, ...]:
+        """Its operands and its update. Unlike operands alone, these form cycles."""
+        return (*value.operands, self.updates[value]) if value in self.updates else value.operands
+
+    def nodes(self) -> Iterator[Node]:
+        """Every node that an output needs, after its operands."""
+        return walk(walk(self.outputs, self.inputs_of))
+
+    def dependencies(self) -> dict[Node, tuple[Node, ...]]:
+        """Each node's inputs, with what must advance together tied into a cycle: a group of
+        states, or a flow's variable and its update."""
+        dependencies = {value: self.inputs_of(value) for value in self.nodes()}
+        leaders: dict[int, Node] = {}
+        for value in list(dependencies):
+            if value.op == "carried":
+                dependencies[self.updates[value]] += (value,)
+            elif value.op == "state":
+                leader = leaders.setdefault(value.attributes[0], value)
+                dependencies[leader] += (value,)
+                dependencies[value] += (leader,)
+        return dependencies
+
+    def rewrite(self, rule: Callable[[Node, tuple[Node, ...]], Node]) -> "Program":
+        """Replace each node by what `rule` makes of it and its rewritten operands."""
+        new: dict[Node, Node] = {}
+        for old in self.nodes():
+            new[old] = rule(old, tuple(new[operand] for operand in old.operands))
+        updates = {new[value]: new[update] for value, update in self.updates.items() if value in new}
+        return replace(self, outputs=tuple(new[output] for output in self.outputs), updates=updates)
+
+    def to_text(self) -> str:
+        """JSON with a line for each node: number, op, type, space, operands, attributes."""
+        numbers = {value: number for number, value in enumerate(self.nodes())}
+        sections = {
+            "nodes": [
+                [
+                    k,
+                    n.op,
+                    n.dtype,
+                    list(map(_axis_to_json, n.space)),
+                    [numbers[o] for o in n.operands],
+                    n.attributes,
+                ]
+                for n, k in numbers.items()
+            ],
+            "outputs": [numbers[output] for output in self.outputs],
+            "updates": [[k, numbers[self.updates[n]]] for n, k in numbers.items() if n in self.updates],
+            "loops": [[size.to_json(loop.steps), loop.parent, loop.place] for loop in self.loops],
+            "requirements": [
+                [size.to_json(r.condition), r.message, list(map(size.to_json, r.values))]
+                for r in self.requirements
+            ],
+            "fences": list(self.fences),
+        }
+        lines = [f'"name": {json.dumps(self.name)}', f'"signature": {json.dumps(self.signature)}']
+        for title, rows in sections.items():
+            lines.append(f'"{title}": [' + ",".join(f"\n  {json.dumps(row)}" for row in rows) + "]")
+        return "{" + ",\n".join(lines) + "}\n"
+
+    @classmethod
+    def from_text(cls, text: str, tables: Mapping[str, bytes]) -> "Program":
+        data = json.loads(text)
+        nodes: list[Node] = []
+        for _, op, dtype, axes, operands, attributes in data["nodes"]:
+            space: Space = tuple(map(_axis_from_json, axes))
+            nodes.append(
+                node(op, DType(dtype), space, *(nodes[k] for k in operands), attributes=_frozen(attributes))
+            )
+        return cls(
+            data["name"],
+            data["signature"],
+            tuple(nodes[k] for k in data["outputs"]),
+            {nodes[value]: nodes[update] for value, update in data["updates"]},
+            tuple(Loop(size.from_json(steps), parent, place) for steps, parent, place in data["loops"]),
+            tuple(
+                Requirement(size.from_json(condition), message, tuple(map(size.from_json, values)))
+                for condition, message, values in data["requirements"]
+            ),
+            _frozen(data["fences"]),
+            tables,
+        )
+
+
+def with_operands(value: Node, operands: tuple[Node, ...]) -> Node:
+    return node(value.op, value.dtype, value.space, *operands, attributes=value.attributes)
+
+
+def _axis_to_json(axis: Axis) -> Any:
+    if isinstance(axis, Clock):
+        return {"rate": axis.rate, "length": None if axis.length is None else size.to_json(axis.length)}
+    return size.to_json(axis)
+
+
+def _axis_from_json(data: Any) -> Axis:
+    return (
+        Clock(data["rate"], size.from_json(data["length"]))
+        if isinstance(data, dict)
+        else size.from_json(data)
+    )
+
+
+def _frozen(data: Any) -> Any:
+    return tuple(map(_frozen, data)) if isinstance(data, list) else data

@@ -1,0 +1,186 @@
+"""Evaluates a scene with its ops' references, in double precision: what compiled code is held to."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
+from kairo_tool.ir.types import Scalar, Stream, Type
+
+
+@dataclass(frozen=True)
+class Run:
+    """One evaluation of a scene."""
+
+    seconds: float
+    """How long endless streams are made: past the end, since some ops look ahead."""
+    params: Mapping[str, np.ndarray]
+    """Each param's first value, by instance."""
+
+    def samples(self, rate: int) -> int:
+        """The length of an endless stream."""
+        return math.ceil(self.seconds * rate)
+
+
+def aligned(array: np.ndarray, type_: Type, to: Type) -> np.ndarray:
+    """`array`, with axes of 1 where a value of the type `to` has more, so that NumPy broadcasts it."""
+    own_rank = array.ndim - 1 - bool(type_.element.components)
+    array = np.expand_dims(array, tuple(range(1, 1 + to.rank - own_rank)))
+    return array[..., None] if to.element.components and not type_.element.components else array
+
+
+def evaluate(
+    scene: Scene, arguments: Mapping[str, Any], samples: int = 0, events: Iterable[tuple[Any, ...]] = ()
+) -> dict[str, np.ndarray]:
+    """The scene's outputs for the arguments of a call."""
+    arrays = {value.name: _argument(value, arguments) for value in scene.arguments}
+    own_axes = {a.name: a.type.rank + bool(a.type.element.components) for a in scene.arguments}
+    batch = np.broadcast_shapes(
+        *(array.shape[: array.ndim - own_axes[name]] for name, array in arrays.items())
+    )
+    for name, array in arrays.items():
+        shape = array.shape[array.ndim - own_axes[name] :]
+        arrays[name] = np.broadcast_to(array, batch + shape).reshape(math.prod(batch), *shape)
+
+    lengths = [
+        (arrays[s.name].shape[1], s.type.sample_rate) for s in scene.inputs if isinstance(s.type, Stream)
+    ]
+    samples = lengths[0][0] if lengths else samples
+    seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
+    seconds += sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene))
+    timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(events)
+    evaluator = _Evaluator(scene, Run(seconds, arrays), sorted(timeline, key=lambda e: e[0]), samples)
+    evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
+    with np.errstate(all="ignore"):
+        evaluator.block(None)
+
+    outputs = {}
+    for name, value in scene.outputs.items():
+        array = evaluator.values[value]
+        if isinstance(value.type, Stream) and value.type.endless:
+            array = array[:, : -(-samples * value.type.sample_rate // scene.sample_rate)]
+        elif evaluator.varies(value):
+            array = array[:, -1]
+        outputs[name] = np.broadcast_to(array, (math.prod(batch), *array.shape[1:])).reshape(
+            batch + array.shape[1:]
+        )
+    return outputs
+
+
+def _argument(value: Input | Param, arguments: Mapping[str, Any]) -> np.ndarray:
+    element = value.type.element
+    given = np.asarray(arguments.get(value.name, getattr(value, "default", None)))
+    if isinstance(value, Input):
+        given = given.astype(element.numpy)
+    return given.astype(complex if element.complex else float if element.dtype.is_float else np.int64)
+
+
+def _calls(scene: Scene, scope: Region | None = None) -> Iterable[Call]:
+    values = list(scene.values(scope))
+    yield from (value for value in values if isinstance(value, Call))
+    for region in dict.fromkeys(value.region for value in values if isinstance(value, Result)):
+        yield from _calls(scene, region)
+
+
+class _Evaluator:
+    """A scalar that events change has an axis of its own, with an entry for each stretch between them."""
+
+    def __init__(self, scene: Scene, run: Run, events: list[tuple[Any, ...]], samples: int) -> None:
+        self.scene, self.run = scene, run
+        self.events = [event for event in events if event[0] < samples]
+        self.values: dict[Value, np.ndarray] = {}
+
+    def varies(self, value: Value) -> bool:
+        return isinstance(value.type, Scalar) and self.values[value].ndim > 1 + bool(
+            value.type.element.components
+        )
+
+    def block(self, scope: Region | None) -> None:
+        results: dict[Region, list[np.ndarray]] = {}
+        for value in self.scene.values(scope):
+            if value.constant is not None:
+                self.values[value] = value.constant[None]
+            elif isinstance(value, Param):
+                self.values[value] = self._param(value.name)
+            elif isinstance(value, Call):
+                self.values[value] = self._call(value)
+            elif isinstance(value, Result):
+                if value.region not in results:
+                    assert isinstance(value.region, Flow)
+                    results[value.region] = self._flow(value.region)
+                self.values[value] = results[value.region][value.index]
+
+    def _param(self, name: str) -> np.ndarray:
+        first = self.run.params[name]
+        if not any(event[1] == name for event in self.events):
+            return first
+        stretches = np.repeat(first[:, None], 1 + len(self.events), axis=1)
+        for k, (_, target, value, *instance) in enumerate(self.events):
+            if target == name:
+                stretches[instance[0] if instance else slice(None), k + 1 :] = value
+        return stretches
+
+    def _call(self, call: Call) -> np.ndarray:
+        arrays = dict(zip(call.operands, self._operands(call.operands, call.type), strict=True))
+
+        def argument(given: Any) -> Any:
+            if isinstance(given, tuple):
+                return tuple(map(argument, given))
+            return arrays[given] if isinstance(given, Value) else given
+
+        return np.asarray(call.op.reference(self.run, call.site, *map(argument, call.arguments)))
+
+    def _operands(self, operands: tuple[Value, ...], result: Type) -> list[np.ndarray]:
+        """Streams are cut to one length, and scalars that vary take the result's time axis."""
+        arrays = [self.values[operand] for operand in operands]
+        if isinstance(result, Scalar):
+            if not any(map(self.varies, operands)):
+                return arrays
+            return [a if self.varies(v) else a[:, None] for v, a in zip(operands, arrays, strict=True)]
+        if not isinstance(result, Stream):
+            return [a[:, -1] if self.varies(v) else a for v, a in zip(operands, arrays, strict=True)]
+
+        lengths = [a.shape[1] for v, a in zip(operands, arrays, strict=True) if isinstance(v.type, Stream)]
+        length = min(lengths, default=self.run.samples(result.sample_rate))
+        moments = np.arange(length) * self.scene.sample_rate // result.sample_rate
+        stretch = np.searchsorted([event[0] for event in self.events], moments, side="right")
+        return [
+            array[:, stretch]
+            if self.varies(value)
+            else array[:, :length]
+            if isinstance(value.type, Stream)
+            else array
+            for value, array in zip(operands, arrays, strict=True)
+        ]
+
+    def _flow(self, flow: Flow) -> list[np.ndarray]:
+        def as_carried(values: tuple[Value, ...]) -> list[np.ndarray]:
+            return [
+                aligned(self._operands((value,), variable.type)[0], value.type, variable.type)
+                for value, variable in zip(values, flow.carried, strict=True)
+            ]
+
+        def advance(step: int, current: list[np.ndarray]) -> list[np.ndarray]:
+            self.values.update(zip((flow.step, *flow.carried), (np.array([step]), *current), strict=True))
+            self.block(flow)
+            return as_carried(flow.following)
+
+        # A variable that starts as a scalar has, from the start, the shape that the steps give it.
+        current = as_carried(flow.initial)
+        if any(
+            value.type != variable.type for value, variable in zip(flow.initial, flow.carried, strict=True)
+        ):
+            for _ in flow.carried:
+                current = [_stretched(a, b) for a, b in zip(current, advance(0, current), strict=True)]
+        for step in range(int(self.values[flow.steps].flat[-1])):
+            current = advance(step, current)
+        return current
+
+
+def _stretched(array: np.ndarray, like: np.ndarray) -> np.ndarray:
+    if array.ndim == like.ndim > 1 and array.shape[1] > like.shape[1] > 1:
+        array = array[:, : like.shape[1]]
+    return array + np.zeros_like(like)

@@ -1,0 +1,160 @@
+"""Turns what callers pass into the arrays that devices take. The caller's own are never changed."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.runtime.executor import Event
+from kairo_tool.runtime.signature import Param, Port
+
+Shape = tuple[int, ...]
+_CACHE_LINE = 64
+_LARGE = 1 << 16
+
+
+def _numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise KairoError(f"'{name}' is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biufc":
+        raise KairoError(
+            f"'{name}' must hold numbers, not {type(value).__name__ if not array.ndim else array.dtype}"
+        )
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        raise KairoError(f"'{name}' must be real, but is complex")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, copy=False)
+    if dtype.kind == "i" and not np.array_equal(converted, array):
+        raise KairoError(f"'{name}' must hold whole numbers that fit in {dtype}")
+    return converted
+
+
+def own_axes(port: Port) -> int:
+    """How many of its arrays' axes are not the batch."""
+    return len(port.shape) + (port.components is not None)
+
+
+def input_array(name: str, port: Port, value: Any) -> np.ndarray:
+    array: np.ndarray = (
+        value
+        if type(value) is np.ndarray and value.dtype == port.dtype
+        else _numbers(name, value, port.dtype)
+    )
+    if array.ndim < own_axes(port) or (port.components and array.shape[-1] != port.components):
+        sizes = (
+            ["samples"]
+            if port.kind == "stream"
+            else [f"n{k}" if n is None else n for k, n in enumerate(port.shape)]
+        )
+        wanted = ", ".join(map(str, ["...", *sizes, *filter(None, [port.components])]))
+        raise KairoError(f"'{name}' is a {port.type}, so its shape must be ({wanted}), not {array.shape}")
+    return array
+
+
+def param_array(name: str, param: Param, value: Any) -> np.ndarray:
+    if param.dtype.kind != "i":
+        return np.array(value) if type(value) is float else _numbers(name, value, np.dtype(float))
+    array = _numbers(name, value, param.dtype)
+    if array.ndim:
+        raise KairoError(f"'{name}' is an i32, and cannot be an array; only float params make a batch")
+    return array.astype(float)
+
+
+def common_batch(shapes: Mapping[str, Shape]) -> Shape:
+    batch: Shape = ()
+    for name, shape in shapes.items():
+        if shape and shape != batch:
+            try:
+                batch = np.broadcast_shapes(batch, shape)
+            except ValueError:
+                others = ", ".join(f"'{other}' {s}" for other, s in shapes.items() if s and other != name)
+                raise KairoError(
+                    f"the batch axes of '{name}', {shape}, do not broadcast with those of {others}"
+                ) from None
+    return batch
+
+
+def has_dense_rows(rows: np.ndarray, components: int | None) -> bool:
+    if rows.flags.c_contiguous:
+        return rows.flags.aligned
+    whole_elements = rows.strides[0] % (rows.itemsize * (components or 1)) == 0
+    return rows.flags.aligned and rows.strides[0] >= 0 and whole_elements and rows[:1].flags.c_contiguous
+
+
+def as_rows(array: np.ndarray, own: int, batch: Shape, components: int | None = None) -> np.ndarray:
+    """With one batch axis, as `Block` wants it. It is copied only if it has to be."""
+    split = array.ndim - own
+    if split != 1 or (len(array) != 1 and array.shape[:1] != batch):
+        shape = array.shape[split:]
+        if math.prod(array.shape[:split]) == 1:
+            array = array.reshape(1, *shape)
+        else:
+            array = np.broadcast_to(array, batch + shape).reshape(math.prod(batch), *shape)
+    return array if has_dense_rows(array, components) else np.array(array, order="C")
+
+
+def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A large one starts on a cache line, so that no vector store straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        if size < _LARGE:
+            return np.empty(shape, dtype)
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+    except (MemoryError, ValueError):
+        raise KairoError(f"out of memory: an output of shape {shape} needs {size:,} bytes") from None
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def check_destination(name: str, array: Any, shape: Shape, dtype: np.dtype) -> None:
+    if not isinstance(array, np.ndarray) or not array.flags.writeable:
+        raise KairoError(f"out['{name}'] must be a NumPy array that can be written to")
+    if array.shape != shape or array.dtype.newbyteorder("=") != dtype:
+        raise KairoError(
+            f"out['{name}'] must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}"
+        )
+
+
+def whole_number(what: str, value: Any, least: int = 0) -> int:
+    if not isinstance(value, numbers.Real) or not least <= float(value) < 2**62 or float(value) % 1:
+        raise KairoError(f"{what} must be a whole number, {least} or more, not {value!r}")
+    return int(value)  # type: ignore[call-overload,no-any-return]
+
+
+def checked_events(given: Any, params: Mapping[str, Param], instances: int, position: int) -> list[Event]:
+    if not isinstance(given, Iterable):
+        raise KairoError(
+            "'events' must be a list of (sample, param, value) or (sample, param, value, instance)"
+        )
+    numbers_by_name = {name: number for number, name in enumerate(params)}
+    events = []
+    for index, event in enumerate(given):
+        where = f"events[{index}]"
+        if not isinstance(event, tuple | list) or len(event) not in (3, 4):
+            raise KairoError(
+                f"{where} must be (sample, param, value) or (sample, param, value, instance), not {event!r}"
+            )
+        sample, name = whole_number(f"the sample of {where}", event[0]), event[1]
+        if sample < position:
+            raise KairoError(
+                f"{where} is at sample {sample}, but the stream, counted from its start, is at {position}"
+            )
+        if not isinstance(name, str) or name not in params:
+            raise KairoError(f"{where} names '{name}', which is not a param; {suggest(str(name), params)}")
+        value = param_array(name, params[name], event[2])
+        if value.ndim:
+            raise KairoError(f"the value of {where} must be one number")
+        instance = -1
+        if len(event) == 4 and event[3] is not None:
+            instance = whole_number(f"the instance of {where}", event[3])
+            if params[name].dtype.kind == "i":
+                raise KairoError(f"{where} names an instance, but the i32 '{name}' is the same for all")
+            if instance >= instances:
+                raise KairoError(f"{where} is for instance {instance}, but the batch has {instances}")
+        events.append((sample, numbers_by_name[name], instance, float(value)))
+    return events

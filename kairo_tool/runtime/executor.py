@@ -1,0 +1,61 @@
+"""What a scene asks of a device."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+Event = tuple[int, int, int, float]
+"""Sample, the param's number, instance or -1 for all, value."""
+
+
+@dataclass(frozen=True)
+class SceneFiles:
+    """One scene's part of a bundle, for one target."""
+
+    name: str
+    signature: Mapping[str, Any]
+    target: Mapping[str, Any]
+    files: Mapping[str, bytes]
+
+
+@dataclass(slots=True)
+class Block:
+    """One call, checked and converted. Arrays have one batch axis first, which is 1 long if all
+    instances share them, and each instance's part is dense."""
+
+    inputs: Sequence[np.ndarray]
+    params: Sequence[np.ndarray | None]
+    """f64 values; None keeps the last."""
+    samples: int
+    events: Sequence[Event]
+    """Those within the block, in order."""
+    final: bool
+    threads: int
+
+
+class Instance(Protocol):
+    """The state of one batch of a scene."""
+
+    counters: Mapping[str, int]
+
+    def measure(self, block: Block) -> list[tuple[int, ...]]:
+        """Check the block's sizes, and give each output's, without the batch or components."""
+
+    def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
+        """Run the block that was measured last."""
+
+    def save(self) -> Any:
+        """The state, in a form that pickles."""
+
+    def restore(self, state: Any) -> None: ...
+
+
+class Executor(Protocol):
+    def open(self, batch: int) -> Instance: ...
+
+
+def row_stride(array: np.ndarray, components: int | None) -> int:
+    """Elements from one instance to the next."""
+    return array.strides[0] // (array.itemsize * (components or 1)) if len(array) > 1 else 0

@@ -1,0 +1,177 @@
+"""Runs a scene's plan on any device that has a `Driver`."""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime.driver import Driver, Memory
+from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
+from kairo_tool.runtime.integers import evaluate
+from kairo_tool.runtime.signature import Signature
+
+PLAN_VERSION = 1
+
+
+class GpuExecutor:
+    def __init__(self, files: SceneFiles, signature: Signature, driver: Driver) -> None:
+        self.driver, self.signature, self.plan = driver, signature, files.target["plan"]
+        if self.plan["version"] > PLAN_VERSION:
+            raise KairoError(
+                f"'{files.name}' was built by a newer Kairo; upgrade this one, or build it again"
+            )
+        path = files.target["modules"][_architecture(files, driver)]["path"]
+        self.module = driver.load(files.files[path].decode(), path)
+        self.tables = {
+            variable: self.upload(np.frombuffer(files.files[file], np.uint8))
+            for variable, file in files.target["tables"].items()
+        }
+        numbers = {name: number for number, name in enumerate(signature.params)}
+        self.fences = [(sample, numbers[name], -1, value) for sample, name, value in self.plan["fences"]]
+
+    def upload(self, array: np.ndarray) -> Memory:
+        memory = self.driver.allocate(array.nbytes)
+        self.driver.upload(memory.address, array)
+        return memory
+
+    def open(self, batch: int) -> "GpuInstance":
+        return GpuInstance(self, batch)
+
+
+def _architecture(files: SceneFiles, driver: Driver) -> str:
+    """The newest that the device runs."""
+    built = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
+    usable = [number for number in built if driver.capability is None or number <= driver.capability]
+    if not usable:
+        raise KairoError(
+            f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is sm_{driver.capability}; "
+            f'set arch = "sm_{driver.capability}" for the stage nvptx in toolchain.toml, and build again'
+        )
+    return built[max(usable)]
+
+
+class GpuInstance:
+    def __init__(self, executor: GpuExecutor, batch: int) -> None:
+        self._executor, self._driver, self._plan = executor, executor.driver, executor.plan
+        self.counters: Counter[str] = Counter()
+        self._buffers: dict[str, tuple[Memory, int]] = {}
+        self._variables = dict.fromkeys((*self._plan["counters"], "$fired"), 0) | {"$batch": batch}
+        self._variables |= {name: memory.address for name, memory in executor.tables.items()}
+        defaults = [param.default for param in executor.signature.params.values()]
+        self._params = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
+        self._params_changed = True
+        self._reserve("$params", self._params.nbytes)
+        self._execute(self._plan["state"])
+        for _, name, _ in self._plan["state"]:
+            self._driver.clear(self._variables[name], self._buffers[name][1])
+
+    def measure(self, block: Block) -> list[tuple[int, ...]]:
+        signature, variables = self._executor.signature, self._variables
+        variables |= {"$count": block.samples, "$final": int(block.final)}
+        for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
+            variables |= {f"{name}.extent{axis}": array.shape[1 + axis] for axis in range(len(port.shape))}
+        self._read_integers(block.params)
+        self._execute(self._plan["measure"])
+        return [
+            tuple(variables[f"out.{name}.extent{axis}"] for axis in range(len(port.shape)))
+            for name, port in signature.outputs.items()
+        ]
+
+    def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
+        signature = self._executor.signature
+        self.counters = Counter()
+        for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
+            dense = np.ascontiguousarray(array)
+            self._driver.upload(self._bind(name, dense, port.components), dense)
+        addresses = [
+            self._bind(f"out.{name}", array, port.components)
+            for (name, port), array in zip(signature.outputs.items(), outputs, strict=True)
+        ]
+        self._execute(self._plan["prepare"])
+        for row, values in zip(self._params, block.params, strict=True):
+            if values is not None and values.size:
+                row[:], self._params_changed = values, True
+        self._run_segments(block)
+        self._execute(self._plan["finish"])
+        for array, address in zip(outputs, addresses, strict=True):
+            self._driver.download(array, address)
+
+    def save(self) -> dict[str, Any]:
+        state = {name: np.empty(self._buffers[name][1], np.uint8) for _, name, _ in self._plan["state"]}
+        for name, data in state.items():
+            self._driver.download(data, self._variables[name])
+        counters = {name: self._variables[name] for name in (*self._plan["counters"], "$fired")}
+        return {"state": state, "counters": counters, "params": self._params}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, data in state["state"].items():
+            self._driver.upload(self._variables[name], data)
+        self._variables |= state["counters"]
+        self._params, self._params_changed = state["params"].copy(), True
+
+    def _bind(self, port: str, array: np.ndarray, components: int | None) -> int:
+        self._variables[f"{port}.stride"] = row_stride(array, components)
+        return self._reserve(f"{port}.data", array.nbytes)
+
+    def _reserve(self, name: str, size: int) -> int:
+        if name not in self._buffers or self._buffers[name][1] < size:
+            self._buffers.pop(name, None)
+            self._buffers[name] = (self._driver.allocate(size), size)
+        self._variables[name] = self._buffers[name][0].address
+        return self._variables[name]
+
+    def _read_integers(self, given: Sequence[np.ndarray | None] = ()) -> None:
+        for number, (name, param) in enumerate(self._executor.signature.params.items()):
+            if param.dtype.kind == "i":
+                values = given[number] if given else None
+                self._variables[f"{name}.value"] = int(
+                    (self._params[number] if values is None else values)[0]
+                )
+
+    def _run_segments(self, block: Block) -> None:
+        """From each event to the next. At the same sample, the scene's own come first."""
+        variables = self._variables
+        position, end = variables["$seen"], variables["samples"]
+        fences = [fence for fence in self._executor.fences[variables["$fired"] :] if fence[0] < end]
+        variables["$fired"] += len(fences)
+        for sample, param, instance, value in sorted([*fences, *block.events], key=lambda event: event[0]):
+            if sample > position:
+                self._run_segment(position := sample, closing=False)
+            self._params[param, slice(None) if instance < 0 else instance] = value
+            self._params_changed = True
+        self._run_segment(end, closing=True)
+
+    def _run_segment(self, stop: int, closing: bool) -> None:
+        if self._params_changed:
+            self._driver.upload(self._variables["$params"], self._params)
+            self._params_changed = False
+        self._variables |= {"$stop": stop, "$closing": int(closing)}
+        self._read_integers()
+        self._execute(self._plan["segment"])
+
+    def _execute(self, steps: Iterable[Any]) -> None:
+        variables = self._variables
+        for step in steps:
+            match step:
+                case "set", name, value:
+                    variables[name] = evaluate(value, variables)
+                case "launch", kernel, tasks, arguments, threads:
+                    if (blocks := evaluate(tasks, variables)) > 0:
+                        packed = struct.pack(
+                            f"<{len(arguments)}q", *(evaluate(a, variables) for a in arguments)
+                        )
+                        counted = self._executor.module.launch(
+                            kernel, packed, (blocks, 1, 1), (threads, 1, 1), 0
+                        )
+                        self.counters.update(counted)
+                case "loop", name, count, body:
+                    for variables[name] in range(evaluate(count, variables)):
+                        self._execute(body)
+                case "allocate", name, size:
+                    self._reserve(name, evaluate(size, variables))
+                case "require", condition, message, values:
+                    if not evaluate(condition, variables):
+                        raise KairoError(message % tuple(evaluate(value, variables) for value in values))

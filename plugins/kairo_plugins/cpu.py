@@ -1,0 +1,62 @@
+"""The `cpu` stage: from LLVM IR to a shared library, with no C compiler."""
+
+import platform
+from collections.abc import Iterable
+
+from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl
+
+# The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
+_OPTIMISE = ("-O2", "--vectorize-loops=false", "--vectorize-slp=false", "--disable-loop-unrolling")
+_SYSTEM_LIBRARIES = ("libm.so.6", "libpthread.so.0")
+
+
+class Cpu(Stage):
+    """Compiles and links a native library for each scene, and writes its C header."""
+
+    name = "cpu"
+    routes = {"cpu-llvm": ("cpu",)}  # noqa: RUF012
+    target = "cpu"
+    order = 60
+    uses_tools = True
+
+    def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
+        machine, library = platform.machine(), f"libkairo_{artifact.unit}.so"
+        triple = f"-mtriple={machine}-unknown-linux-gnu"
+        optimised = context.tool(
+            "opt", *_OPTIMISE, triple, "-S", "scene.ll", inputs={"scene.ll": artifact.text}
+        ).stdout
+        objects = context.tool(
+            "llc", "-O2", triple, "-relocation-model=pic", "-filetype=obj", "scene.ll", "-o", "scene.o",
+            inputs={"scene.ll": optimised, **artifact.files}, outputs=["scene.o"],
+        ).outputs  # fmt: skip
+
+        def link(name: str, *arguments: str, **libraries: bytes) -> bytes:
+            inputs = {**objects, **libraries}
+            return context.tool(
+                "ld.lld",
+                "-shared",
+                "-soname",
+                name,
+                "-o",
+                name,
+                *arguments,
+                *inputs,
+                inputs=inputs,
+                outputs=[name],
+            ).outputs[name]
+
+        # The linker needs only these libraries' names, so the building machine's own are never read.
+        stand_ins = {name: link(name) for name in _SYSTEM_LIBRARIES}
+        # Worker threads may outlive a dlclose, so the library stays loaded.
+        binary = link(library, "-Bsymbolic", "-z", "nodelete", **stand_ins)
+        files = {f"cpu/{library}": binary, f"include/{artifact.unit}.h": artifact.info["header"].encode()}
+        info = {
+            "signature": artifact.info["signature"],
+            "target": {"library": f"cpu/{library}", "machine": machine},
+        }
+        return [Artifact("cpu", artifact.unit, optimised, files, info)]
+
+
+@hookimpl
+def kairo_stages() -> Iterable[Stage]:
+    return [Cpu()]

@@ -1,0 +1,1 @@
+"""The code at one point of a kernel."""

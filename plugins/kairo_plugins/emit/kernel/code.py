@@ -1,0 +1,89 @@
+"""A kernel's code as a graph.
+
+It is made of the same nodes as a program, but a node is now one machine value: a scalar, or with a
+space of `(lanes,)`, a vector. Besides the map functions there are these:
+
+    argument       the kernel's argument of that number
+    variable       a value that the template defines; `inner` if it changes in the innermost loop
+    lane           0, 1, 2, ...
+    load           consecutive elements from a scalar offset
+    gather         an element for each offset of a vector
+    load_either    a load or gather from one of two buffers
+    extract, pack  one lane of a vector, and a vector of scalars
+"""
+
+from dataclasses import dataclass, field
+
+from kairo_plugins.emit.schedule.storage import Buffer
+from kairo_tool.api import I64, DType, Node, Size, common_space, constant, node
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: Buffer
+    offset: Node
+    parts: tuple[Node, ...]
+    lanes: int = 1
+    aligned: bool = False
+
+
+@dataclass
+class Arguments:
+    """What a kernel takes from the plan, in the order in which its code asks for it."""
+
+    numbers: dict[Size, int] = field(default_factory=dict)
+    addresses: set[Size] = field(default_factory=set)
+
+    def size(self, value: Size) -> Node:
+        if isinstance(value, int):
+            return constant(value, I64)
+        return node("argument", I64, (), attributes=(self.numbers.setdefault(value, len(self.numbers)),))
+
+    def pointer(self, buffer: Buffer) -> int:
+        self.addresses.add(buffer.address)
+        return self.numbers.setdefault(buffer.address, len(self.numbers))
+
+    def load(
+        self, buffer: Buffer, offset: Node, part: int = 0, lanes: int = 1, aligned: bool = False
+    ) -> Node:
+        attributes = (self.pointer(buffer), part, buffer.width)
+        if offset.space:
+            return node("gather", buffer.dtype, offset.space, offset, attributes=attributes)
+        return node("load", buffer.dtype, vector(lanes), offset, attributes=(*attributes, aligned))
+
+    def load_either(self, first: Node, a: Buffer, a_offset: Node, b: Buffer, b_offset: Node) -> Node:
+        """From `a` where `first` holds, else from `b`, which is not touched. Offsets count real numbers."""
+        space = common_space((first.space, a_offset.space, b_offset.space))
+        return node(
+            "load_either",
+            a.dtype,
+            space,
+            first,
+            a_offset,
+            b_offset,
+            attributes=(self.pointer(a), self.pointer(b)),
+        )
+
+
+def vector(lanes: int) -> tuple[int, ...]:
+    return (lanes,) if lanes > 1 else ()
+
+
+def lanes_of(value: Node) -> int:
+    return value.space[0] if value.space and isinstance(value.space[0], int) else 1
+
+
+def variable(name: str, dtype: DType = I64, lanes: int = 1, inner: bool = False) -> Node:
+    return node("variable", dtype, vector(lanes), attributes=(name, inner))
+
+
+def lane(lanes: int, dtype: DType = I64) -> Node:
+    return node("lane", dtype, (lanes,)) if lanes > 1 else constant(0, dtype)
+
+
+def extract(value: Node, index: int) -> Node:
+    return node("extract", value.dtype, (), value, attributes=(index,)) if value.space else value
+
+
+def pack(values: list[Node]) -> Node:
+    return node("pack", values[0].dtype, (len(values),), *values)

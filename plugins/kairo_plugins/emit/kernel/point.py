@@ -1,0 +1,284 @@
+"""What the primitives come to at one point of a kernel, or at a vector of consecutive points.
+
+A vector is only ever asked for in the interior, where no read meets an edge or a stream's history.
+A single point may be anywhere.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
+from kairo_tool.api import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    Node,
+    Size,
+    Space,
+    apply,
+    clock_of,
+    common_space,
+    constant,
+    node,
+    select,
+    size,
+)
+
+
+@dataclass
+class Point:
+    storage: Storage
+    arguments: code.Arguments
+    instance: Node
+    coordinates: Sequence[Node]
+    """The last is the column: that of the first lane, and for a stream its absolute position."""
+    lanes: int = 1
+    first: Size = 0
+    """The column at which rows start."""
+    wants_alignment: bool = False
+    flat: bool = False
+    """Whether the axes of every array are taken as one."""
+    lowest: list[Size] = field(default_factory=list)
+    limits: list[Size] = field(default_factory=list)
+    """The interior runs from the greatest of `lowest` up to the least of `limits`."""
+    alignment: list[Size] = field(default_factory=list)
+    """The conditions under which the accesses that are marked as aligned are so."""
+
+    def value(self, value: Node, operands: Sequence[Node]) -> Node:
+        """`value`, from those of its operands that are read at this same point."""
+        match value.op:
+            case "constant":
+                return value
+            case "broadcast" | "copy" | "output":
+                return operands[0]
+            case "param":
+                names = [param["name"] for param in self.storage.fusion.program.signature["params"]]
+                return self.slot(Buffer(plan.PARAMS, 1, F64), names.index(value.attributes[0]))
+            case "step":
+                return self.size(plan.step_variable(value.attributes[0]))
+            case "index":
+                axis = value.attributes[0] - len(value.space)
+                return self.coordinates[axis] + (code.lane(self.lanes) if axis == -1 else 0)
+            case "shift":
+                return self.read(value.operands[0], *value.attributes)
+            case "tick":
+                return self._tick(value)
+            case "tick_fraction":
+                _, rest, period = self._ticks(value.attributes[0], _rate(value))
+                return apply("remainder", rest, period).cast(value.dtype) * (1 / period)
+            case "ramp":
+                return self._ramp(value, operands[0])
+        space = common_space(operand.space for operand in operands)
+        return node(value.op, value.dtype, space, *operands, attributes=value.attributes)
+
+    def size(self, value: Size) -> Node:
+        return self.arguments.size(value)
+
+    def slot_offset(self, row: int) -> Node:
+        """In a buffer that has a row of instances for each of several scalars."""
+        return self.size(plan.BATCH) * row + self.instance if row else self.instance
+
+    def slot(self, buffer: Buffer, row: int) -> Node:
+        return self.arguments.load(buffer, self.slot_offset(row))
+
+    def read(
+        self,
+        value: Node,
+        offsets: Sequence[int] | None = None,
+        boundary: str = "zero",
+        home: Buffer | None = None,
+    ) -> Node:
+        """A stored value at this point, or at a neighbour."""
+        buffer, part = home or self.storage.homes[value], _part(value)
+        offsets = offsets or (0,) * len(value.space)
+        if clock_of(value.space):
+            return self._read_stream(value, buffer, part, offsets[0])
+        extents = self._extents(value.space)
+        coordinates = list(self.coordinates[len(self.coordinates) - len(extents) :])
+        inside = constant(True, BOOL)
+        for axis, (extent, offset) in enumerate(zip(extents, offsets, strict=False)):
+            if extent == 1 and not offset:
+                coordinates[axis] = constant(0, I64)
+            elif offset and axis == len(extents) - 1 and self.lanes > 1:
+                self.lowest.append(max(-offset, 0))
+                self.limits.append(size.subtract(extent, max(offset, 0)))
+            elif offset:
+                if boundary == "zero":
+                    moved = coordinates[axis] + offset
+                    inside &= moved >= 0 if offset < 0 else moved < self.size(extent)
+                coordinates[axis] = self._neighbour(coordinates[axis], offset, extent, boundary)
+        offset_node = self._offset(buffer, extents, coordinates)
+        if self.lanes == 1 or not extents or extents[-1] == 1:
+            return select(inside, self.arguments.load(buffer, offset_node, part), 0)
+        row_length = extents[-1] if len(extents) > 1 else 0
+        return select(inside, self._load_vector(buffer, offset_node, part, offsets[-1], row_length), 0)
+
+    def store(self, buffer: Buffer, space: Space, window: Window | None, parts: Sequence[Node]) -> code.Store:
+        if window:
+            offset, skew = (
+                self._stream_offset(buffer, window, self.coordinates[-1]),
+                size.subtract(self.first, window.origin),
+            )
+        else:
+            extents = self._extents(space)
+            offset, skew = (
+                self._offset(buffer, extents, self.coordinates),
+                extents[-1] if len(extents) > 1 else 0,
+            )
+        return code.Store(
+            buffer,
+            offset,
+            tuple(part.cast(buffer.dtype) for part in parts),
+            self.lanes,
+            self._aligned(buffer, skew),
+        )
+
+    def _extents(self, space: Space) -> tuple[Size, ...]:
+        extents = self.storage.extents(space, None)
+        return (size.multiply(*extents),) if self.flat and extents else extents
+
+    def _offset(self, buffer: Buffer, extents: Sequence[Size], coordinates: Sequence[Node]) -> Node:
+        start = constant(0, I64) if buffer.stride == 0 else self.instance * self.size(buffer.stride)
+        if not extents:
+            return start
+        row = constant(0, I64)
+        for coordinate, next_extent in zip(coordinates, extents[1:], strict=False):
+            row = (row + coordinate) * self.size(next_extent)
+        return start + row + coordinates[-1]
+
+    def _neighbour(self, coordinate: Node, offset: int, extent: Size, boundary: str) -> Node:
+        n = self.size(extent)
+        if boundary in ("clamp", "zero"):
+            return (
+                apply("max", coordinate + offset, 0)
+                if offset < 0
+                else apply("min", coordinate + offset, n - 1)
+            )
+        # The plan brings the offset within one period, so no kernel divides, however small the field.
+        periods = {
+            "periodic": extent,
+            "reflect": size.multiply(extent, 2),
+            "mirror": size.add(size.multiply(extent, 2), -2),
+        }
+        period = size.maximum(periods[boundary], 1)
+        moved = coordinate + self.size(size.remainder(offset, period))
+        moved = select(moved < self.size(period), moved, moved - self.size(period))
+        if boundary == "periodic":
+            return moved
+        return select(moved < n, moved, self.size(period) - int(boundary == "reflect") - moved)
+
+    def _aligned(self, buffer: Buffer, skew: Size) -> bool:
+        """Ask that this buffer's rows start on a whole vector; `skew` is how far apart else they may start."""
+        if self.wants_alignment and self.lanes > 1:
+            self.alignment += [
+                size.equal(size.remainder(buffer.address, 16), 0),
+                size.equal(
+                    size.remainder(size.select(size.less(1, plan.BATCH), buffer.stride, 0), self.lanes), 0
+                ),
+                size.equal(size.remainder(skew, self.lanes), 0),
+            ]
+        return self.wants_alignment and self.lanes > 1
+
+    def _load_vector(self, buffer: Buffer, offset: Node, part: int, shift: int, skew: Size) -> Node:
+        lanes, load = self.lanes, self.arguments.load
+        if not self.wants_alignment or shift % lanes == 0:
+            return load(buffer, offset + shift, part, lanes, self._aligned(buffer, skew))
+        # A near neighbour shares most of its lanes with the aligned vector at this point.
+        return code.pack([
+            code.extract(load(buffer, offset, part, lanes, self._aligned(buffer, skew)), k)
+            if 0 <= k < lanes
+            else load(buffer, offset + k, part)
+            for k in range(shift, shift + lanes)
+        ])  # fmt: skip
+
+    def _stream_offset(self, buffer: Buffer, window: Window, position: Node) -> Node:
+        return self.instance * self.size(buffer.stride) - self.size(window.origin) + position
+
+    def _read_stream(self, value: Node, buffer: Buffer, part: int, shift: int) -> Node:
+        window, position = self.storage.window(value), self.coordinates[-1]
+        if self.lanes == 1:
+            current = not shift and self.first == window.first
+            return (
+                self.recent_sample(value, position, buffer)
+                if current
+                else self._sample(value, position + shift)
+            )
+        self.lowest.append(size.subtract(window.origin, shift))
+        if shift:
+            self.limits.append(window.end)
+        offset = self._stream_offset(buffer, window, position)
+        return self._load_vector(buffer, offset, part, shift, size.subtract(self.first, window.origin))
+
+    def recent_sample(self, value: Node, position: Node, home: Buffer | None = None) -> Node:
+        """A stream at a position within this call."""
+        buffer = home or self.storage.homes[value]
+        return self.arguments.load(
+            buffer, self._stream_offset(buffer, self.storage.window(value), position), _part(value)
+        )
+
+    def _sample(self, value: Node, position: Node) -> Node:
+        """A stream at any position that it has: in this call, or in its history."""
+        if (ring := self.storage.rings.get(value)) is None:
+            return self.recent_sample(value, position)
+        window, buffer, part = self.storage.window(value), self.storage.homes[value], _part(value)
+        offset = self._stream_offset(buffer, window, position)
+        earlier = position < self.size(window.origin)
+        in_ring = self.instance * ring.length + (position & (ring.length - 1))
+        return self.arguments.load_either(earlier, ring.buffer, in_ring, buffer, offset * buffer.width + part)
+
+    def _ticks(self, source_rate: int, rate: int) -> tuple[Node, Node, int]:
+        """Each lane's position in the source is `whole + rest / period`; only `rest` is a vector."""
+        common = math.gcd(source_rate, rate)
+        advance, period = source_rate // common, rate // common
+        scaled = self.coordinates[-1] * advance
+        rest = apply("remainder", scaled, period).cast(I32) + code.lane(self.lanes, I32) * advance
+        return apply("quotient", scaled, period), rest, period
+
+    def _tick(self, tick: Node) -> Node:
+        source, (offset,) = tick.operands[0], tick.attributes
+        window, buffer, rate = self.storage.window(source), self.storage.homes[source], _rate(tick)
+        whole, rest, period = self._ticks(window.timing.rate, rate)
+        available = size.select(plan.FINAL, window.timing.end, window.end)
+        if self.lanes == 1:
+            return self._sample(
+                source, apply("min", apply("max", whole + offset, 0), self.size(available) - 1)
+            )
+
+        start = self._stream_offset(buffer, window, whole) + offset
+        part = _part(source)
+        spans_two = window.timing.rate * self.lanes <= rate
+        self.lowest.append(size.rescale(size.subtract(window.origin, offset), window.timing.rate, rate))
+        self.limits.append(
+            size.rescale(size.subtract(available, offset + spans_two), window.timing.rate, rate)
+        )
+        if spans_two:
+            return select(rest < period, *(self.arguments.load(buffer, start + k, part) for k in (0, 1)))
+        return self.arguments.load(buffer, start + apply("quotient", rest, period).cast(I64), part)
+
+    def _ramp(self, ramp: Node, increment: Node) -> Node:
+        """Its slot holds the sum of the increments of earlier segments."""
+        start, elapsed = constant(0, I64), self.coordinates[-1]
+        if ramp in self.storage.slots:
+            start = self.slot(*self.storage.slots[ramp])
+            elapsed -= self.size(ramp_position(self.storage.window(ramp), self.storage.window(ramp).first))
+        return (start + elapsed * increment) + (code.lane(self.lanes) * increment if self.lanes > 1 else 0)
+
+
+def ramp_position(window: Window, position: Size) -> Size:
+    """A ramp that runs ahead has added one increment fewer than it has samples."""
+    return size.maximum(size.subtract(position, window.timing.lead), 0)
+
+
+def _part(value: Node) -> int:
+    """Which real number of each element in memory it is."""
+    return value.attributes[1] if value.op == "input" else 0
+
+
+def _rate(value: Node) -> int:
+    clock = clock_of(value.space)
+    assert clock
+    return clock.rate

@@ -1,0 +1,163 @@
+"""The jobs that kernels do. Each is a number of rows, and what to store at each column of one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel.point import Point, ramp_position
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.fusion import GATHERS, Driver, Kernel
+from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
+from kairo_tool.api import Node, Size, Space, apply, size, walk
+
+
+@dataclass
+class Work:
+    storage: Storage
+    when: Size = field(default=1, kw_only=True)
+    """It is skipped if this is 0."""
+    name: str = field(init=False)
+    outer: Sequence[Size] = field(default=(), init=False)
+    """The extents of the axes between the batch and the columns."""
+    first: Size = field(default=0, init=False)
+    last: Size = field(default=1, init=False)
+    flat: bool = field(default=False, init=False)
+    vectorises: bool = field(default=True, init=False)
+
+    def cover(self, space: Space, window: Window | None, flat: bool) -> None:
+        """Go over every point of a space, or a stream's segment."""
+        if window:
+            self.first, self.last = window.first, window.last
+        elif space:
+            extents, self.flat = self.storage.extents(space, None), flat
+            *self.outer, self.last = (size.multiply(*extents),) if flat else extents
+        self.vectorises = self.last != 1
+
+    @property
+    def rows(self) -> Size:
+        return size.multiply(plan.BATCH, *self.outer)
+
+    @property
+    def columns(self) -> Size:
+        return size.subtract(self.last, self.first)
+
+    def point(
+        self, arguments: code.Arguments, row: Node, column: Node, lanes: int = 1, aligned: bool = False
+    ) -> Point:
+        coordinates = [column]
+        for extent in map(arguments.size, reversed(self.outer)):
+            coordinates.insert(0, apply("remainder", row, extent))
+            row = apply("quotient", row, extent)
+        return Point(self.storage, arguments, row, coordinates, lanes, self.first, aligned, self.flat)
+
+    def stores(self, point: Point) -> list[code.Store]:
+        raise NotImplementedError
+
+
+@dataclass
+class Compute(Work):
+    """A fused kernel."""
+
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        kernel, storage = self.kernel, self.storage
+        self.name = kernel.driver.name.lower()
+        self.window = storage.windows[kernel.timing] if kernel.timing else None
+        self.nodes = storage.computed(kernel)
+        flat = all(v.op not in (*GATHERS, "index") and v.space in ((), kernel.space) for v in self.nodes)
+        self.cover(kernel.space, self.window, flat)
+        self.vectorises &= kernel.driver is Driver.MAP
+
+    def stores(self, point: Point) -> list[code.Store]:
+        return self.advance(point, [])[0]
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        """What to store at the point, and the states at the next."""
+        kernel, storage = self.kernel, self.storage
+        values = dict(zip(kernel.states, states, strict=True))
+        for value in self.nodes:
+            if storage.is_loaded(value, kernel):
+                values[value] = point.read(value).cast(value.dtype)
+            elif value.op != "state":
+                values[value] = point.value(value, [values[o] for o in value.operands[value.op in GATHERS :]])
+        stores = [
+            point.store(
+                storage.homes[value],
+                value.space,
+                self.window,
+                [values[part] for part in (value.operands if value.op == "output" else (value,))],
+            )
+            for value in kernel.stored
+        ]
+        return stores, [values[storage.fusion.program.updates[state]] for state in kernel.states]
+
+
+@dataclass
+class Copy(Work):
+    """For a flow of no steps, whose result is its initial value."""
+
+    variable: Node
+    source: Buffer
+    destination: Buffer
+
+    def __post_init__(self) -> None:
+        self.name = "copy"
+        self.window = (
+            self.storage.window(self.variable) if self.variable in self.storage.fusion.timings else None
+        )
+        self.cover(self.variable.space, self.window, flat=True)
+
+    def stores(self, point: Point) -> list[code.Store]:
+        value = point.read(self.variable, home=self.source)
+        return [point.store(self.destination, self.variable.space, self.window, [value])]
+
+
+@dataclass
+class Remember(Work):
+    """Moves the end of a call's samples into the stream's history."""
+
+    stream: Node
+
+    def __post_init__(self) -> None:
+        window, self.ring = self.storage.window(self.stream), self.storage.rings[self.stream]
+        self.name, self.vectorises = "remember", False
+        self.first, self.last = (
+            size.maximum(window.origin, size.subtract(window.end, self.ring.length)),
+            window.end,
+        )
+
+    def stores(self, point: Point) -> list[code.Store]:
+        position, ring = point.coordinates[-1], self.ring
+        sample = point.recent_sample(self.stream, position)
+        return [
+            code.Store(ring.buffer, point.instance * ring.length + (position & (ring.length - 1)), (sample,))
+        ]
+
+
+@dataclass
+class AdvanceRamps(Work):
+    """Adds a segment's increments to each ramp."""
+
+    ramps: Sequence[Node]
+
+    def __post_init__(self) -> None:
+        self.name, self.vectorises = "advance", False
+
+    def stores(self, point: Point) -> list[code.Store]:
+        values: dict[Node, Node] = {}
+        increments = [ramp.operands[0] for ramp in self.ramps]
+        for value in walk(increments, lambda value: () if value.op == "result" else value.operands):
+            loaded = value.op == "result"
+            values[value] = (
+                point.read(value) if loaded else point.value(value, [values[o] for o in value.operands])
+            )
+        stores = []
+        for ramp, increment in zip(self.ramps, increments, strict=True):
+            window, (buffer, row) = self.storage.window(ramp), self.storage.slots[ramp]
+            count = point.size(
+                size.subtract(ramp_position(window, window.last), ramp_position(window, window.first))
+            )
+            total = point.slot(buffer, row) + count * values[increment]
+            stores.append(code.Store(buffer, point.slot_offset(row), (total,)))
+        return stores

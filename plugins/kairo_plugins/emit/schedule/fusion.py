@@ -1,0 +1,227 @@
+"""Groups primitives into kernels.
+
+A value is computed inside each kernel that uses it, unless it has to be stored: because a neighbour
+or another rate reads it, because it comes out of a recurrence, or because computing it twice would
+cost more. Values that are stored at the same stage, over the same points, share one kernel.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from kairo_plugins.emit.schedule.timing import Timing
+from kairo_tool.api import FUNCTIONS, CompileError, Node, Space, graph, primitives
+
+IN_MEMORY = ("input", "table", "carried", "result")
+SINKS = ("output", "copy")
+GATHERS = ("shift", "tick")
+
+
+class Driver(IntEnum):
+    """How a kernel goes over its points. Within one level, kernels run in this order."""
+
+    MAP = 0
+    SEQUENTIAL = 1
+
+
+class Stage(NamedTuple):
+    level: int
+    driver: Driver
+
+    def after(self) -> "Stage":
+        """The first stage at which all that this one stores can be read."""
+        return Stage(self.level + 1, Driver.MAP)
+
+
+FIRST = Stage(0, Driver.MAP)
+
+
+@dataclass(eq=False)
+class Kernel:
+    driver: Driver
+    space: Space
+    timing: Timing | None
+    stored: list[Node] = field(default_factory=list)
+    states: list[Node] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Repeat:
+    """A flow."""
+
+    loop: int
+    variables: list[Node]
+    body: "list[Kernel | Repeat]"
+
+
+@dataclass
+class Fusion:
+    program: primitives.Program
+    timings: dict[Node, Timing]
+    scopes: dict[Node, int | None] = field(default_factory=dict)
+    """The innermost flow that each value changes in."""
+    stored: set[Node] = field(default_factory=set)
+    schedule: list[Kernel | Repeat] = field(default_factory=list)
+
+
+def fuse(program: primitives.Program, timings: dict[Node, Timing]) -> Fusion:
+    fusion = Fusion(program, timings)
+    fusion.schedule = _Fuser(fusion).schedule(None)
+    return fusion
+
+
+class _Fuser:
+    def __init__(self, fusion: Fusion) -> None:
+        self.program, self.timings = fusion.program, fusion.timings
+        self.scopes, self.stored = fusion.scopes, fusion.stored
+        self.dependencies = self.program.dependencies()
+        self.nodes = list(self.dependencies)
+        self.stages: dict[Node | int, Stage] = {}
+        self.costly: set[Node] = set()
+        """Values that take long to compute from what is stored."""
+        self.generated: set[Node] = set()
+        """Values that read no array."""
+        self.timeless: set[Node] = set()
+        """Of those, the ones that read no param either, and so can be computed at any moment."""
+        for value in self.nodes:
+            self._classify(value)
+        for value in self.nodes:
+            self._store_for(value)
+
+    def _classify(self, value: Node) -> None:
+        operands = value.operands
+        if value.op in ("carried", "step"):
+            self.scopes[value] = value.attributes[0]
+        elif value.op == "result":
+            self.scopes[value] = self.program.loops[operands[0].attributes[0]].parent
+        elif value.op == "copy" and value.attributes[0] == "following":
+            self.scopes[value] = value.attributes[1]
+        else:
+            # An inner flow has a greater number than those around it.
+            loops = (loop for operand in operands if (loop := self.scopes[operand]) is not None)
+            self.scopes[value] = max(loops, default=None)
+
+        if value.op not in (*IN_MEMORY, *GATHERS, "state") and self.generated.issuperset(operands):
+            self.generated.add(value)
+            if value.op not in ("param", "step") and self.timeless.issuperset(operands):
+                self.timeless.add(value)
+        if value.space and value.op not in (*IN_MEMORY, *GATHERS):
+            own = value.op in FUNCTIONS and FUNCTIONS[value.op].costly
+            if own or not self.costly.isdisjoint(operands):
+                self.costly.add(value)
+
+    def _store_for(self, reader: Node) -> None:
+        if reader.op in SINKS:
+            self.stored.add(reader)
+        for source in self.program.inputs_of(reader):
+            remembers = reader.op in ("state", "ramp") or (reader.op in GATHERS and reader in self.timings)
+            if remembers and (loop := self.scopes[source]) is not None:
+                message = (
+                    "an op with memory, such as a filter or an oscillator, is fed by this flow's variables"
+                )
+                hint = "that needs a constant number of steps, 256 at most, and only streams and scalars as variables"
+                raise CompileError.at(self.program.loops[loop].place, message, hint)
+            if source.space and source.op not in IN_MEMORY:
+                hoisted = self.scopes[source] != self.scopes[reader]
+                cheap = source in self.generated and source not in self.costly
+                if self._reads_memory(reader, source) or (hoisted and not cheap):
+                    self.stored.add(source)
+
+    def _reads_memory(self, reader: Node, source: Node) -> bool:
+        """Whether `source` must be complete before `reader`'s kernel starts."""
+        if not source.space:
+            return False
+        if reader.op in GATHERS:
+            return True
+        if source in self.timings:
+            return self.timings[source] != self.timings[reader] and source not in self.timeless
+        return source.space != reader.space and (source in self.costly or source.op in GATHERS)
+
+    def schedule(self, scope: int | None) -> list[Kernel | Repeat]:
+        """The kernels and inner flows of one flow's body, or of the whole scene, in order."""
+        members = [value for value in self.nodes if self.scopes[value] == scope]
+        inputs: dict[Node | int, list[Node | int]] = {value: self._inputs(value) for value in members}
+        for loop in dict.fromkeys(v.operands[0].attributes[0] for v in members if v.op == "result"):
+            inside = (value for value in self.nodes if self._within(self.scopes[value], loop))
+            inputs[loop] = list(
+                dict.fromkeys(o for v in inside for o in v.operands if self.scopes[o] == scope)
+            )
+        for group in graph.components(inputs, inputs.__getitem__):
+            self.stages.update(dict.fromkeys(group, self._stage(group, inputs)))
+        self._store_shared(members)
+
+        steps: dict[Hashable, tuple[Stage, Kernel | Repeat]] = {}
+        for vertex in inputs:
+            stage = self.stages[vertex]
+            if isinstance(vertex, int):
+                variables = [v for v in self.nodes if v.op == "carried" and v.attributes[0] == vertex]
+                steps[vertex] = (stage, Repeat(vertex, variables, self.schedule(vertex)))
+            elif vertex in self.stored or vertex.op == "state":
+                empty = Kernel(stage.driver, vertex.space, self.timings.get(vertex))
+                _, kernel = steps.setdefault(self._kernel_key(vertex), (stage, empty))
+                assert isinstance(kernel, Kernel)
+                kernel.stored += [vertex] * (vertex in self.stored)
+                kernel.states += [vertex] * (vertex.op == "state")
+        return [step for _, step in sorted(steps.values(), key=lambda entry: entry[0])]
+
+    def _within(self, scope: int | None, loop: int) -> bool:
+        return scope is not None and (scope == loop or self._within(self.program.loops[scope].parent, loop))
+
+    def _inputs(self, value: Node) -> list[Node | int]:
+        """What it waits for in its own scope; a number stands for an inner flow."""
+        if value.op == "result":
+            return [value.operands[0].attributes[0]]
+        sources = (
+            ()
+            if value.op == "carried"
+            else self.dependencies[value]
+            if value.op == "state"
+            else value.operands
+        )
+        return [source for source in sources if self.scopes[source] == self.scopes[value]]
+
+    def _stage(self, group: list[Node | int], inputs: dict[Node | int, list[Node | int]]) -> Stage:
+        stage = FIRST
+        for reader in group:
+            for source in inputs[reader]:
+                if source in self.stages:
+                    stage = max(stage, self._earliest(reader, source))
+        first = group[0]
+        if len(group) > 1 or (isinstance(first, Node) and first.op == "state"):
+            return Stage(stage.level, Driver.SEQUENTIAL)
+        # Slow work leaves a sequential kernel, to be done in parallel.
+        return stage.after() if stage.driver is Driver.SEQUENTIAL and first in self.costly else stage
+
+    def _earliest(self, reader: Node | int, source: Node | int) -> Stage:
+        stage = self.stages[source]
+        if isinstance(source, int) or isinstance(reader, int):
+            return stage.after()
+        if source.op in IN_MEMORY:
+            return stage
+        other_points = source in self.stored and self._points(source) != self._points(reader)
+        return stage.after() if other_points or self._reads_memory(reader, source) else stage
+
+    def _points(self, value: Node) -> Hashable:
+        return self.timings.get(value, value.space)
+
+    def _kernel_key(self, value: Node) -> tuple[Stage, Hashable]:
+        return self.stages[value], self._points(value)
+
+    def _store_shared(self, members: Iterable[Node]) -> None:
+        """Follow each kernel back from what it stores, and stop where a value is better stored."""
+        users: defaultdict[Node, set[tuple[Stage, Hashable]]] = defaultdict(set)
+        members = list(members)
+        for state in (value for value in members if value.op == "state"):
+            users[self.program.updates[state]].add(self._kernel_key(state))
+        for value in reversed(members):
+            own, kernels = self._kernel_key(value), users[value]
+            if value.space and value.op not in IN_MEMORY and kernels - {own}:
+                stateful = self.stages[value].driver is not Driver.MAP
+                serial = any(stage.driver is Driver.SEQUENTIAL for stage, _ in kernels)
+                in_time = all(key == own or key[0] > own[0] for key in kernels)
+                if stateful or (value in self.costly and in_time and (serial or len(kernels) > 1)):
+                    self.stored.add(value)
+            for operand in value.operands:
+                users[operand] |= {own} if value in self.stored else kernels

@@ -1,0 +1,95 @@
+"""The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
+addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kairo_tool.api import Size, size
+
+VERSION = 1
+
+# The runtime sets these, and a port's `data`, `stride` and `extent`s.
+BATCH = "$batch"
+FINAL = "$final"
+"""1 if the call flushes the streams."""
+COUNT = "$count"
+"""The caller's `samples`."""
+STOP = "$stop"
+"""The sample at which this segment ends: that of the next event, or the end of the block."""
+CLOSING = "$closing"
+"""1 in a call's last segment."""
+PARAMS = "$params"
+"""The address of the params' f64 values, a row of instances for each."""
+SEEN = "$seen"
+"""A counter: the samples of earlier calls."""
+
+
+def port_variable(port: str, part: str | int) -> str:
+    """`part` is "data", "stride" or an axis. Outputs are "out.NAME", since they may share an input's name."""
+    return f"{port}.extent{part}" if isinstance(part, int) else f"{port}.{part}"
+
+
+def step_variable(loop: int) -> str:
+    return f"$flow{loop}.step"
+
+
+@dataclass(frozen=True)
+class Set:
+    variable: str
+    value: Size
+
+
+@dataclass(frozen=True)
+class Require:
+    condition: Size
+    message: str
+    values: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True)
+class Allocate:
+    variable: str
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    tasks: Size
+    """On a GPU, blocks. If it is 0 or less, nothing runs and the arguments are not evaluated."""
+    arguments: tuple[Size, ...]
+    threads: int = 1
+    """In each block."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    variable: str
+    count: Size
+    body: tuple["Step", ...]
+
+
+Step = Set | Require | Allocate | Launch | Loop
+
+
+@dataclass
+class Plan:
+    counters: list[str] = field(default_factory=list)
+    """Variables that start at 0 and last from call to call."""
+    state: list[Allocate] = field(default_factory=list)
+    """Buffers that do the same."""
+    measure: list[Step] = field(default_factory=list)
+    """Checks the call and sets the outputs' extents. It changes nothing that lasts."""
+    prepare: list[Step] = field(default_factory=list)
+    segment: list[Step] = field(default_factory=list)
+    """Runs once for each stretch between events."""
+    finish: list[Step] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": VERSION} | {part.name: _to_json(getattr(self, part.name)) for part in fields(self)}
+
+
+def _to_json(item: Any) -> Any:
+    if isinstance(item, Step):
+        return [type(item).__name__.lower(), *(_to_json(getattr(item, part.name)) for part in fields(item))]
+    return list(map(_to_json, item)) if isinstance(item, list | tuple) else size.to_json(item)

@@ -1,0 +1,167 @@
+"""Writes a scene's plan. The target turns each piece of work into launches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from kairo_plugins.emit.kernel import work
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.fusion import Driver, Kernel, Repeat, fuse
+from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
+from kairo_plugins.emit.schedule.storage import Buffer, Storage
+from kairo_plugins.emit.schedule.timing import time_streams
+from kairo_tool.api import Size, primitives, size
+
+MOST_SAMPLES = 2**62
+"""Of a position times a rate."""
+
+
+class Target(Protocol):
+    def map(self, job: work.Work) -> Sequence[Step]:
+        """Work whose points are independent."""
+
+    def sequential(self, job: work.Work) -> Sequence[Step]:
+        """Work that goes through each row in order."""
+
+
+def make_plan(program: primitives.Program, target: Target) -> tuple[Plan, int]:
+    """The plan, and the scene's latency in samples at its own rate."""
+    planner = _Planner(program, target)
+    timings, rate = planner.storage.fusion.timings, planner.rate
+    lags = [
+        -timings[out].lead * rate / timings[out].rate for out in planner.program.outputs if out in timings
+    ]
+    return planner.plan, math.ceil(max(lags, default=0))
+
+
+class _Planner:
+    def __init__(self, program: primitives.Program, target: Target) -> None:
+        self.program, timings = time_streams(program)
+        self.target, self.plan = target, Plan()
+        self.rate: int = program.signature["sample_rate"]
+        self.storage = Storage(fuse(self.program, timings), self.plan)
+        self.plan.measure += self._sizes()
+        self._streams()
+        self.plan.measure += self._output_extents()
+        self.plan.segment += self._steps(self.storage.fusion.schedule)
+        self._carry_over()
+
+    def _sizes(self) -> Iterator[Step]:
+        """Reads the inputs' sizes, and checks them."""
+        ports = self.program.signature["inputs"]
+        streams = [port for port in ports if port["kind"] == "stream"]
+        count = port_variable(streams[0]["name"], 0) if streams else plan.COUNT
+        most = MOST_SAMPLES // max([self.rate, *(timing.rate for timing in self.storage.windows)])
+        yield Require(
+            size.both(size.less(-1, count), size.less(count, most)), "cannot process %ld samples", (count,)
+        )
+        yield Set(primitives.SAMPLES, size.add(plan.SEEN, count))
+
+        totals = {primitives.SAMPLES}
+        for port in ports:
+            name = port["name"]
+            for axis, declared in enumerate(port["shape"]):
+                extent, variable = port_variable(name, axis), primitives.axis_variable(name, axis)
+                if isinstance(declared, int):
+                    message = f"axis {axis} of '{name}' must be {declared} long, not %ld"
+                    yield Require(size.equal(extent, declared), message, (extent,))
+                else:
+                    yield Require(
+                        size.less(-1, extent), f"axis {axis} of '{name}' cannot be %ld long", (extent,)
+                    )
+                if port not in streams[1:]:
+                    yield Set(variable, extent)
+                    continue
+                before, now = (
+                    size.rescale(n, self.rate, port["sample_rate"]) for n in (plan.SEEN, primitives.SAMPLES)
+                )
+                message = f"'{name}' has %ld samples in this block, but needs %ld to keep up with '{streams[0]['name']}'"
+                yield Set(variable, size.add(before, extent))
+                yield Require(
+                    size.select(FINAL, 1, size.equal(variable, now)),
+                    message,
+                    (extent, size.subtract(now, before)),
+                )
+                totals.add(variable)
+
+        for requirement in self.program.requirements:
+            condition = requirement.condition
+            if totals.intersection(size.variables(condition)):
+                condition = size.select(FINAL, condition, 1)
+            yield Require(condition, requirement.message, requirement.values)
+
+    def _streams(self) -> None:
+        """The range of positions that the call, and each of its segments, computes."""
+        self.plan.counters.append(plan.SEEN)
+        for timing, window in self.storage.windows.items():
+            by_end, by_stop = (
+                size.add(size.rescale(n, self.rate, timing.rate), timing.lead)
+                for n in (primitives.SAMPLES, plan.STOP)
+            )
+            self.plan.counters.append(window.origin)
+            self.plan.measure.append(
+                Set(window.end, size.maximum(window.origin, size.select(FINAL, timing.end, by_end)))
+            )
+            self.plan.prepare.append(Set(window.last, window.origin))
+            within_call = size.minimum(size.maximum(by_stop, window.first), window.end)
+            self.plan.segment += [
+                Set(window.first, window.last),
+                Set(window.last, size.select(plan.CLOSING, window.end, within_call)),
+            ]
+
+    def _output_extents(self) -> Iterator[Step]:
+        for output in self.program.outputs:
+            extents = self.storage.extents(output.space, self.storage.fusion.timings.get(output))
+            for axis, extent in enumerate(extents):
+                yield Set(port_variable(f"out.{output.attributes[0]}", axis), extent)
+
+    def _steps(self, schedule: list[Kernel | Repeat]) -> Iterator[Step]:
+        for step in schedule:
+            if isinstance(step, Repeat):
+                yield from self._repeat(step)
+            elif step.driver is Driver.SEQUENTIAL:
+                yield from self.target.sequential(work.Compute(self.storage, step))
+            elif step.stored:
+                yield from self.target.map(work.Compute(self.storage, step))
+
+    def _repeat(self, repeat: Repeat) -> Iterator[Step]:
+        """Each variable alternates between two buffers, so that the last step writes to its result's."""
+        storage, steps = self.storage, self.program.loops[repeat.loop].steps
+        counter = plan.step_variable(repeat.loop)
+        to_result = size.remainder(size.subtract(steps, counter), 2)
+        results = {value.operands[0]: storage.homes[value] for value in storage.nodes if value.op == "result"}
+        before: list[Step] = []
+        after: list[Step] = []
+        for variable in repeat.variables:
+            current, following = storage.homes[variable], storage.homes[self.program.updates[variable]]
+            initial = storage.homes[variable.operands[0]]
+            result, spare = results.get(variable) or storage.scratch(variable), storage.scratch(variable)
+            yield from _point(current, 1, initial, initial)
+            before += _point(following, to_result, result, spare)
+            after += _point(current, 1, following, following)
+            if variable in results and not (isinstance(steps, int) and steps > 0):
+                yield from self.target.map(
+                    work.Copy(storage, variable, initial, result, when=size.less(steps, 1))
+                )
+        yield plan.Loop(counter, steps, (*before, *self._steps(repeat.body), *after))
+
+    def _carry_over(self) -> None:
+        """What the next segment or call will need. After a flush there is none."""
+        storage = self.storage
+        if ramps := [value for value in storage.slots if value.op == "ramp"]:
+            more = size.subtract(1, size.both(FINAL, plan.CLOSING))
+            self.plan.segment += self.target.map(work.AdvanceRamps(storage, ramps, when=more))
+        for timing, window in storage.windows.items():
+            for value in (value for value in storage.rings if storage.fusion.timings[value] == timing):
+                self.plan.finish += self.target.map(
+                    work.Remember(storage, value, when=size.subtract(1, FINAL))
+                )
+            self.plan.finish.append(Set(window.origin, window.end))
+        self.plan.finish.append(Set(plan.SEEN, primitives.SAMPLES))
+
+
+def _point(buffer: Buffer, condition: Size, if_true: Buffer, if_false: Buffer) -> list[Step]:
+    return [
+        Set(buffer.address, size.select(condition, if_true.address, if_false.address)),
+        Set(str(buffer.stride), size.select(condition, if_true.stride, if_false.stride)),
+    ]

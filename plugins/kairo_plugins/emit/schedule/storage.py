@@ -1,0 +1,220 @@
+"""Where each stored value lives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, SINKS, Fusion, Kernel, Repeat
+from kairo_plugins.emit.schedule.timing import Timing, history
+from kairo_tool.api import BOOL, I32, Clock, CompileError, DType, Node, Size, Space, size, walk
+
+ROW_ALIGNMENT = 16
+"""Elements. Each instance's scratch starts on a cache line."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """The plan's variables for the positions of all streams of one timing."""
+
+    timing: Timing
+    name: str
+
+    @property
+    def origin(self) -> str:
+        """The call's first position, which is the first in each buffer. A counter."""
+        return f"{self.name}.origin"
+
+    @property
+    def end(self) -> str:
+        """One past the call's last."""
+        return f"{self.name}.end"
+
+    @property
+    def first(self) -> str:
+        """The same two for the segment."""
+        return f"{self.name}.first"
+
+    @property
+    def last(self) -> str:
+        return f"{self.name}.last"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    address: str
+    stride: Size
+    """Elements from one instance to the next."""
+    dtype: DType
+    width: int = 1
+    """The real numbers in an element."""
+
+
+@dataclass(frozen=True)
+class Ring:
+    """A stream's last samples before the call: position `p` is at `p % length`."""
+
+    buffer: Buffer
+    length: int
+
+
+@dataclass
+class Storage:
+    fusion: Fusion
+    plan: plan.Plan
+    windows: dict[Timing, Window] = field(default_factory=dict)
+    homes: dict[Node, Buffer] = field(default_factory=dict)
+    rings: dict[Node, Ring] = field(default_factory=dict)
+    slots: dict[Node, tuple[Buffer, int]] = field(default_factory=dict)
+    """For each state and ramp, a buffer and the row of instances in it."""
+
+    def __post_init__(self) -> None:
+        fusion = self.fusion
+        self.nodes = list(fusion.program.nodes())
+        for value in self.nodes:
+            if timing := fusion.timings.get(value):
+                self.windows.setdefault(timing, Window(timing, f"$clock{len(self.windows)}"))
+        self._place_given()
+        self._merge_copies()
+        for value in self.nodes:
+            if value not in self.homes and (value in fusion.stored or value.op == "result"):
+                self.homes[value] = self.scratch(value)
+        for value in self.nodes:
+            if self._is_readable_as(value):
+                self.homes[value] = self.homes[value.operands[0]]
+        self._place_state()
+
+    def window(self, value: Node) -> Window:
+        return self.windows[self.fusion.timings[value]]
+
+    def extents(self, space: Space, timing: Timing | None) -> tuple[Size, ...]:
+        """Of a buffer, in this call."""
+        if timing:
+            return (size.subtract(self.windows[timing].end, self.windows[timing].origin),)
+        return tuple(axis for axis in space if not isinstance(axis, Clock))
+
+    def scratch(self, like: Node, needed: Size = 1) -> Buffer:
+        """A buffer for one call, with room for `like` if `needed` is 1."""
+        count = size.multiply(*self.extents(like.space, self.fusion.timings.get(like)))
+        padded = size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT) if like.space else 1
+        name = f"$scratch{len(self.plan.prepare)}"
+        dtype = _stored_dtype(like)
+        self.plan.prepare += [
+            plan.Set(f"{name}.stride", padded),
+            plan.Allocate(name, size.multiply(needed, plan.BATCH, f"{name}.stride", dtype.size)),
+        ]
+        return Buffer(name, f"{name}.stride", dtype)
+
+    def _place_given(self) -> None:
+        """The buffers that the caller, the bundle or a flow provides."""
+
+        def port(name: str, value: Node, width: int) -> Buffer:
+            return Buffer(
+                plan.port_variable(name, "data"), plan.port_variable(name, "stride"), value.dtype, width
+            )
+
+        for value in self.nodes:
+            match value.op, value.attributes:
+                case "input", (name, _, width):
+                    self.homes[value] = port(name, value, width)
+                case "output", (name,):
+                    self.homes[value] = port(f"out.{name}", value, len(value.operands))
+                case "table", (name, _, _):
+                    self.homes[value] = Buffer(f"${name}", 0, value.dtype)
+                case "carried", (loop, index):
+                    self.homes[value] = port(f"$flow{loop}.{index}", value, 1)
+                case "copy", ("following", loop, index):
+                    self.homes[value] = port(f"$flow{loop}.{index}.next", value, 1)
+
+    def _laid_out_alike(self, a: Node, b: Node) -> bool:
+        timings = self.fusion.timings
+        return timings.get(a, a.space) == timings.get(b, b.space)
+
+    def _is_readable_as(self, copy: Node) -> bool:
+        """Whether a flow can start from its initial value's own buffer."""
+        if copy.op != "copy" or copy.attributes[0] != "initial":
+            return False
+        (value,) = copy.operands
+        in_memory = value.op in IN_MEMORY or value in self.fusion.stored
+        planar = value.op != "input" or value.attributes[2] == 1
+        return in_memory and planar and self._laid_out_alike(value, copy)
+
+    def _merge_copies(self) -> None:
+        """A value that is stored anyway goes straight to where it would be copied."""
+        fusion = self.fusion
+        for sink in [value for value in self.nodes if value in fusion.stored and len(value.operands) == 1]:
+            (value,) = sink.operands
+            if self._is_readable_as(sink):
+                fusion.stored.remove(sink)
+            elif sink.op in SINKS and sink in self.homes and value not in self.homes:
+                same_place = fusion.scopes[value] == fusion.scopes[sink] and self._laid_out_alike(value, sink)
+                if same_place and (value in fusion.stored or value.op == "result"):
+                    self.homes[value] = self.homes[sink]
+                    fusion.stored.remove(sink)
+        for kernel in kernels(fusion.schedule):
+            kernel.stored = [value for value in kernel.stored if value in fusion.stored]
+
+    def _place_state(self) -> None:
+        fusion = self.fusion
+        lengths: dict[Node, int] = {}
+        for kernel in kernels(fusion.schedule):
+            for reader, source in self._reads(kernel):
+                if kernel.timing and source in fusion.timings:
+                    needed = history(reader, kernel.timing, fusion.timings[source])
+                    lengths[source] = max(lengths.get(source, 0), needed)
+        for value, needed in lengths.items():
+            if needed > 0:
+                if (loop := fusion.scopes[value]) is not None:
+                    message = "the streams that this flow carries must all have the same latency"
+                    raise CompileError.at(fusion.program.loops[loop].place, message)
+                length = 1 << (needed - 1).bit_length()
+                self.rings[value] = Ring(self._lasting(_stored_dtype(value), length), length)
+
+        stateful = [
+            v for v in self.nodes if v.op == "state" or (v.op == "ramp" and v.operands[0].value is None)
+        ]
+        for dtype in dict.fromkeys(value.dtype for value in stateful):
+            group = [value for value in stateful if value.dtype is dtype]
+            buffer = replace(self._lasting(dtype, len(group)), stride=1)
+            self.slots.update({value: (buffer, row) for row, value in enumerate(group)})
+
+    def _lasting(self, dtype: DType, count: int) -> Buffer:
+        name = f"$state{len(self.plan.state)}"
+        self.plan.state.append(plan.Allocate(name, size.multiply(plan.BATCH, count * dtype.size)))
+        return Buffer(name, count, dtype)
+
+    def is_loaded(self, value: Node, kernel: Kernel) -> bool:
+        """Whether the kernel takes the value from memory, and does not compute it."""
+        return value.op in IN_MEMORY or (value in self.fusion.stored and value not in kernel.stored)
+
+    def computed(self, kernel: Kernel) -> list[Node]:
+        """All values that the kernel has at each point, operands first."""
+
+        def inputs(value: Node) -> tuple[Node, ...]:
+            if self.is_loaded(value, kernel):
+                return ()
+            return value.operands[1:] if value.op in GATHERS else value.operands
+
+        return list(
+            walk(
+                [*(self.fusion.program.updates[s] for s in kernel.states), *kernel.states, *kernel.stored],
+                inputs,
+            )
+        )
+
+    def _reads(self, kernel: Kernel) -> Iterator[tuple[Node | None, Node]]:
+        """Each stored value that it reads, and the gather that does so, if it is not read at the kernel's own point."""
+        for value in self.computed(kernel):
+            if self.is_loaded(value, kernel):
+                yield None, value
+            elif value.op in GATHERS:
+                yield value, value.operands[0]
+
+
+def _stored_dtype(value: Node) -> DType:
+    """Truth values are stored as integers, since LLVM would pack a vector of them into bits."""
+    return I32 if value.dtype is BOOL else value.dtype
+
+
+def kernels(schedule: list[Kernel | Repeat]) -> Iterator[Kernel]:
+    for step in schedule:
+        yield from kernels(step.body) if isinstance(step, Repeat) else [step]

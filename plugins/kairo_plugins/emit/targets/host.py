@@ -1,0 +1,192 @@
+"""The rest of a CPU library: the compiled plan, and the C interface around it."""
+
+import itertools
+import platform
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kairo_plugins.emit.schedule import plan
+from kairo_tool.api import F16, Context, Size, primitives
+
+_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul"}
+_COMPARISONS = {"<": "slt", "==": "eq"}
+_FUNCTIONS = {"//": "floor_divide", "%": "floor_remainder", "min": "llvm.smin.i64", "max": "llvm.smax.i64"}
+_C_TYPES = {
+    "float16": "uint16_t", "float32": "float", "float64": "double", "int32": "int32_t",
+    "complex64": "float", "complex128": "double",
+}  # fmt: skip
+HEADER_WORDS = 5
+"""The argument struct starts with: its size, threads, samples, events, their number."""
+
+
+@dataclass(frozen=True)
+class _Port:
+    name: str
+    word: int
+    """Where its data, stride and extents start in the argument struct."""
+    variables: list[str]
+    description: Mapping[str, Any]
+
+
+def host_files(
+    context: Context,
+    program: primitives.Program,
+    steps: plan.Plan,
+    kernels: Mapping[str, list[bool]],
+    latency: int,
+) -> tuple[str, str]:
+    """LLVM IR, and the C header."""
+    signature, words = program.signature, HEADER_WORDS
+    ports: dict[str, list[_Port]] = {"inputs": [], "params": [], "outputs": []}
+    for role, group in ports.items():
+        for description in signature[role]:
+            prefix = ("out." if role == "outputs" else "") + description["name"]
+            parts = ["data", "stride", *range(len(description.get("shape", ())))]
+            group.append(
+                _Port(description["name"], words, [plan.port_variable(prefix, p) for p in parts], description)
+            )
+            words += len(parts)
+
+    compiler = _PlanCompiler()
+    names = [param["name"] for param in signature["params"]]
+    shared: dict[str, Any] = {"scene": program.name, "prefix": f"kairo_{program.name}", **ports}
+    sections = {
+        part: compiler.function(getattr(steps, part)) for part in ("measure", "prepare", "segment", "finish")
+    }
+    sections["open"] = compiler.function(steps.state)
+    host = context.render(
+        "cpu/host.ll.j2",
+        **shared,
+        sections=sections,
+        slot=compiler.slot,
+        slots=compiler.slots,
+        messages=compiler.messages,
+        allocations=compiler.allocations,
+        state=[allocation.variable for allocation in steps.state],
+        counters=steps.counters,
+        words=words,
+        kernels=kernels,
+        tables=list(program.tables),
+        integers={
+            k: primitives.param_variable(p["name"])
+            for k, p in enumerate(signature["params"])
+            if p["dtype"] == "int32"
+        },
+        fences=[(sample, names.index(name), _double(value)) for sample, name, value in program.fences],
+        double=_double,
+        string=_string,
+        uses_f16=any(value.dtype is F16 for value in program.nodes()),
+        x86=platform.machine() == "x86_64",
+    )
+    header = context.render(
+        "cpu/header.h.j2", **shared, c_types=_C_TYPES, signature=signature, latency=latency
+    )
+    return host, header
+
+
+def _double(value: float | None) -> str:
+    return "0x" + struct.pack(">d", float("nan") if value is None else value).hex().upper()
+
+
+def _string(text: str) -> str:
+    data = text.encode() + b"\0"
+    escaped = "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in data
+    )
+    return f'[{len(data)} x i8] c"{escaped}"'
+
+
+class _PlanCompiler:
+    """Each variable is a slot of the handle, `%self`. Each section becomes a function that returns a status."""
+
+    def __init__(self) -> None:
+        self.slots: dict[str, int] = {}
+        self.messages: list[str] = []
+        self.allocations: list[str] = []
+        self._serial = itertools.count()
+        self._lines: list[str] = []
+
+    def slot(self, variable: str) -> int:
+        return self.slots.setdefault(variable, len(self.slots))
+
+    def function(self, steps: Iterable[plan.Step]) -> str:
+        self._lines = []
+        for step in steps:
+            self._step(step)
+        return "\n".join(line if line.endswith(":") else f"  {line}" for line in self._lines)
+
+    def _emit(self, text: str) -> str:
+        name = f"%v{next(self._serial)}"
+        self._lines.append(f"{name} = {text}")
+        return name
+
+    def _address(self, variable: str) -> str:
+        return self._emit(f"getelementptr i64, ptr %self, i64 {self.slot(variable)} ; {variable}")
+
+    def _set(self, variable: str, value: str) -> None:
+        self._lines.append(f"store i64 {value}, ptr {self._address(variable)}")
+
+    def _value(self, value: Size) -> str:
+        if isinstance(value, int):
+            return str(value)
+        if isinstance(value, str):
+            return self._emit(f"load i64, ptr {self._address(value)}")
+        a, b, *rest = map(self._value, value.operands)
+        if value.op == "select":
+            return self._emit(f"select i1 {self._emit(f'icmp ne i64 {a}, 0')}, i64 {b}, i64 {rest[0]}")
+        if value.op in _COMPARISONS:
+            return self._emit(f"zext i1 {self._emit(f'icmp {_COMPARISONS[value.op]} i64 {a}, {b}')} to i64")
+        if value.op in _FUNCTIONS:
+            return self._emit(f"call i64 @{_FUNCTIONS[value.op]}(i64 {a}, i64 {b})")
+        return self._emit(f"{_INSTRUCTIONS[value.op]} i64 {a}, {b}")
+
+    def _if(self, condition: str) -> str:
+        """Starts a block that runs if the condition holds, and returns the label to go on at."""
+        label = f"step{next(self._serial)}"
+        holds = self._emit(condition)
+        self._lines += [f"br i1 {holds}, label %{label}, label %{label}.done", f"{label}:"]
+        return f"{label}.done"
+
+    def _step(self, step: plan.Step) -> None:
+        match step:
+            case plan.Set():
+                self._set(step.variable, self._value(step.value))
+            case plan.Require():
+                done = self._if(f"icmp eq i64 {self._value(step.condition)}, 0")
+                a, b = [*map(self._value, step.values), "0", "0"][:2]
+                status = self._emit(
+                    f"call i32 @refuse(ptr %self, ptr @message{len(self.messages)}, i64 {a}, i64 {b})"
+                )
+                self.messages.append(step.message)
+                self._lines += [f"ret i32 {status}", f"{done}:"]
+            case plan.Allocate():
+                self.allocations.append(step.variable)
+                address, capacity = self._address(step.variable), self._address(f"{step.variable}.capacity")
+                arguments = f"ptr %self, ptr {address}, ptr {capacity}, i64 {self._value(step.bytes)}"
+                status = self._emit(f"call i32 @reserve({arguments})")
+                done = self._if(f"icmp ne i32 {status}, 0")
+                self._lines += [f"ret i32 {status}", f"{done}:"]
+            case plan.Launch():
+                tasks = self._value(step.tasks)
+                done = self._if(f"icmp sgt i64 {tasks}, 0")
+                for k, argument in enumerate(step.arguments):
+                    value = self._value(argument)
+                    self._lines.append(
+                        f"store i64 {value}, ptr {self._emit(f'getelementptr i64, ptr %context, i64 {k}')}"
+                    )
+                launch = (
+                    f"call void @launch(ptr %self, ptr @{step.kernel}.versions, ptr %context, i64 {tasks})"
+                )
+                self._lines += [launch, f"br label %{done}", f"{done}:"]
+            case plan.Loop():
+                top = f"loop{next(self._serial)}"
+                self._set(step.variable, "0")
+                self._lines += [f"br label %{top}", f"{top}:"]
+                counter = self._value(step.variable)
+                done = self._if(f"icmp slt i64 {counter}, {self._value(step.count)}")
+                for inner in step.body:
+                    self._step(inner)
+                self._set(step.variable, self._emit(f"add i64 {counter}, 1"))
+                self._lines += [f"br label %{top}", f"{done}:"]

@@ -1,0 +1,42 @@
+"""The `frontend` stage: from sources, Graph IR and dialect IR to checked scenes."""
+
+from collections.abc import Iterable
+
+from kairo_plugins.frontend.calls import Calls
+from kairo_plugins.frontend.graph_ir import read_graph
+from kairo_plugins.frontend.modules import Modules
+from kairo_plugins.frontend.statements import elaborate_module
+from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl, read_scenes, write_scene
+
+
+class Frontend(Stage):
+    """Checks .kairo, .json and .mlir sources, and writes each scene in Kairo's dialects."""
+
+    name = "frontend"
+    routes = dict.fromkeys((".kairo", ".json", ".mlir"), ("dialect",))
+    order = 10
+
+    def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
+        path, settings, calls = artifact.unit, context.settings, Calls(context)
+        defines: list[str] = []
+        if artifact.kind == ".mlir":
+            scenes = read_scenes(
+                artifact.text, context.ops, settings.rates, file=path, input_rates=settings.input_rates
+            )
+        elif artifact.kind == ".json":
+            scenes = read_graph(artifact.text, path, calls)
+        else:
+            modules = Modules(calls)
+            scenes = elaborate_module(modules.load(path, artifact.text), calls)
+            defines = modules.defines()
+        for scene in scenes:
+            calls.report_warnings(scene)
+            written = write_scene(scene)
+            yield Artifact(
+                "dialect", scene.name, written.text, written.blobs, {"defines": defines}, written.spans
+            )
+
+
+@hookimpl
+def kairo_stages() -> Iterable[Stage]:
+    return [Frontend()]

@@ -1,0 +1,196 @@
+"""Applying an op, as sources and graphs both do: names, units and the meeting of rates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kairo_tool.api import (
+    CompileError,
+    Context,
+    Diagnostic,
+    KairoError,
+    Mismatch,
+    Op,
+    Operand,
+    Span,
+    Stream,
+    Unit,
+    Value,
+    construct,
+    graph,
+    parse_quantity,
+    scenes,
+    suggest,
+)
+
+MOST_OPS = 100_000
+
+
+@dataclass(frozen=True)
+class Term:
+    """What an expression comes to."""
+
+    value: Value | str
+    span: Span
+    unit: Unit | None = None
+
+
+def number(text: str, span: Span) -> Term:
+    with located(span):
+        quantity = parse_quantity(text)
+    return Term(construct.literal(quantity.value), span, quantity.unit)
+
+
+def real_constant(term: Term, what: str, unit: Unit | None = None) -> int | float:
+    """If `unit` is given, the term may have only that one."""
+    constant = None if isinstance(term.value, str) else term.value.constant
+    if constant is None or constant.ndim or constant.dtype.kind == "c":
+        raise CompileError.at(term.span, f"{what} must be a constant number")
+    if unit:
+        check_unit(term, unit, what)
+    result: int | float = constant.item()
+    return result
+
+
+def check_unit(term: Term, unit: Unit | None, what: str) -> None:
+    if term.unit not in (None, unit):
+        wanted = f"must be {unit.description}" if unit else "takes no unit"
+        raise CompileError.at(term.span, f"{what} {wanted}, but this is {term.unit.description}")
+
+
+@contextmanager
+def located(span: Span, arguments: Mapping[str, Span] = {}) -> Iterator[None]:
+    """Gives errors that have no place this one, or that of the argument which they name."""
+    try:
+        yield
+    except CompileError:
+        raise
+    except Mismatch as error:
+        raise CompileError.at(arguments.get(error.argument or "", span), str(error), error.hint) from None
+    except KairoError as error:
+        raise CompileError.at(span, str(error)) from None
+
+
+def bind(
+    callee: str,
+    names: Sequence[str],
+    arguments: Sequence[tuple[str | None, Span, Term]],
+    variadic: bool = False,
+) -> dict[str, Any]:
+    """Arguments by name, from each one's name if it has one, place and term."""
+    bound: dict[str, Any] = {}
+    named = False
+    for position, (name, span, term) in enumerate(arguments):
+        if name is None and named:
+            raise CompileError.at(span, "an argument without a name cannot follow a named one")
+        named = name is not None
+        if name is None and variadic and position >= len(names) - 1:
+            bound[names[-1]] = (*bound.get(names[-1], ()), term)
+            continue
+        if name is None and position >= len(names):
+            message = f"{callee} takes at most {len(names)} argument{'s' * (len(names) != 1)}"
+            raise CompileError.at(span, message, f"it is {callee}({', '.join(names)})")
+        name = name or names[position]
+        if name not in names:
+            raise CompileError.at(span, f"{callee} has no argument '{name}'", suggest(name, names))
+        if name in bound:
+            raise CompileError.at(span, f"'{name}' of {callee} is given twice")
+        bound[name] = (term,) if variadic and name == names[-1] else term
+    return bound
+
+
+class Calls:
+    """Applies ops for one source file, and reports what is wrong with it, each thing once."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.by_name = {op.name: op for op in context.ops if op.name}
+        self.by_qualified_name = {op.qualified_name: op for op in context.ops}
+        self.rates = dict(context.settings.rates)
+        self.scene_rate = self.rates["audio"]
+        self.block_rate: str | None = None
+        self.spent = 0
+        self.errors = 0
+        self._reported: set[Diagnostic] = set()
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        self.errors += diagnostic.severity == "error"
+        if diagnostic not in self._reported:
+            self._reported.add(diagnostic)
+            self.context.report(diagnostic)
+
+    def report_warnings(self, scene: scenes.Scene) -> None:
+        """Those of the ops that an output depends on."""
+        for value in graph.walk(scene.outputs.values(), lambda value: value.operands):
+            for warning in value.site.warnings if isinstance(value, scenes.Call) else ():
+                self.report(Diagnostic(warning, value.place, severity="warning"))
+
+    def spend(self, span: Span) -> None:
+        self.spent += 1
+        if self.spent > MOST_OPS:
+            raise CompileError.at(
+                span, f"inlining makes this scene larger than the limit of {MOST_OPS:,} ops"
+            )
+
+    def syntax(self, qualified_name: str, spelled: str, span: Span, *operands: Term) -> Term:
+        """The op behind an operator or another piece of syntax."""
+        if qualified_name not in self.by_qualified_name:
+            raise CompileError.at(span, f"{spelled} is not available: no plugin provides {qualified_name}")
+        return self.apply(self.by_qualified_name[qualified_name], [(None, t.span, t) for t in operands], span)
+
+    def apply(self, op: Op, arguments: Sequence[tuple[str | None, Span, Term]], span: Span) -> Term:
+        self.spend(span)
+        parameters = {p.name: p for p in op.signature if isinstance(p, Operand) or not p.internal}
+        variadic = any(isinstance(p, Operand) and p.variadic for p in op.signature)
+        bound = bind(op.label, list(parameters), arguments, variadic)
+        groups = {
+            name: bound[name] if type(bound[name]) is tuple else (bound[name],)
+            for name in parameters
+            if name in bound
+        }
+        operands = [
+            term for name, terms in groups.items() if isinstance(parameters[name], Operand) for term in terms
+        ]
+
+        rate_name = self.block_rate or (op.generates if op.generates != "audio" else None)
+        own_rate = self.rates[rate_name] if rate_name else self.scene_rate
+        rate = own_rate if op.generates else max(map(rate_of, operands), default=0) or own_rate
+        given: dict[str, Any] = {}
+        for name, terms in groups.items():
+            unit, what = parameters[name].unit, f"'{name}' of {op.label}"
+            values = tuple(self.at_rate(self._in_unit(term, unit, what, rate), rate).value for term in terms)
+            given[name] = values if type(bound[name]) is tuple else values[0]
+        with located(span, {name: terms[0].span for name, terms in groups.items()}):
+            value = construct.call(op, given, own_rate, span, rate_name if op.generates else None)
+            return Term(value, span, op.unit([term.unit for term in operands]))
+
+    def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:
+        if unit is Unit.SAMPLES and term.unit is Unit.SECONDS:
+            samples = self.syntax(
+                "kairo.mul", "*", term.span, term, Term(construct.literal(float(rate)), term.span)
+            )
+            return replace(self.syntax("kairo.round", "round", term.span, samples), unit=unit)
+        if unit:
+            check_unit(term, unit, what)
+        return term
+
+    def at_rate(self, term: Term, rate: int) -> Term:
+        """A slower stream is interpolated. A faster one, which only a generator takes, is read at its ticks."""
+        if rate_of(term) in (0, rate):
+            return term
+        given = {
+            "x": term.value,
+            "to": rate,
+            "mode": "linear" if rate_of(term) < rate else "hold",
+            "fit": True,
+        }
+        with located(term.span):
+            resample = self.by_qualified_name["kairo.schedule.resample"]
+            return replace(term, value=construct.call(resample, given, rate, term.span))
+
+
+def rate_of(term: Term) -> int:
+    """0 for all but a stream."""
+    type_ = None if isinstance(term.value, str) else term.value.type
+    return type_.sample_rate if isinstance(type_, Stream) else 0

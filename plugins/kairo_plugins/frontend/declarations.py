@@ -1,0 +1,114 @@
+"""Inputs, params and events, as sources and graphs both declare them."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend.calls import Calls, Term, check_unit, located, real_constant
+from kairo_tool.api import (
+    F16,
+    F32,
+    F64,
+    I32,
+    CompileError,
+    Element,
+    Span,
+    Tensor,
+    Type,
+    Unit,
+    construct,
+    declared,
+    scenes,
+    suggest,
+)
+
+_DTYPES = {str(dtype): dtype for dtype in (F32, F64, F16, I32)}
+_EXAMPLES = {"stream": "stream<f32>", "field": "field<f32, 2>", "tensor": "tensor<f32>[M, 128]"}
+
+
+def declare_param(name: str, type_: syntax.Type, default: Term, span: Span) -> scenes.Param:
+    if type_.head.name in _EXAMPLES or type_.sizes is not None or type_.attributes:
+        raise CompileError.at(type_.head.span, "a param is f32, f64 or i32", "arrays are declared with 'in'")
+    with located(span):
+        construct.check_argument_name(name)
+        value = real_constant(default, f"the default of '{name}'")
+        return construct.param(name, _element(type_.head), value, default.unit, span)
+
+
+def declare_input(
+    name: str,
+    type_: syntax.Type,
+    attributes: Mapping[str, Term],
+    size: Callable[[syntax.Expression], int | str],
+    calls: Calls,
+    span: Span,
+) -> scenes.Input:
+    head = type_.head
+    if head.name not in _EXAMPLES:
+        hint = "a scalar is declared with 'param'" if head.name in _DTYPES else suggest(head.name, _EXAMPLES)
+        raise CompileError.at(
+            head.span, f"an input is a stream, a field or a tensor, not '{head.name}'", hint
+        )
+    well_formed = (head.rank is not None) == (head.name == "field") and bool(type_.sizes) == (
+        head.name == "tensor"
+    )
+    if not isinstance(head.inner, syntax.Element) or not well_formed:
+        raise CompileError.at(
+            head.span, f"malformed {head.name} type", f"write it like {_EXAMPLES[head.name]}"
+        )
+
+    element, stated = _element(head.inner), {key: _attribute(key, term) for key, term in attributes.items()}
+    result: Type
+    with located(head.span, {key: term.span for key, term in attributes.items()}):
+        if head.name == "stream":
+            rate = calls.context.settings.input_rates.get(name, calls.rates["audio"])
+            result = declared.stream_type(element, stated, calls.rates, rate)
+        elif head.rank:
+            result = declared.field_type(
+                element, int(head.rank.text) if head.rank.text.isdigit() else 0, stated
+            )
+        else:
+            for key, term in attributes.items():
+                raise CompileError.at(term.span, f"a tensor has no attribute '{key}'")
+            result = Tensor(element, tuple(map(size, type_.sizes or ())))
+    with located(span):
+        construct.check_argument_name(name)
+    return scenes.Input(result, name, place=span)
+
+
+def event(time: Term, param: scenes.Param, value: Term, rate: int) -> scenes.Fence:
+    check_unit(value, param.unit, f"'{param.name}'")
+    counted = time.unit is Unit.SAMPLES
+    when = real_constant(time, "the time of an event", Unit.SAMPLES if counted else Unit.SECONDS)
+    if not 0 <= when < 1e10:
+        raise CompileError.at(time.span, f"an event cannot happen at the time {when:g}")
+    with located(value.span):
+        return construct.fence(
+            round(when * (1 if counted else rate)), param, real_constant(value, f"'{param.name}'")
+        )
+
+
+def _attribute(name: str, term: Term) -> Any:
+    if isinstance(term.value, str):
+        if name == "spacing":
+            raise CompileError.at(term.span, "spacing must be a number or a param")
+        return term.value
+    if name == "spacing" and isinstance(term.value, scenes.Param):
+        return term.value.name
+    return real_constant(term, name, Unit.HERTZ if name == "sample_rate" else None)
+
+
+def _element(written: syntax.Element) -> Element:
+    inner = written.inner
+    if written.rank is None:
+        if written.name in _DTYPES and inner is None:
+            return Element(_DTYPES[written.name])
+        if written.name == "complex" and isinstance(inner, syntax.Element) and inner.name in ("f32", "f64"):
+            return Element(_DTYPES[inner.name], complex=True)
+        shape = isinstance(inner, syntax.Number) and re.fullmatch(r"(\d{1,9})x(f32|f64)", inner.text)
+        if written.name == "vec" and shape:
+            with located(written.span):
+                return declared.vector(_DTYPES[shape[2]], int(shape[1]))
+    hint = "it is one of f32, f64, complex<f32>, complex<f64>, vec<2xf32> of any width, and for tensors f16 or i32"
+    raise CompileError.at(written.span, f"unknown element type '{written.name}'", hint)

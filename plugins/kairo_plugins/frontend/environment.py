@@ -1,0 +1,43 @@
+"""The names that a statement can see."""
+
+from dataclasses import dataclass, field
+
+from kairo_plugins.frontend.calls import Term
+from kairo_plugins.frontend.modules import Module
+from kairo_tool.api import CompileError, Diagnostic, Span
+
+
+class AlreadyReported(Exception):  # noqa: N818 - it is what stands in for an error
+    """An expression used a name whose own definition failed."""
+
+
+@dataclass
+class Variable:
+    keyword: str
+    """How it was declared."""
+    span: Span
+    term: Term | None
+    """None if its definition failed."""
+
+
+@dataclass
+class Environment:
+    module: Module
+    parent: "Environment | None" = None
+    variables: dict[str, Variable] = field(default_factory=dict)
+
+    def inner(self) -> "Environment":
+        return Environment(self.module, self)
+
+    def find(self, name: str) -> Variable | None:
+        return self.variables.get(name) or (self.parent.find(name) if self.parent else None)
+
+    def names(self) -> list[str]:
+        return [*self.variables, *(self.parent.names() if self.parent else self.module.names())]
+
+    def declare(self, name: str, keyword: str, span: Span) -> Variable:
+        if name in self.variables:
+            notes = (("first defined here", self.variables[name].span),)
+            raise CompileError(Diagnostic(f"'{name}' is defined twice", span, notes=notes))
+        self.variables[name] = Variable(keyword, span, None)
+        return self.variables[name]

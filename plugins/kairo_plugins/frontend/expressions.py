@@ -1,0 +1,261 @@
+"""Evaluates expressions to values of the scene. Functions are inlined as they are called."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend.arrays import load_array
+from kairo_plugins.frontend.calls import Calls, Term, bind, check_unit, located, number, real_constant
+from kairo_plugins.frontend.environment import AlreadyReported, Environment
+from kairo_plugins.frontend.modules import Definition, beside
+from kairo_plugins.frontend.parser import parse_part
+from kairo_tool.api import CompileError, Diagnostic, Span, Value, construct, did_you_mean, same_unit
+
+MOST_NESTING = 150
+_BINARY = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "**": "pow", "@": "tensor.matmul",
+    "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "and": "and", "or": "or",
+}  # fmt: skip
+_OTHERS = {"-": "neg", "not": "not", "if": "select"}
+
+Arguments = Sequence[tuple[str | None, Span, Term]]
+
+
+class Evaluator:
+    def __init__(self, calls: Calls, run_body: Callable[[syntax.Function, Environment], Term]) -> None:
+        self.calls = calls
+        self.run_body = run_body
+        self.active: list[Definition] = []
+        self.depth = 0
+
+    def value(self, expression: syntax.Expression, names: Environment) -> tuple[Value, Term]:
+        term = self.evaluate(expression, names)
+        if isinstance(term.value, str):
+            raise CompileError.at(term.span, "expected a number or an array, not a string")
+        return term.value, term
+
+    def evaluate(self, expression: syntax.Expression, names: Environment) -> Term:
+        # A long sum or pipeline nests in its first operand. A loop there keeps its length unlimited.
+        chain = [expression]
+        while (first := _first_operand(chain[-1])) is not None:
+            chain.append(first)
+        if self.depth >= MOST_NESTING or len(chain) > 100 * MOST_NESTING:
+            raise CompileError.at(expression.span, "expressions and calls are nested beyond the limit")
+        self.depth += 1
+        try:
+            term = None
+            for link in reversed(chain):
+                term = self._evaluate(link, names, term)
+        finally:
+            self.depth -= 1
+        assert term
+        return term
+
+    def _evaluate(self, expression: syntax.Expression, names: Environment, first: Term | None) -> Term:
+        """`first` is the value of its first operand, if it has one."""
+        span = expression.span
+        match expression:
+            case syntax.Number():
+                return number(expression.text, span)
+            case syntax.String():
+                return Term(expression.text, span)
+            case syntax.Name():
+                return replace(self._name(expression, names), span=span)
+            case syntax.Array():
+                return _array([self.evaluate(item, names) for item in expression.items], span)
+            case syntax.Operator(symbol=symbol) if first:
+                operands = [first, *[self.evaluate(operand, names) for operand in expression.operands[1:]]]
+                name = (_BINARY if len(operands) == 2 else _OTHERS)[symbol]
+                return self.calls.syntax(f"kairo.{name}", f"'{symbol}'", span, *operands)
+            case syntax.Index() if first:
+                return self._index(expression, first, names)
+            case syntax.Call():
+                return self._call(expression, self.arguments(expression.arguments, names, first), names)
+        raise AssertionError(expression)
+
+    def arguments(
+        self, written: Sequence[syntax.Argument], names: Environment, first: Term | None = None
+    ) -> Arguments:
+        arguments = []
+        for position, argument in enumerate(written):
+            term = first if first and position == 0 else self.evaluate(argument.value, names)
+            arguments.append(
+                (argument.name.text, argument.name.span, term) if argument.name else (None, term.span, term)
+            )
+        return arguments
+
+    def _name(self, name: syntax.Name, names: Environment) -> Term:
+        if variable := names.find(name.text):
+            if variable.term is None:
+                raise AlreadyReported
+            return variable.term
+        definition = names.module.find(name.text, name.span)
+        if definition and not isinstance(definition.statement, syntax.Function):
+            return self.constant(definition)
+        if name.text == "pi":
+            return Term(construct.literal(math.pi), name.span)
+        if not names.module.complete:
+            raise AlreadyReported
+        if definition or name.text in self.calls.by_name:
+            raise CompileError.at(name.span, f"'{name.text}' is a function", f"call it: {name.text}(...)")
+        hint = (
+            "it counts the steps inside a flow"
+            if name.text == "step"
+            else did_you_mean(name.text, names.names())
+        )
+        raise CompileError.at(name.span, f"unknown name '{name.text}'", hint)
+
+    def constant(self, definition: Definition) -> Term:
+        statement = definition.statement
+        if not isinstance(statement, syntax.Binding):
+            raise AlreadyReported
+        if definition in self.active:
+            raise CompileError.at(
+                statement.span, f"the constant {statement.name} is defined in terms of itself"
+            )
+        if definition.term is None:
+            self.active.append(definition)
+            try:
+                term = self.evaluate(statement.value, Environment(definition.module))
+                check_constant(term, statement)
+                definition.term = self._overridden(statement, term, definition)
+            finally:
+                self.active.pop()
+        return definition.term
+
+    def _overridden(self, statement: syntax.Binding, term: Term, definition: Definition) -> Term:
+        """The constant's value after `-D`. It keeps its kind of unit."""
+        text = self.calls.context.settings.defines.get(statement.name)
+        if text is None:
+            return term
+        if isinstance(term.value, str):
+            return replace(term, value=text.strip('"'))
+        try:
+            _, given = self.value(
+                parse_part(text, "expression", statement.span), Environment(definition.module)
+            )
+            check_constant(given, statement)
+            check_unit(given, term.unit, statement.name)
+        except CompileError as error:
+            raise CompileError.at(statement.span, f"-D {statement.name}={text}: {error}") from None
+        return replace(given, unit=term.unit)
+
+    def _call(self, call: syntax.Call, arguments: Arguments, names: Environment) -> Term:
+        definition = names.module.find(call.name, call.span)
+        if definition and isinstance(definition.statement, syntax.Function):
+            return self._inline(definition, definition.statement, arguments, call.span)
+        if call.name in self.calls.by_name:
+            return self.calls.apply(self.calls.by_name[call.name], arguments, call.span)
+        if call.name == "load":
+            return self._load(bind("load", ("file", "name"), arguments), call.span)
+        if not names.module.complete or (definition and isinstance(definition.statement, syntax.Invalid)):
+            raise AlreadyReported
+        if definition or names.find(call.name):
+            raise CompileError.at(call.span, f"'{call.name}' is a value, and cannot be called")
+        known = [*self.calls.by_name, "load", *names.module.names()]
+        # Of names that are equally near, one that takes these arguments is the likelier.
+        fitting = [
+            name
+            for name, op in self.calls.by_name.items()
+            if any(t.unit and t.unit is p.unit for (_, _, t), p in zip(arguments, op.signature, strict=False))
+        ]
+        hint = did_you_mean(call.name, fitting) or did_you_mean(call.name, known)
+        raise CompileError.at(call.span, f"unknown function '{call.name}'", hint)
+
+    def _inline(
+        self, definition: Definition, function: syntax.Function, arguments: Arguments, span: Span
+    ) -> Term:
+        if definition in self.active:
+            raise CompileError.at(
+                span, f"{function.name} calls itself", "a fn is inlined, so it cannot be recursive"
+            )
+        self.calls.spend(span)
+        bound = bind(function.name, [name.text for name, _ in function.parameters], arguments)
+        names = Environment(definition.module)
+        self.active.append(definition)
+        try:
+            for name, default in function.parameters:
+                if name.text not in bound and default is None:
+                    raise CompileError.at(span, f"{function.name} needs the argument '{name.text}'")
+                term = bound.get(name.text) or (default and self.evaluate(default, names))
+                names.declare(name.text, "let", name.span).term = term
+            return replace(self.run_body(function, names.inner()), span=span)
+        except CompileError as error:
+            raise CompileError(*(_in_call(d, function.name, span) for d in error.diagnostics)) from None
+        finally:
+            self.active.pop()
+
+    def _load(self, bound: dict[str, Term], span: Span) -> Term:
+        file, name = (bound[key].value if key in bound else None for key in ("file", "name"))
+        if not isinstance(file, str) or isinstance(name, Value):
+            raise CompileError.at(span, "load takes a file's name, and perhaps an array's, as strings")
+        path = beside(bound["file"].span, file)
+        with located(bound["file"].span, {key: term.span for key, term in bound.items()}):
+            return Term(construct.literal(load_array(path, self.calls.context.read(path), name)), span)
+
+    def _index(self, index: syntax.Index, term: Term, names: Environment) -> Term:
+        value, (subscript, *more) = term.value, index.subscripts
+        if (
+            isinstance(value, Value)
+            and value.type.element.components
+            and not more
+            and isinstance(subscript, syntax.Expression)
+        ):
+            return self.calls.syntax(
+                "kairo.component", "[]", index.span, term, self.evaluate(subscript, names)
+            )
+        if isinstance(value, str) or value.constant is None:
+            raise CompileError.at(index.span, "only vectors and constant arrays can be indexed so far")
+
+        def whole(expression: syntax.Expression | None) -> Any:
+            return expression and real_constant(self.evaluate(expression, names), "an index")
+
+        key = tuple(
+            slice(*map(whole, s.bounds)) if isinstance(s, syntax.Slice) else whole(s)
+            for s in index.subscripts
+        )
+        try:
+            return Term(construct.literal(value.constant[key]), index.span, term.unit)
+        except (IndexError, TypeError, ValueError) as error:
+            raise CompileError.at(index.span, f"cannot index this {value.type}: {error}") from None
+
+
+def check_constant(term: Term, statement: syntax.Binding) -> None:
+    if isinstance(term.value, Value) and term.value.constant is None:
+        raise CompileError.at(
+            statement.span, f"{statement.name} is not known at build time", "use 'let' in a scene"
+        )
+
+
+def _first_operand(expression: syntax.Expression) -> syntax.Expression | None:
+    match expression:
+        case syntax.Operator():
+            return expression.operands[0]
+        case syntax.Index():
+            return expression.value
+        case syntax.Call() if expression.arguments:
+            return expression.arguments[0].value
+    return None
+
+
+def _array(items: list[Term], span: Span) -> Term:
+    arrays: list[np.ndarray] = []
+    for item in items:
+        if isinstance(item.value, str) or item.value.constant is None:
+            raise CompileError.at(item.span, "a list holds only constant numbers and lists of them")
+        if arrays and item.value.constant.shape != arrays[0].shape:
+            raise CompileError.at(item.span, "the rows of a list must be equally long")
+        arrays.append(item.value.constant)
+    with located(span):
+        return Term(construct.literal(np.array(arrays)), span, same_unit([item.unit for item in items]))
+
+
+def _in_call(diagnostic: Diagnostic, function: str, span: Span) -> Diagnostic:
+    """Adds where the function was called. Of a long chain of calls, the first few and the last are kept."""
+    if diagnostic.place == span:
+        return diagnostic
+    return replace(diagnostic, notes=(*diagnostic.notes[:3], (f"in this call of {function}", span)))

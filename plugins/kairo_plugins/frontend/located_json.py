@@ -1,0 +1,88 @@
+"""JSON whose objects remember where they stood, so that errors can point at a key."""
+
+import bisect
+import json
+import json.decoder
+import json.scanner
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kairo_tool.api import CompileError, Diagnostic, Span, did_you_mean
+
+_NOUNS = {str: "a string", list: "a list", dict: "an object"}
+
+
+class Object(dict[str, Any]):
+    span: Span
+    spans: dict[str, Span]
+    """Of each key's value."""
+
+    def take(self, key: str, kind: type, default: Any = None) -> Any:
+        """The value of `key`, which must be there unless there is a default."""
+        value = self.get(key)
+        if value is None and default is None:
+            near = did_you_mean(key, self).replace("did you mean", "is it misspelt as")
+            raise CompileError.at(self.span, f'this object needs the key "{key}"', near)
+        if value is not None and not isinstance(value, kind):
+            raise CompileError.at(self.spans[key], f'"{key}" must be {_NOUNS[kind]}')
+        return default if value is None else value
+
+    def objects(self, key: str, default: Any = None) -> list["Object"]:
+        items: list[Object] = self.take(key, list, default)
+        if not all(isinstance(item, Object) for item in items):
+            raise CompileError.at(self.spans[key], f'"{key}" must be a list of objects')
+        return items
+
+    def warn_of_others(self, known: Sequence[str], report: Callable[[Diagnostic], None]) -> None:
+        for key in self:
+            if key not in known:
+                report(
+                    Diagnostic(
+                        f'the key "{key}" is ignored', self.spans[key], did_you_mean(key, known), "warning"
+                    )
+                )
+
+
+def parse(text: str, file: str) -> Any:
+    line_starts = [0, *(offset + 1 for offset, character in enumerate(text) if character == "\n")]
+
+    def span(start: int, end: int) -> Span:
+        line = bisect.bisect_right(line_starts, start)
+        return Span(
+            file,
+            line,
+            start - line_starts[line - 1] + 1,
+            len(text[start : min(end, start + 80)].split("\n")[0]) or 1,
+        )
+
+    def parse_object(position: tuple[str, int], strict: bool, scan: Any, *hooks: Any) -> tuple[Object, int]:
+        spans = []
+
+        def scan_value(string: str, start: int) -> tuple[Any, int]:
+            value, end = scan(string, start)
+            spans.append(span(start, end))
+            return value, end
+
+        pairs, end = json.decoder.JSONObject(position, strict, scan_value, None, list)  # type: ignore[attr-defined]
+        result = Object()
+        result.span, result.spans = span(position[1] - 1, position[1]), {}
+        for (key, value), place in zip(pairs, spans, strict=True):
+            if key in result:
+                raise CompileError.at(place, f'the key "{key}" appears twice')
+            result[key], result.spans[key] = value, place
+        return result, end
+
+    decoder: Any = json.JSONDecoder()
+    decoder.parse_object = parse_object
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    try:
+        return decoder.decode(text)
+    except json.JSONDecodeError as error:
+        hint = "JSON has double quotes, no comments, and no comma before a closing bracket"
+        raise CompileError.at(
+            Span(file, error.lineno, error.colno), f"invalid JSON: {error.msg}", hint
+        ) from None
+    except (RecursionError, ValueError):
+        raise CompileError.at(
+            Span(file), "the JSON's nesting or one of its numbers is beyond the limit"
+        ) from None

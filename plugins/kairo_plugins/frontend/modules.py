@@ -1,0 +1,113 @@
+"""Source files and what they import."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend.calls import Calls, Term, located
+from kairo_plugins.frontend.parser import parse_file
+from kairo_tool.api import CompileError, Diagnostic, Span
+
+MOST_NESTED_IMPORTS = 64
+
+
+@dataclass(eq=False)
+class Definition:
+    """A top-level `fn` or `const`."""
+
+    statement: syntax.Function | syntax.Binding | syntax.Invalid
+    module: "Module"
+    term: Term | None = None
+    """A constant's value, once it has been needed."""
+
+
+@dataclass(eq=False)
+class Module:
+    path: str
+    scenes: list[syntax.Scene] = field(default_factory=list)
+    own: dict[str, Definition] = field(default_factory=dict)
+    imported: dict[str, list[Definition]] = field(default_factory=dict)
+    complete: bool = True
+    """False if an import failed, so that an unknown name need not be an error of its own."""
+
+    def find(self, name: str, span: Span) -> Definition | None:
+        """Its own definitions hide imported ones."""
+        found = [self.own[name]] if name in self.own else self.imported.get(name, [])
+        if len(found) > 1:
+            notes = tuple(("defined here", definition.statement.span) for definition in found)
+            raise CompileError(Diagnostic(f"'{name}' comes from more than one import", span, notes=notes))
+        return found[0] if found else None
+
+    def names(self) -> list[str]:
+        return [*self.own, *self.imported]
+
+
+def beside(span: Span, path: str) -> str:
+    """A path that a source gives relative to itself, from the project's root."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(span.file), path.replace("\\", "/")))
+
+
+class Modules:
+    def __init__(self, calls: Calls) -> None:
+        self.calls = calls
+        self.loaded: dict[str, Module] = {}
+        self.loading: list[str] = []
+
+    def defines(self) -> list[str]:
+        """The names given to `-D` that these files declare."""
+        declared = {
+            name
+            for module in self.loaded.values()
+            for name, definition in module.own.items()
+            if isinstance(definition.statement, syntax.Binding)
+        }
+        return sorted(declared.intersection(self.calls.context.settings.defines))
+
+    def load(self, path: str, text: str) -> Module:
+        module = Module(path)
+        self.loading.append(posixpath.normpath(path))
+        for statement in parse_file(text, path, self.calls.report):
+            try:
+                self._add(module, statement)
+            except CompileError as error:
+                module.complete &= not isinstance(statement, syntax.Import)
+                for diagnostic in error.diagnostics:
+                    self.calls.report(diagnostic)
+        self.loaded[self.loading.pop()] = module
+        return module
+
+    def _add(self, module: Module, statement: syntax.Statement) -> None:
+        match statement:
+            case syntax.Import():
+                self._import(module, statement)
+            case syntax.Scene():
+                module.scenes.append(statement)
+            case syntax.Invalid(name=name):
+                module.complete &= name is not None
+                module.own.setdefault(name or "", Definition(statement, module))
+            case syntax.Function(name=name) | syntax.Binding(keyword="const", name=name):
+                if name in module.own:
+                    notes = (("first defined here", module.own[name].statement.span),)
+                    raise CompileError(Diagnostic(f"'{name}' is defined twice", statement.span, notes=notes))
+                module.own[name] = Definition(statement, module)
+            case _:
+                hint = "a file holds import, const, fn and scene"
+                raise CompileError.at(statement.span, "this statement belongs inside a scene", hint)
+
+    def _import(self, module: Module, statement: syntax.Import) -> None:
+        path = beside(statement.span, statement.path)
+        if path in self.loading:
+            chain = " -> ".join([*self.loading[self.loading.index(path) :], path])
+            raise CompileError.at(statement.span, f"the imports form a cycle: {chain}")
+        if len(self.loading) > MOST_NESTED_IMPORTS:
+            raise CompileError.at(
+                statement.span, f"imports are nested beyond the limit of {MOST_NESTED_IMPORTS}"
+            )
+        if path not in self.loaded:
+            with located(statement.span):
+                text = self.calls.context.read_text(path)
+            self.load(path, text)
+        other = self.loaded[path]
+        module.complete &= other.complete
+        for name, definitions in (other.imported | {name: [d] for name, d in other.own.items()}).items():
+            module.imported[name] = list(dict.fromkeys([*module.imported.get(name, []), *definitions]))

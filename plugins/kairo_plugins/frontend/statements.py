@@ -1,0 +1,265 @@
+"""Turns a file's scenes into graphs of values, statement by statement."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend.calls import MOST_OPS, Calls, Term, bind, located, rate_of, real_constant
+from kairo_plugins.frontend.declarations import declare_input, declare_param, event
+from kairo_plugins.frontend.environment import AlreadyReported, Environment, Variable
+from kairo_plugins.frontend.expressions import Evaluator, check_constant
+from kairo_plugins.frontend.modules import Module
+from kairo_tool.api import (
+    CompileError,
+    Stream,
+    Value,
+    common_type,
+    construct,
+    did_you_mean,
+    same_unit,
+    scenes,
+    suggest,
+)
+
+
+def elaborate_module(module: Module, calls: Calls) -> list[scenes.Scene]:
+    """The module's scenes, if there was no error to report."""
+    elaborator = _Elaborator(calls)
+    for definition in module.own.values():
+        if isinstance(definition.statement, syntax.Binding):
+            with elaborator.recovering():
+                elaborator.evaluator.constant(definition)
+    found = []
+    for scene in module.scenes:
+        with elaborator.recovering():
+            found.append(elaborator.scene(scene, Environment(module)))
+    return [] if calls.errors else found
+
+
+@dataclass
+class _Parts:
+    """What a scene's statements have added to it."""
+
+    arguments: dict[syntax.Statement, scenes.Input | scenes.Param] = field(default_factory=dict)
+    outputs: dict[str, Value] = field(default_factory=dict)
+    fences: list[scenes.Fence] = field(default_factory=list)
+
+
+class _Elaborator:
+    def __init__(self, calls: Calls) -> None:
+        self.calls = calls
+        self.evaluator = Evaluator(calls, self._function_body)
+        self.region: scenes.Region | None = None
+        self.parts = _Parts()
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        """Report an error and go on, to find more. Inside a function, its caller does that."""
+        if self.evaluator.active:
+            yield
+            return
+        try:
+            yield
+        except AlreadyReported:
+            self.calls.errors += 1
+        except CompileError as error:
+            for diagnostic in error.diagnostics:
+                self.calls.report(diagnostic)
+
+    def scene(self, scene: syntax.Scene, names: Environment) -> scenes.Scene:
+        self.parts, self.calls.spent = _Parts(), 0
+        declarations = [statement for statement in scene.body if isinstance(statement, syntax.Declaration)]
+        # Params come first, as a field's spacing may name one; then inputs, which set the scene's rate.
+        for declaration in sorted(declarations, key=lambda d: d.default is None):
+            with self.recovering():
+                self._declare(declaration, names)
+        arguments = [self.parts.arguments[d] for d in declarations if d in self.parts.arguments]
+        rates = (argument.type.sample_rate for argument in arguments if isinstance(argument.type, Stream))
+        self.calls.scene_rate = next(rates, self.calls.rates["audio"])
+
+        self._block((statement for statement in scene.body if statement not in declarations), names, top=True)
+        if self.calls.errors:
+            raise AlreadyReported
+        with located(scene.span):
+            parts = self.parts
+            return construct.scene(
+                scene.name, self.calls.scene_rate, arguments, parts.outputs, parts.fences, scene.span
+            )
+
+    def _declare(self, declaration: syntax.Declaration, names: Environment) -> None:
+        def size(expression: syntax.Expression) -> int | str:
+            if isinstance(expression, syntax.Name) and not names.module.find(
+                expression.text, expression.span
+            ):
+                return expression.text
+            value = real_constant(self.evaluator.evaluate(expression, names), "a size")
+            if not 0 <= value < 2**48 or value != int(value):
+                raise CompileError.at(expression.span, f"a size is a whole number, not {value:g}")
+            return int(value)
+
+        name, span, type_ = declaration.name, declaration.span, declaration.type
+        value: scenes.Input | scenes.Param
+        with self._defining(name, "param" if declaration.default else "in", declaration, names) as variable:
+            if declaration.default:
+                value = declare_param(name, type_, self.evaluator.evaluate(declaration.default, names), span)
+            else:
+                arguments = self.evaluator.arguments(type_.attributes, names)
+                for key, place, _ in arguments:
+                    if key is None:
+                        raise CompileError.at(place, "an attribute needs its name", 'as in boundary="zero"')
+                attributes = bind("the type", [key or "" for key, _, _ in arguments], arguments)
+                value = declare_input(name, type_, attributes, size, self.calls, span)
+            variable.term = Term(value, span, getattr(value, "unit", None))
+            self.parts.arguments[declaration] = value
+
+    @contextmanager
+    def _defining(
+        self, name: str, keyword: str, statement: syntax.Statement, names: Environment
+    ) -> Iterator[Variable]:
+        """The name appears after its definition, which may use an outer one, and even if that fails."""
+        variable = Variable(keyword, statement.span, None)
+        try:
+            yield variable
+        finally:
+            names.declare(name, keyword, statement.span).term = variable.term
+
+    def _function_body(self, function: syntax.Function, names: Environment) -> Term:
+        *statements, last = function.body or [function]
+        if isinstance(last, syntax.Invalid):
+            raise AlreadyReported
+        if not isinstance(last, syntax.Return):
+            raise CompileError.at(function.span, f"{function.name} must end with 'return'")
+        self._block(statements, names)
+        return self.evaluator.evaluate(last.value, names)
+
+    def _block(self, statements: Iterable[syntax.Statement], names: Environment, top: bool = False) -> None:
+        for statement in statements:
+            if self.calls.spent <= MOST_OPS:
+                with self.recovering():
+                    self._statement(statement, names, top)
+
+    def _statement(self, statement: syntax.Statement, names: Environment, top: bool) -> None:
+        match statement:
+            case syntax.Invalid():
+                names.variables.setdefault(statement.name or "", Variable("var", statement.span, None))
+            case syntax.Binding(keyword="let" | "var" | "const"):
+                with self._defining(statement.name, statement.keyword, statement, names) as variable:
+                    term = self.evaluator.evaluate(statement.value, names)
+                    if statement.keyword == "const":
+                        check_constant(term, statement)
+                    variable.term = term
+            case syntax.Binding(keyword=""):
+                self._assign(statement, names)
+            case syntax.Binding(keyword="out") if top:
+                if statement.name in self.parts.outputs:
+                    raise CompileError.at(
+                        statement.span, f"the scene has two outputs named '{statement.name}'"
+                    )
+                self.parts.outputs[statement.name], _ = self.evaluator.value(statement.value, names)
+            case syntax.LetRec():
+                for binding in statement.bindings:
+                    names.declare(binding.name, "let", binding.span)
+                raise CompileError.at(statement.span, "'let rec' is not available yet")
+            case syntax.Flow():
+                self._flow(statement, names)
+            case syntax.Rate():
+                self._rate(statement, names, top)
+            case syntax.At() if top:
+                self._at(statement, names)
+            case syntax.Return():
+                raise CompileError.at(statement.span, "'return' must be the last statement of a fn")
+            case syntax.Import() | syntax.Function() | syntax.Scene():
+                raise CompileError.at(statement.span, "this statement belongs at the top level of the file")
+            case _:
+                raise CompileError.at(statement.span, "this statement belongs directly in a scene")
+
+    def _assign(self, assignment: syntax.Binding, names: Environment) -> None:
+        name, span = assignment.name, assignment.span
+        variable = names.find(name)
+        if variable is None:
+            names.declare(name, "var", span)
+            hint = did_you_mean(name, set(names.names()) - {name}) or "declare it with 'let' or 'var'"
+            raise CompileError.at(span, f"unknown name '{name}'", hint)
+        if variable.keyword != "var":
+            hint = "it changes in an 'at' block" if variable.keyword == "param" else "declare it with 'var'"
+            raise CompileError.at(span, f"'{name}' cannot be assigned", hint)
+        if not isinstance(self.region, scenes.Flow):
+            raise CompileError.at(
+                span, f"'{name}' can be assigned only in a flow", "give the new value a name with 'let'"
+            )
+        previous = variable.term
+        _, term = self.evaluator.value(assignment.value, names)
+        if previous is None or isinstance(previous.value, str):
+            raise AlreadyReported
+        term = self.calls.at_rate(term, max(rate_of(previous), rate_of(term)))
+        assert isinstance(term.value, Value)
+        with located(span):
+            common_type([previous.value.type, term.value.type])  # refused here, where the line is known
+            variable.term = replace(term, unit=same_unit([previous.unit, term.unit]))
+
+    def _flow(self, flow: syntax.Flow, names: Environment) -> None:
+        steps = bind("flow", ("steps",), self.evaluator.arguments(flow.arguments, names)).get("steps")
+        if steps is None or isinstance(steps.value, str):
+            raise CompileError.at(
+                flow.span, "a flow needs its number of steps", "write flow(steps=10) { ... }"
+            )
+        found = (names.find(name) for name in dict.fromkeys(_assigned(flow.body)))
+        variables = [
+            v for v in found if v and v.keyword == "var" and v.term and isinstance(v.term.value, Value)
+        ]
+
+        def current() -> list[Value]:
+            return [v.term.value for v in variables if v.term and isinstance(v.term.value, Value)]
+
+        def become(values: Iterable[Value]) -> None:
+            for variable, value in zip(variables, values, strict=True):
+                variable.term = variable.term and replace(variable.term, value=value)
+
+        def body(region: scenes.Flow) -> list[Value]:
+            become(region.carried)
+            inner = names.inner()
+            inner.declare("step", "let", flow.span).term = Term(region.step, flow.span)
+            self.region = region
+            try:
+                self._block(flow.body, inner.inner())
+            finally:
+                self.region = region.parent
+            return current()
+
+        with located(flow.span, {"steps": steps.span}):
+            become(construct.flow(steps.value, current(), body, self.region, flow.span))
+
+    def _rate(self, block: syntax.Rate, names: Environment, top: bool) -> None:
+        outer = self.calls.block_rate
+        with self.recovering():
+            if block.name not in self.calls.rates:
+                raise CompileError.at(
+                    block.span, f"unknown rate '{block.name}'", suggest(block.name, self.calls.rates)
+                )
+            self.calls.block_rate = block.name
+        try:
+            self._block(block.body, names, top)
+        finally:
+            self.calls.block_rate = outer
+
+    def _at(self, block: syntax.At, names: Environment) -> None:
+        time = self.evaluator.evaluate(block.time, names)
+        for change in block.body:
+            if isinstance(change, syntax.Invalid):
+                continue
+            if not isinstance(change, syntax.Binding) or change.keyword:
+                raise CompileError.at(change.span, "an 'at' block holds only assignments to params")
+            _, target = self.evaluator.value(syntax.Name(change.span, change.name), names)
+            if not isinstance(target.value, scenes.Param):
+                raise CompileError.at(change.span, f"'{change.name}' is not a param")
+            term = self.evaluator.evaluate(change.value, names)
+            self.parts.fences.append(event(time, target.value, term, self.calls.scene_rate))
+
+
+def _assigned(statements: Iterable[syntax.Statement]) -> Iterator[str]:
+    for statement in statements:
+        if isinstance(statement, syntax.Binding) and not statement.keyword:
+            yield statement.name
+        elif isinstance(statement, syntax.Flow | syntax.Rate):
+            yield from _assigned(statement.body)

@@ -1,0 +1,159 @@
+"""The syntax tree of a source file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kairo_tool.api import Span
+
+
+@dataclass(eq=False)
+class Syntax:
+    span: Span
+
+
+class Expression(Syntax):
+    pass
+
+
+@dataclass(eq=False)
+class Number(Expression):
+    text: str
+
+
+@dataclass(eq=False)
+class String(Expression):
+    text: str
+
+
+@dataclass(eq=False)
+class Name(Expression):
+    text: str
+
+
+@dataclass(eq=False)
+class Array(Expression):
+    items: list[Expression]
+
+
+@dataclass(eq=False)
+class Argument:
+    name: Name | None
+    value: Expression
+
+
+@dataclass(eq=False)
+class Call(Expression):
+    """Also `a |> f(b)`."""
+
+    name: str
+    arguments: list[Argument]
+
+
+@dataclass(eq=False)
+class Operator(Expression):
+    """Also `if`, which has three operands."""
+
+    symbol: str
+    operands: list[Expression]
+
+
+@dataclass(eq=False)
+class Slice:
+    bounds: list[Expression | None]
+
+
+@dataclass(eq=False)
+class Index(Expression):
+    value: Expression
+    subscripts: list[Expression | Slice]
+
+
+@dataclass(eq=False)
+class Element(Syntax):
+    """`name<inner, rank>`, such as `field<vec<2xf32>, 2>` or any part of it."""
+
+    name: str
+    inner: Element | Number | None
+    rank: Number | None
+
+
+@dataclass(eq=False)
+class Type:
+    head: Element
+    sizes: list[Expression] | None
+    attributes: list[Argument]
+
+
+class Statement(Syntax):
+    pass
+
+
+@dataclass(eq=False)
+class Invalid(Statement):
+    """A statement with a syntax error. Uses of the name that it would have defined are not errors too."""
+
+    name: str | None
+
+
+@dataclass(eq=False)
+class Import(Statement):
+    path: str
+
+
+@dataclass(eq=False)
+class Binding(Statement):
+    keyword: str
+    """"const", "let", "var" or "out"; "" for an assignment."""
+    name: str
+    value: Expression
+
+
+@dataclass(eq=False)
+class LetRec(Statement):
+    bindings: list[Binding]
+
+
+@dataclass(eq=False)
+class Declaration(Statement):
+    """An `in`, or with a default, a `param`."""
+
+    name: str
+    type: Type
+    default: Expression | None
+
+
+@dataclass(eq=False)
+class Return(Statement):
+    value: Expression
+
+
+@dataclass(eq=False)
+class Block(Statement):
+    body: list[Statement]
+
+
+@dataclass(eq=False)
+class Function(Block):
+    name: str
+    parameters: list[tuple[Name, Expression | None]]
+
+
+@dataclass(eq=False)
+class Scene(Block):
+    name: str
+
+
+@dataclass(eq=False)
+class Flow(Block):
+    arguments: list[Argument]
+
+
+@dataclass(eq=False)
+class Rate(Block):
+    name: str
+
+
+@dataclass(eq=False)
+class At(Block):
+    time: Expression

@@ -1,0 +1,70 @@
+"""Cuts a file's tokens into statements and braces."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from lark import Token
+
+_CONTINUED_AFTER = {
+    "+", "-", "*", "/", "%", "@", "**", "<", ">", "<=", ">=", "==", "!=", "|>", "and", "or", "not",
+    ",", "=", "if", "then", "else",
+}  # fmt: skip
+_CONTINUED_BEFORE = {"|>", "then", "else", "{"}
+_STARTS_A_STATEMENT = {
+    "import",
+    "const",
+    "fn",
+    "return",
+    "scene",
+    "in",
+    "param",
+    "let",
+    "var",
+    "flow",
+    "at",
+    "out",
+}
+
+
+def statements(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Token | None]]:
+    """Each statement's tokens, which may be none, and what ends it: a separator, a brace, or None."""
+    current: list[Token] = []
+    depth = 0
+    for token, following in pairwise([*_without_blank_lines(tokens), None]):
+        assert token is not None
+        if token == "\n" and current and _continues(current, depth, following):
+            continue
+        if token.type in ("SEPARATOR", "OPEN_BRACE", "CLOSE_BRACE"):
+            yield current, token
+            current, depth = [], 0
+        else:
+            depth += (token in ("(", "[")) - (token in (")", "]"))
+            _append(current, token)
+    yield current, None
+
+
+def _without_blank_lines(tokens: Iterable[Token]) -> Iterator[Token]:
+    previous = None
+    for token in tokens:
+        if not token == previous == "\n":
+            yield token
+        previous = token
+
+
+def _continues(current: list[Token], depth: int, following: Token | None) -> bool:
+    # An unclosed bracket or a dangling operator is then reported on its own line, not on a later one.
+    if following is None or following in _STARTS_A_STATEMENT or following == "}":
+        return False
+    closes_a_type = current[0] == "in" and current[-1] == ">"
+    return (
+        depth > 0 or following in _CONTINUED_BEFORE or (current[-1] in _CONTINUED_AFTER and not closes_a_type)
+    )
+
+
+def _append(current: list[Token], token: Token) -> None:
+    """A sign belongs to a number of decibels: -6dB is a half, not minus two."""
+    if token.type == "NUMBER" and token.endswith("dB") and current[-1:] == ["-"]:
+        before = current[-2] if len(current) > 1 else None
+        if before is None or not (before.type in ("NAME", "NUMBER", "TRUE", "FALSE") or before in (")", "]")):
+            token = Token.new_borrow_pos("NUMBER", f"-{token}", current.pop())
+    current.append(token)

@@ -1,0 +1,199 @@
+"""Calls each op's expansion, in order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kairo_plugins.lower.signature import describe
+from kairo_plugins.lower.sizes import as_size
+from kairo_tool.api import (
+    I64,
+    Builder,
+    Clock,
+    CompileError,
+    Complex,
+    Node,
+    Space,
+    Spread,
+    Stream,
+    Tensor,
+    Type,
+    Value,
+    Vector,
+    broadcast,
+    common_space,
+    constant,
+    node,
+    primitives,
+    scenes,
+    size,
+)
+
+Lowered = Node | Complex | Vector
+
+MOST_UNROLLED_STEPS = 256
+
+
+def expand_scene(scene: scenes.Scene) -> primitives.Program:
+    expander = _Expander(scene)
+    expander.block(None)
+    outputs = []
+    for name, value in scene.outputs.items():
+        dtype = value.type.element.dtype
+        real_parts = [part.cast(dtype) for part in _parts(expander.lowered[value])]
+        outputs.append(node("output", dtype, real_parts[0].space, *real_parts, attributes=(name,)))
+    builder = expander.builder
+    return primitives.Program(
+        scene.name,
+        describe(scene),
+        tuple(outputs),
+        builder.updates,
+        tuple(builder.loops),
+        tuple(dict.fromkeys(builder.requirements)),
+        tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
+        builder.tables,
+    )
+
+
+def _parts(value: Lowered) -> tuple[Node, ...]:
+    return (value,) if isinstance(value, Node) else value
+
+
+def _assemble(type_: Type, parts: Sequence[Node]) -> Lowered:
+    """All parts of a value have one space."""
+    space = common_space(part.space for part in parts)
+    parts = [broadcast(part, space) for part in parts]
+    return (
+        Vector(parts) if type_.element.components else Complex(*parts) if type_.element.complex else parts[0]
+    )
+
+
+def _converted(value: Lowered, to: Type) -> list[Node]:
+    """The parts of `value` as a variable of a type at least as wide holds it."""
+    parts = [part.cast(to.working_dtype) for part in _parts(value)]
+    if isinstance(to, Stream):
+        parts = [broadcast(part, (Clock(to.sample_rate),)) for part in parts]
+    if len(parts) < to.element.width:
+        return [parts[0], constant(0, to.working_dtype)] if to.element.complex else parts * to.element.width
+    return parts
+
+
+class _Expander:
+    def __init__(self, scene: scenes.Scene) -> None:
+        self.scene = scene
+        self.builder = Builder()
+        self.lowered: dict[Value, Lowered] = {}
+
+    def block(self, scope: scenes.Region | None) -> None:
+        results: dict[scenes.Region, list[Lowered]] = {}
+        for value in self.scene.values(scope):
+            match value:
+                case scenes.Input():
+                    self.lowered[value] = self._input(value)
+                case scenes.Param():
+                    self.lowered[value] = self.builder.param(value.name).cast(value.type.working_dtype)
+                case scenes.Constant():
+                    self.lowered[value] = self._constant(value)
+                case scenes.Call():
+                    self.lowered[value] = self._call(value)
+                case scenes.Result():
+                    if value.region not in results:
+                        assert isinstance(value.region, scenes.Flow)
+                        results[value.region] = self._flow(value.region)
+                    self.lowered[value] = results[value.region][value.index]
+
+    def _input(self, value: scenes.Input) -> Lowered:
+        type_, width = value.type, value.type.element.width
+        space: Space = tuple(primitives.axis_variable(value.name, axis) for axis in range(type_.rank))
+        if isinstance(type_, Stream):
+            first = value is self.scene.input_streams[0]
+            space = (Clock(type_.sample_rate, primitives.SAMPLES if first else str(space[0])),)
+        elif isinstance(type_, Tensor):
+            space = tuple(
+                n if isinstance(n, int) else name for n, name in zip(type_.shape, space, strict=True)
+            )
+        parts = [
+            node("input", type_.element.dtype, space, attributes=(value.name, k, width)) for k in range(width)
+        ]
+        return _assemble(type_, parts)
+
+    def _constant(self, value: scenes.Constant) -> Lowered:
+        assert value.constant is not None
+        array, element, dtype = value.constant, value.type.element, value.type.working_dtype
+        planes = (
+            np.moveaxis(array, -1, 0) if element.components else [array.real, array.imag][: element.width]
+        )
+        return _assemble(
+            value.type, [self.builder.table(p, dtype) if p.ndim else constant(p, dtype) for p in planes]
+        )
+
+    def _call(self, call: scenes.Call) -> Lowered:
+        def argument(given: Any, part: int | None) -> Any:
+            if isinstance(given, tuple):
+                return tuple(argument(item, part) for item in given)
+            if not isinstance(given, Value):
+                return given
+            value = self.lowered[given]
+            return value if part is None or isinstance(value, Node) else value[part]
+
+        def expand(part: int | None) -> Any:
+            return call.op.expand(
+                self.builder, call.site, *(argument(given, part) for given in call.arguments)
+            )
+
+        element, spread = call.type.element, call.op.spread
+        if (element.components and spread is not Spread.NONE) or (element.complex and spread is Spread.PARTS):
+            parts = tuple(expand(part) for part in range(element.width))
+        else:
+            parts = _parts(expand(None))
+        result = _assemble(call.type, parts)
+        first = _parts(result)[0]
+        if (len(parts), first.dtype, len(first.space)) != (
+            element.width,
+            call.type.working_dtype,
+            call.type.rank,
+        ):
+            raise CompileError.at(
+                call.place, f"the expansion of {call.op.qualified_name} is not a {call.type}"
+            )
+        return result
+
+    def _flow(self, flow: scenes.Flow) -> list[Lowered]:
+        def flatten(values: Sequence[Value]) -> list[Node]:
+            pairs = zip(values, flow.carried, strict=True)
+            return [
+                part for value, variable in pairs for part in _converted(self.lowered[value], variable.type)
+            ]
+
+        def regroup(parts: Sequence[Node]) -> list[Lowered]:
+            remaining = iter(parts)
+            return [
+                _assemble(v.type, [next(remaining) for _ in range(v.type.element.width)])
+                for v in flow.carried
+            ]
+
+        def body(step: Node, parts: Sequence[Node]) -> list[Node]:
+            self.lowered.update(zip((flow.step, *flow.carried), (step, *regroup(parts)), strict=True))
+            self.block(flow)
+            return flatten(flow.following)
+
+        steps = as_size(_parts(self.lowered[flow.steps])[0])
+        if steps is None:
+            raise CompileError.at(
+                flow.place, "'steps' may only add, subtract and multiply i32 params and constants"
+            )
+        parts = flatten(flow.initial)
+        kinds = {variable.type.kind for variable in flow.carried} - {"scalar"}
+        if isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS and kinds <= {"stream"}:
+            # Unrolled, each step has its own filter state, and all of them share one pass over memory.
+            for step in range(steps):
+                parts = body(constant(step, I64), parts)
+            return regroup(parts)
+        if not isinstance(steps, int):
+            names = ", ".join(sorted({f"'{name.split('.')[0]}'" for name in size.variables(steps)}))
+            self.builder.require(
+                size.less(-1, steps), f"{names} gives a flow %ld steps; it needs 0 or more", steps
+            )
+        place = flow.place if isinstance(flow.place, int) else None
+        return regroup(self.builder.loop(steps, parts, body, place))

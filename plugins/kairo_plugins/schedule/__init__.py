@@ -1,0 +1,11 @@
+"""`kairo.schedule`: changes of rate."""
+
+from collections.abc import Iterable
+
+from kairo_plugins.schedule.resample import Resample
+from kairo_tool.api import Op, hookimpl
+
+
+@hookimpl
+def kairo_ops() -> Iterable[Op]:
+    return (Resample(),)
