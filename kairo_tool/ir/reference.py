@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
-from kairo_tool.ir.types import Scalar, Stream, Type
+from kairo_tool.ir.types import Firmness, Scalar, Stream, Type
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Run:
     """How long endless streams are made: past the end, since some ops look ahead."""
     params: Mapping[str, np.ndarray]
     """Each param's first value, by instance."""
+    rounded: bool = False
+    """Whether each op's result is rounded to its type, to see how much that alone changes."""
 
     def samples(self, rate: int) -> int:
         """The length of an endless stream."""
@@ -33,9 +35,11 @@ def aligned(array: np.ndarray, type_: Type, to: Type) -> np.ndarray:
 
 
 def evaluate(
-    scene: Scene, arguments: Mapping[str, Any], samples: int = 0, events: Iterable[tuple[Any, ...]] = ()
+    scene: Scene,
+    arguments: Mapping[str, Any],
+    rounded: bool = False,
 ) -> dict[str, np.ndarray]:
-    """The scene's outputs for the arguments of a call."""
+    """The scene's outputs for the keywords of a call."""
     arrays = {value.name: _argument(value, arguments) for value in scene.arguments}
     own_axes = {a.name: a.type.rank + bool(a.type.element.components) for a in scene.arguments}
     batch = np.broadcast_shapes(
@@ -48,11 +52,11 @@ def evaluate(
     lengths = [
         (arrays[s.name].shape[1], s.type.sample_rate) for s in scene.inputs if isinstance(s.type, Stream)
     ]
-    samples = lengths[0][0] if lengths else samples
+    samples = lengths[0][0] if lengths else arguments.get("samples", 0)
     seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
     seconds += sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene))
-    timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(events)
-    evaluator = _Evaluator(scene, Run(seconds, arrays), sorted(timeline, key=lambda e: e[0]), samples)
+    timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
+    evaluator = _Evaluator(scene, Run(seconds, arrays, rounded), sorted(timeline, key=lambda e: e[0]), samples)
     evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
     with np.errstate(all="ignore"):
         evaluator.block(None)
@@ -131,7 +135,10 @@ class _Evaluator:
                 return tuple(map(argument, given))
             return arrays[given] if isinstance(given, Value) else given
 
-        return np.asarray(call.op.reference(self.run, call.site, *map(argument, call.arguments)))
+        result = np.asarray(call.op.reference(self.run, call.site, *map(argument, call.arguments)))
+        if self.run.rounded and call.type.firmness is Firmness.ARRAY:
+            return result.astype(call.type.element.numpy).astype(result.dtype)
+        return result
 
     def _operands(self, operands: tuple[Value, ...], result: Type) -> list[np.ndarray]:
         """Streams are cut to one length, and scalars that vary take the result's time axis."""

@@ -64,7 +64,8 @@ def history(reader: Node | None, at: Timing, source: Timing) -> int:
     if reader.op == "tick":
         offset: int = reader.attributes[0]
         return max(source.lead + 2 - at.lead * source.rate // at.rate - offset, source.lead + 1, 1)
-    return source.lead - at.lead + _delay(reader)
+    # A reader that runs ahead still starts at 0, where it reads the zeros before the stream.
+    return max(source.lead - at.lead, 0) + _delay(reader)
 
 
 def _delay(reader: Node) -> int:

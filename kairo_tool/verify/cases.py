@@ -1,0 +1,78 @@
+"""Seeded arguments of awkward sizes for any scene. It needs only NumPy, so GPU machines can use it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.runtime import Scene
+from kairo_tool.runtime.signature import Port
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    arguments: dict[str, Any]
+    """The keywords of a call."""
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    batch: tuple[int, ...]
+    samples: int
+    plane: tuple[int, int]
+    volume: tuple[int, int, int]
+    named: int
+    most_steps: int | None
+    """A bound on i32 params, which mostly count steps."""
+
+
+# One point; less than a vector; aligned; odd rows in a batch; and enough for several tasks or blocks.
+_SIZES = (
+    _Sizes((), 1, (1, 1), (1, 1, 1), 1, None),
+    _Sizes((), 7, (3, 5), (2, 3, 5), 5, 0),
+    _Sizes((2,), 1024, (16, 64), (4, 8, 32), 32, 4),
+    _Sizes((3,), 1025, (33, 67), (5, 6, 19), 19, 7),
+    _Sizes((), 20011, (130, 1030), (9, 34, 70), 131, 1),
+)
+
+
+def cases(scene: Scene, seed: int = 0) -> Iterator[Case]:
+    random = np.random.default_rng(seed)
+    has_streams = any(port.kind == "stream" for port in (*scene.inputs.values(), *scene.outputs.values()))
+    for sizes in _SIZES:
+        arguments: dict[str, Any] = {
+            name: _noise(random, port, sizes.batch + _shape(port, sizes, scene.sample_rate))
+            for name, port in scene.inputs.items()
+        }
+        label = [f"{name} {array.shape}" for name, array in arguments.items()]
+        if has_streams and not any(port.kind == "stream" for port in scene.inputs.values()):
+            arguments["samples"] = sizes.samples
+            label.append(f"{sizes.samples} samples")
+        for name, param in scene.params.items():
+            default = 1 if param.default is None else param.default
+            if param.dtype.kind == "i":
+                arguments[name] = default if sizes.most_steps is None else min(default, sizes.most_steps)
+                label.append(f"{name}={arguments[name]}")
+            else:
+                # Only downwards: a larger time step or feedback gain may well be unstable.
+                arguments[name] = default * random.uniform(0.8, 1, sizes.batch) if sizes.batch else default
+        yield Case(", ".join(label) or f"batch {sizes.batch}", arguments)
+
+
+def _shape(port: Port, sizes: _Sizes, scene_rate: int) -> tuple[int, ...]:
+    if port.sample_rate:
+        shape: tuple[int, ...] = (-(-sizes.samples * port.sample_rate // scene_rate),)
+    elif port.kind == "field":
+        shape = sizes.plane if len(port.shape) == 2 else sizes.volume
+    else:
+        shape = tuple(size if isinstance(size, int) else sizes.named for size in port.shape)
+    return (*shape, port.components) if port.components else shape
+
+
+def _noise(random: np.random.Generator, port: Port, shape: tuple[int, ...]) -> np.ndarray:
+    if port.dtype.kind == "i":
+        return random.integers(-3, 10, shape).astype(port.dtype)
+    real, imaginary = random.uniform(-1, 1, (2, *shape))
+    return np.asarray(real + 1j * imaginary if port.dtype.kind == "c" else real, port.dtype)
