@@ -19,7 +19,11 @@ def check_route(paths: Sequence[str], plan: Plan, stages: Mapping[str, Stage]) -
         kind = source_kind(path)
         if kind not in readable:
             readers = [name for name, stage in stages.items() if kind in stage.routes]
-            hint = f"it needs stage '{readers[0]}'" if readers else suggest(kind, sorted(readable))
+            hint = (
+                f"it needs stage '{readers[0]}'"
+                if readers
+                else f"sources end in {', '.join(sorted(readable))}"
+            )
             faults.append(Diagnostic(f"no stage of the pipeline reads a file such as {path}", hint=hint))
     if faults:
         raise CompileError(*faults)

@@ -44,9 +44,14 @@ class Call:
             length = None if duration is None else parse_samples(duration, scene.sample_rate)
         with _about("--tail"):
             padding = 0 if tail is None else parse_samples(tail, scene.sample_rate)
+        for name, param in scene.params.items():
+            if param.default is None and name not in values:
+                raise KairoError(f"the param '{name}' has no default; add -p {name}=VALUE")
         call = cls(scene, files, values, length, padding)
         generates = any(port.kind == "stream" for port in scene.outputs.values())
-        if call.samples is None and (generates or padding):
+        if not (generates or call.streams) and (duration or tail):
+            raise KairoError("--duration and --tail are for streams, and the scene has none")
+        if generates and call.samples is None:
             raise KairoError(
                 "no stream comes into the scene to give its length; add one such as --duration 2s"
             )

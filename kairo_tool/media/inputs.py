@@ -17,7 +17,8 @@ from kairo_tool.runtime.signature import Port
 Array = NDArray[Any]
 
 _UNKNOWN_LENGTH = 2**62
-_SHORT_DATA_CHUNK = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# libsndfile reads what is left of a WAV or OGG file, and tells of the loss only in its log.
+_CUT_SHORT = re.compile(r"^data : \d+ \(should be|lacks an end-of-stream|ended unexpectedly", re.MULTILINE)
 
 
 def time_axis(port: Port) -> int:
@@ -66,10 +67,8 @@ class _Sound(InputFile):
         if self._file.frames >= _UNKNOWN_LENGTH:
             self.close()
             raise KairoError(f"{path} does not state its length; it is cut short, or was written to a pipe")
-        if match := _SHORT_DATA_CHUNK.search(self._file.extra_info):
-            warnings.warn(
-                f"{path} may be cut short: it holds {match[2]} of {match[1]} bytes of sound", stacklevel=1
-            )
+        if _CUT_SHORT.search(self._file.extra_info):
+            warnings.warn(f"{path} seems to be cut short; it holds {self._file.frames} samples", stacklevel=1)
 
     def check(self, name: str, port: Port) -> None:
         if len(port.shape) != 1 or port.dtype.kind == "i":

@@ -122,6 +122,8 @@ class _SoundFile(Sink):
             self._file.write(np.nan_to_num(frames).clip(-1, 1) if self._is_flac else frames)
 
     def finish(self) -> str:
+        if self._is_flac and not math.prod(self._shape or ()):
+            raise KairoError(f"cannot write {self.path}: '{self.name}' is empty, which FLAC cannot express")
         with _writing(self.path):
             if self._file is not None:
                 self._file.close()
@@ -194,6 +196,8 @@ def _writing(path: Path) -> Iterator[None]:
     except OSError as error:
         raise KairoError(f"cannot write {path}: {error.strerror or error}") from None
     except soundfile.SoundFileError as error:
-        raise KairoError(f"cannot write {path}: {getattr(error, 'error_string', error)}") from None
+        reason = str(getattr(error, "error_string", error)).removeprefix("Error : ")
+        reason = reason.replace("System error.", "the system refused a write; the disk may be full")
+        raise KairoError(f"cannot write {path}: {reason}") from None
     except AssertionError:  # soundfile's only word on a short write
         raise KairoError(f"cannot write {path}: the disk may be full") from None

@@ -94,9 +94,10 @@ def test_a_bad_input_is_named(read, data, port, words):
     assert "/input" in str(refusal.value)
 
 
-def test_a_wav_that_is_cut_short_is_read_with_a_warning(read):
+@pytest.mark.parametrize("kind", ["WAV", "OGG"])
+def test_a_file_that_is_cut_short_is_read_with_a_warning(read, kind):
     with pytest.warns(UserWarning, match="cut short"):
-        assert read(encoded("WAV")[:4044], STREAM).shape == (2, 1000)
+        assert read(encoded(kind)[:-1000], STREAM).shape[1] < len(FRAMES)
 
 
 @pytest.mark.parametrize("port,arrange", [(STREAM, np.transpose), (STEREO, np.asarray)])
@@ -120,6 +121,7 @@ def test_flac_clips_with_a_warning(tmp_path):
     [
         ("y.wav", FIELD, (2, 2), "is not sound"),
         ("y.flac", STREAM, (9, 5), "1 to 8 channels"),
+        ("y.flac", STREAM, (2, 0), "empty"),
         ("y.png", FIELD, (0, 2), "empty"),
     ],
 )
