@@ -21,6 +21,7 @@ class Inspection:
     artifacts: dict[str, Artifact]
     """By scene."""
     ops: tuple["Op", ...]
+    rates: dict[str, int]
 
 
 def load_scenes(
@@ -48,7 +49,8 @@ def inspect_scenes(
     workspace = Workspace(request, listener or Listener())
     _, artifacts = make_bundle(workspace, folder, also=[kind])
     bundle = runtime.load(folder, device=device, sanitize=sanitize)
-    return Inspection(bundle, {artifact.unit: artifact for artifact in artifacts}, workspace.plugins.ops)
+    by_scene = {artifact.unit: artifact for artifact in artifacts}
+    return Inspection(bundle, by_scene, workspace.plugins.ops, dict(workspace.settings.rates))
 
 
 def _for_device(request: Request, device: str) -> tuple[Request, str, Path]:
