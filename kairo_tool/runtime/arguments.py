@@ -8,15 +8,20 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
-from kairo_tool.runtime.executor import Event
+from kairo_tool.runtime.device_array import DeviceArray
+from kairo_tool.runtime.executor import Array, Event
+from kairo_tool.runtime.foreign import NEEDS_CUDA, is_on_gpu
 from kairo_tool.runtime.signature import Param, Port
 
 Shape = tuple[int, ...]
 _CACHE_LINE = 64
 _LARGE = 1 << 16
+_OPTIONS = ("threads", "stream")
 
 
 def _numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
+    if is_on_gpu(value):
+        raise KairoError(f"'{name}' {NEEDS_CUDA}")
     try:
         array = np.asarray(value)
     except (RuntimeError, TypeError, ValueError) as error:
@@ -39,12 +44,16 @@ def own_axes(port: Port) -> int:
     return len(port.shape) + (port.components is not None)
 
 
-def input_array(name: str, port: Port, value: Any) -> np.ndarray:
-    array: np.ndarray = (
-        value
-        if type(value) is np.ndarray and value.dtype == port.dtype
-        else _numbers(name, value, port.dtype)
-    )
+def input_array(name: str, port: Port, value: Any, device: str) -> Array:
+    array: Array
+    if type(value) is np.ndarray and value.dtype == port.dtype:
+        array = value
+    elif type(value) is not DeviceArray or device != "cuda":
+        array = _numbers(name, value, port.dtype)
+    elif value.dtype != port.dtype:
+        array = DeviceArray.from_host(_numbers(name, value.to_host(), port.dtype))
+    else:
+        array = value
     if array.ndim < own_axes(port) or (port.components and array.shape[-1] != port.components):
         sizes = (
             ["samples"]
@@ -86,8 +95,10 @@ def has_dense_rows(rows: np.ndarray, components: int | None) -> bool:
     return rows.flags.aligned and rows.strides[0] >= 0 and whole_elements and rows[:1].flags.c_contiguous
 
 
-def as_rows(array: np.ndarray, own: int, batch: Shape, components: int | None = None) -> np.ndarray:
+def as_rows(array: Array, own: int, batch: Shape, components: int | None = None) -> Array:
     """With one batch axis, as `Block` wants it. It is copied only if it has to be."""
+    if type(array) is DeviceArray:
+        return array.as_rows(own, batch, components)
     split = array.ndim - own
     if split != 1 or (len(array) != 1 and array.shape[:1] != batch):
         shape = array.shape[split:]
@@ -113,7 +124,12 @@ def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 def check_destination(name: str, array: Any, shape: Shape, dtype: np.dtype) -> None:
     if not isinstance(array, np.ndarray) or not array.flags.writeable:
-        raise KairoError(f"out['{name}'] must be a NumPy array that can be written to")
+        problem = NEEDS_CUDA if is_on_gpu(array) else "must be a NumPy array that can be written to"
+        raise KairoError(f"out['{name}'] {problem}")
+    check_layout(name, array, shape, dtype)
+
+
+def check_layout(name: str, array: Array, shape: Shape, dtype: np.dtype) -> None:
     if array.shape != shape or array.dtype.newbyteorder("=") != dtype:
         raise KairoError(
             f"out['{name}'] must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}"
@@ -124,6 +140,18 @@ def whole_number(what: str, value: Any, least: int = 0) -> int:
     if not isinstance(value, numbers.Real) or not least <= float(value) < 2**62 or float(value) % 1:
         raise KairoError(f"{what} must be a whole number, {least} or more, not {value!r}")
     return int(value)  # type: ignore[call-overload,no-any-return]
+
+
+def checked_options(options: Any, device: str) -> tuple[int, Any]:
+    """The number of threads, 0 for the default, and the CUDA stream or None."""
+    if not isinstance(options, Mapping):
+        raise KairoError("'options' must be a dict, such as {\"threads\": 1}")
+    for name in options.keys() - _OPTIONS:
+        raise KairoError(f"'options' has no '{name}'; {suggest(str(name), _OPTIONS)}")
+    if options.get("stream") is not None and device != "cuda":
+        raise KairoError(f"the option 'stream' is for the device 'cuda', not '{device}'")
+    threads = whole_number("the option 'threads'", options["threads"], 1) if "threads" in options else 0
+    return threads, options.get("stream")
 
 
 def checked_events(given: Any, params: Mapping[str, Param], instances: int, position: int) -> list[Event]:

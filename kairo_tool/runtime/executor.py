@@ -1,10 +1,13 @@
 """What a scene asks of a device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array; on `cuda` it may also be a `DeviceArray`."""
 
 Event = tuple[int, int, int, float]
 """Sample, the param's number, instance or -1 for all, value."""
@@ -25,7 +28,7 @@ class Block:
     """One call, checked and converted. Arrays have one batch axis first, which is 1 long if all
     instances share them, and each instance's part is dense."""
 
-    inputs: Sequence[np.ndarray]
+    inputs: Sequence[Array]
     params: Sequence[np.ndarray | None]
     """f64 values; None keeps the last."""
     samples: int
@@ -33,17 +36,20 @@ class Block:
     """Those within the block, in order."""
     final: bool
     threads: int
+    given: Container[str]
+    """The keywords of this call. An input that is not among them is as in the block before."""
 
 
 class Instance(Protocol):
     """The state of one batch of a scene."""
 
-    counters: Mapping[str, int]
+    @property
+    def counters(self) -> Mapping[str, int]: ...
 
     def measure(self, block: Block) -> list[tuple[int, ...]]:
         """Check the block's sizes, and give each output's, without the batch or components."""
 
-    def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
+    def run(self, block: Block, outputs: Sequence[Array]) -> None:
         """Run the block that was measured last."""
 
     def save(self) -> Any:
@@ -56,6 +62,7 @@ class Executor(Protocol):
     def open(self, batch: int) -> Instance: ...
 
 
-def row_stride(array: np.ndarray, components: int | None) -> int:
+def row_stride(array: Array, components: int | None) -> int:
     """Elements from one instance to the next."""
-    return array.strides[0] // (array.itemsize * (components or 1)) if len(array) > 1 else 0
+    stride: int = array.strides[0] // (array.itemsize * (components or 1)) if len(array) > 1 else 0
+    return stride

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.errors import KairoError
+from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
-from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
+from kairo_tool.runtime.executor import Array, Block, SceneFiles, row_stride
 from kairo_tool.runtime.integers import evaluate
 from kairo_tool.runtime.signature import Signature
 
@@ -43,12 +44,13 @@ class GpuExecutor:
 
 def _architecture(files: SceneFiles, driver: Driver) -> str:
     """The newest that the device runs."""
-    built = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
+    built: dict[int, str] = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
     usable = [number for number in built if driver.capability is None or number <= driver.capability]
     if not usable:
+        own = f"sm_{driver.capability}"
         raise KairoError(
-            f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is sm_{driver.capability}; "
-            f'set arch = "sm_{driver.capability}" for the stage nvptx in toolchain.toml, and build again'
+            f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is the older {own}; "
+            f'set arch = "{own}" for the stage nvptx in toolchain.toml, and build again'
         )
     return built[max(usable)]
 
@@ -63,6 +65,7 @@ class GpuInstance:
         defaults = [param.default for param in executor.signature.params.values()]
         self._params = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
         self._params_changed = True
+        self._holds_inputs = False
         self._reserve("$params", self._params.nbytes)
         self._execute(self._plan["state"])
         for _, name, _ in self._plan["state"]:
@@ -80,12 +83,17 @@ class GpuInstance:
             for name, port in signature.outputs.items()
         ]
 
-    def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
+    def run(self, block: Block, outputs: Sequence[Array]) -> None:
         signature = self._executor.signature
         self.counters = Counter()
+        # A block that fails may leave inputs that the stream does not keep.
+        holds_inputs, self._holds_inputs = self._holds_inputs, False
         for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
-            dense = np.ascontiguousarray(array)
-            self._driver.upload(self._bind(name, dense, port.components), dense)
+            if isinstance(array, DeviceArray):
+                self._bind(name, array, port.components)
+            elif name in block.given or not holds_inputs:
+                dense = np.ascontiguousarray(array)
+                self._driver.upload(self._bind(name, dense, port.components), dense)
         addresses = [
             self._bind(f"out.{name}", array, port.components)
             for (name, port), array in zip(signature.outputs.items(), outputs, strict=True)
@@ -93,11 +101,15 @@ class GpuInstance:
         self._execute(self._plan["prepare"])
         for row, values in zip(self._params, block.params, strict=True):
             if values is not None and values.size:
-                row[:], self._params_changed = values, True
+                before = row.tobytes()
+                row[:] = values
+                self._params_changed |= row.tobytes() != before
         self._run_segments(block)
         self._execute(self._plan["finish"])
         for array, address in zip(outputs, addresses, strict=True):
-            self._driver.download(array, address)
+            if not isinstance(array, DeviceArray):
+                self._driver.download(array, address)
+        self._holds_inputs = True
 
     def save(self) -> dict[str, Any]:
         state = {name: np.empty(self._buffers[name][1], np.uint8) for _, name, _ in self._plan["state"]}
@@ -112,8 +124,12 @@ class GpuInstance:
         self._variables |= state["counters"]
         self._params, self._params_changed = state["params"].copy(), True
 
-    def _bind(self, port: str, array: np.ndarray, components: int | None) -> int:
+    def _bind(self, port: str, array: Array, components: int | None) -> int:
+        """Where the kernels find an array: a device array's own memory, or else a buffer."""
         self._variables[f"{port}.stride"] = row_stride(array, components)
+        if isinstance(array, DeviceArray):
+            self._variables[f"{port}.data"] = array.address
+            return array.address
         return self._reserve(f"{port}.data", array.nbytes)
 
     def _reserve(self, name: str, size: int) -> int:
@@ -168,7 +184,8 @@ class GpuInstance:
                         )
                         self.counters.update(counted)
                 case "loop", name, count, body:
-                    for variables[name] in range(evaluate(count, variables)):
+                    for index in range(evaluate(count, variables)):
+                        variables[name] = index
                         self._execute(body)
                 case "allocate", name, size:
                     self._reserve(name, evaluate(size, variables))

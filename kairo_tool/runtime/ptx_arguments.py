@@ -5,7 +5,10 @@ import struct
 import numpy as np
 
 from kairo_tool.errors import KairoError
+from kairo_tool.runtime.cuda import CudaDriver
+from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
+from kairo_tool.runtime.foreign import NEEDS_CUDA, adopt, is_on_gpu
 from kairo_tool.runtime.ptx_declarations import Variable, lay_out
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
@@ -25,6 +28,7 @@ class Arguments:
             )
         self._driver = driver
         self._arrays: dict[int, tuple[np.ndarray, Memory]] = {}
+        self._device_arrays: dict[int, tuple[DeviceArray, DeviceArray]] = {}
 
         offsets, size = lay_out(parameters)
         packed = bytearray(size)
@@ -40,7 +44,7 @@ class Arguments:
 
     def copy_back(self) -> None:
         """Give the caller's arrays what the kernel wrote."""
-        changes = []
+        changes: list[tuple[np.ndarray | DeviceArray, np.ndarray]] = []
         for array, memory in self._arrays.values():
             if array.flags.writeable:
                 before = _device_form(array)
@@ -49,8 +53,17 @@ class Arguments:
                 # An array that was only read must not undo the writes to another view of its data.
                 if after.tobytes() != before.tobytes():
                     changes.append((array, after))
-        for array, after in changes:
-            array[...] = after
+        for given, dense in self._device_arrays.values():
+            if given.writeable and dense is not given:
+                after = dense.to_host()
+                if after.tobytes() != given.to_host().tobytes():
+                    changes.append((given, after))
+        for changed, after in changes:
+            if isinstance(changed, DeviceArray):
+                changed.assign(DeviceArray.from_host(after))
+                self._driver.synchronize()
+            else:
+                changed[...] = after
 
     def _pack(self, parameter: Variable, value: object) -> bytes:
         if isinstance(value, np.ndarray):
@@ -61,6 +74,8 @@ class Arguments:
             data = _pack_scalar(parameter, value)
         elif isinstance(value, int | float):
             data = _pack_number(parameter, value)
+        elif is_on_gpu(value):
+            data = self._pack_device_array(parameter, value)
         else:
             raise _MismatchError(f"expected a NumPy array, a number or bytes, got {type(value).__name__}")
         if len(data) != parameter.size:
@@ -68,8 +83,7 @@ class Arguments:
         return data
 
     def _pack_array(self, parameter: Variable, array: np.ndarray) -> bytes:
-        if parameter.shape or parameter.storage.type not in ("u64", "s64", "b64"):
-            raise _MismatchError("got an array, but the parameter is not a pointer")
+        _require_pointer(parameter)
         if array.dtype.hasobject:
             raise _MismatchError("an array of Python objects cannot be copied to a device")
         if id(array) not in self._arrays:
@@ -78,9 +92,30 @@ class Arguments:
             self._arrays[id(array)] = array, memory
         return self._arrays[id(array)][1].address.to_bytes(8, "little")
 
+    def _pack_device_array(self, parameter: Variable, value: object) -> bytes:
+        """The kernel sees only an address, so it gets a copy of what is strided or must not change."""
+        _require_pointer(parameter)
+        if not isinstance(self._driver, CudaDriver):
+            raise _MismatchError(f"the array {NEEDS_CUDA}")
+        if id(value) not in self._device_arrays:
+            try:
+                given, _ = adopt("the array", value)
+            except KairoError as error:
+                raise _MismatchError(error) from None
+            self._device_arrays[id(value)] = (
+                given,
+                given if given.is_dense and given.writeable else given.copy(),
+            )
+        return self._device_arrays[id(value)][1].address.to_bytes(8, "little")
+
 
 class _MismatchError(Exception):
     """A value does not suit its parameter."""
+
+
+def _require_pointer(parameter: Variable) -> None:
+    if parameter.shape or parameter.storage.type not in ("u64", "s64", "b64"):
+        raise _MismatchError("got an array, but the parameter is not a pointer")
 
 
 def _describe(parameter: Variable) -> str:

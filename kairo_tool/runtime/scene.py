@@ -14,8 +14,9 @@ from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import arguments
 from kairo_tool.runtime.arguments import Shape, own_axes
 from kairo_tool.runtime.cpu import CpuExecutor
+from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
 from kairo_tool.runtime.devices import gpu_driver
-from kairo_tool.runtime.executor import Block, Event, Executor, Instance, SceneFiles
+from kairo_tool.runtime.executor import Array, Block, Event, Executor, Instance, SceneFiles
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
 
@@ -64,7 +65,8 @@ class Scene:
         return Scene, self._recipe
 
     def __repr__(self) -> str:
-        return f"<scene {self.name}({', '.join([*self.inputs, *self.params])}) -> {', '.join(self.outputs)} on {self.device}>"
+        takes = ", ".join([*self.inputs, *self.params])
+        return f"<scene {self.name}({takes}) -> {', '.join(self.outputs)} on {self.device}>"
 
 
 class Stream:
@@ -72,7 +74,11 @@ class Stream:
 
     def __init__(self, scene: Scene, given: Mapping[str, Any] = {}) -> None:
         self._scene = scene
-        self._opened_with = {name: self._converted(name, value).copy() for name, value in given.items()}
+        if given and scene.device == "cuda":
+            with DeviceCall(given, scene.params) as call:
+                self._opened_with = self._copies(call.arguments)
+        else:
+            self._opened_with = self._copies(given) if given else {}
         self.reset()
 
     @property
@@ -86,6 +92,7 @@ class Stream:
         self._batch: Shape = ()
         self._position = 0
         self._ended = False
+        self._gives_device_arrays = False
         self._pending: list[Event] = []
         self._kept = dict(self._opened_with)
         """Inputs that are not streams, and params that no block has taken yet."""
@@ -101,7 +108,7 @@ class Stream:
         for name in scene._streams:
             port = scene.inputs[name]
             nothing[name] = np.empty((0, port.components) if port.components else 0, port.dtype)
-        outputs = self._run((), nothing, final=True)
+        outputs = self._run((), nothing, final=True, flushing=True)
         return {name: array for name, array in outputs.items() if scene.outputs[name].kind == "stream"}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,19 +120,40 @@ class Stream:
             self._instance = self._scene._executor.open(math.prod(self._batch))
             self._instance.restore(state["_instance"])
 
-    def _converted(self, name: str, value: Any) -> np.ndarray:
+    def _copies(self, given: Mapping[str, Any]) -> dict[str, Array]:
+        return {name: self._converted(name, value).copy() for name, value in given.items()}
+
+    def _converted(self, name: str, value: Any) -> Array:
         scene = self._scene
         if name in scene.inputs:
-            return arguments.input_array(name, scene.inputs[name], value)
+            return arguments.input_array(name, scene.inputs[name], value, scene.device)
         return arguments.param_array(name, scene.params[name], value)
 
-    def _run(self, positional: tuple[Any, ...], given: dict[str, Any], final: bool) -> dict[str, np.ndarray]:
+    def _run(
+        self, positional: tuple[Any, ...], given: dict[str, Any], final: bool, flushing: bool = False
+    ) -> dict[str, np.ndarray]:
         scene = self._scene
         if positional or self._ended or not given.keys() <= scene._keywords:
             raise KairoError(self._refusal(positional, given))
         samples, events, out, options = (
             given.pop(key, None) for key in ("samples", "events", "out", "options")
         )
+        threads, cuda_stream = (
+            (0, None) if options is None else arguments.checked_options(options, scene.device)
+        )
+        if scene.device != "cuda":
+            return self._run_block(given, samples, events, out, threads, final)
+        with DeviceCall(given, scene.params, out, cuda_stream) as call:
+            if not flushing:
+                self._gives_device_arrays = call.is_on_device or has_device_array(self._kept | call.arguments)
+            outputs = self._run_block(call.arguments, samples, events, call.out, threads, final)
+        # The caller gets its own objects back, not our views of them.
+        return outputs | {name: array for name, array in (out or {}).items() if array is not None}
+
+    def _run_block(
+        self, given: Mapping[str, Any], samples: Any, events: Any, out: Any, threads: int, final: bool
+    ) -> dict[str, np.ndarray]:
+        scene = self._scene
         arrays = self._kept | {name: self._converted(name, value) for name, value in given.items()}
         batch = self._batch_of(arrays)
         count = self._count(arrays, samples)
@@ -140,7 +168,8 @@ class Stream:
             count,
             pending[:due],
             final,
-            0 if options is None else _threads(options),
+            threads,
+            given,
         )
 
         instance = self._instance or scene._executor.open(math.prod(batch))
@@ -203,10 +232,10 @@ class Stream:
         ] == (length,)
         if scene._streams and length > 1 and not matches_batch and length == self._count(arrays, None):
             message = (
-                f"the param '{name}' is as long as the input stream, and makes a batch of {length} instances; "
-                f"to change it over time, declare it as 'in {name}: stream<f32>'"
+                f"the param '{name}' is as long as the input stream, and makes a batch of {length} "
+                f"instances; to change it over time, declare it as 'in {name}: stream<f32>'"
             )
-            warnings.warn(message, stacklevel=5)
+            warnings.warn(message, stacklevel=6)
 
     def _count(self, arrays: Mapping[str, np.ndarray], samples: Any) -> int:
         scene = self._scene
@@ -241,7 +270,10 @@ class Stream:
             raise KairoError(
                 f"'out' names '{name}', which is not an output; {suggest(str(name), scene.outputs)}"
             )
-        results, rows = {}, []
+        if self._gives_device_arrays:
+            return run_on_device(instance, block, scene.outputs, batch, shapes, out)
+        results = {}
+        rows: list[np.ndarray] = []
         for (name, port), own in zip(scene.outputs.items(), shapes, strict=True):
             own = (*own, port.components) if port.components else own
             array = out.get(name)
@@ -258,13 +290,3 @@ class Stream:
                 array[...] = results[name]
                 results[name] = array
         return results
-
-
-def _threads(options: Any) -> int:
-    if not isinstance(options, Mapping):
-        raise KairoError("'options' must be a dict, such as {\"threads\": 1}")
-    for name in options.keys() - {"threads"}:
-        raise KairoError(f"'options' has no '{name}'; {suggest(str(name), ['threads'])}")
-    return (
-        arguments.whole_number("the option 'threads'", options["threads"], 1) if "threads" in options else 0
-    )

@@ -1,0 +1,99 @@
+"""Takes in other libraries' GPU arrays and streams."""
+
+import numbers
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime import cuda, dlpack
+from kairo_tool.runtime.device_array import DeviceArray, dense_strides
+
+NEEDS_CUDA = "is in GPU memory, which only the device 'cuda' can use; copy it to the host first"
+
+_ON_HOST = (np.ndarray, np.generic, float, int, list, tuple)
+_FIRST_VERSION_WITH_STREAMS = 3
+_STREAM_ATTRIBUTES = ("cuda_stream", "ptr", "handle")  # PyTorch's, CuPy's, PyCUDA's
+_EXPORT_ERRORS = (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def is_on_gpu(value: Any) -> bool:
+    if isinstance(value, _ON_HOST):
+        return False
+    try:
+        return _has_gpu_dlpack(value) or hasattr(value, "__cuda_array_interface__")
+    except _EXPORT_ERRORS:
+        # It has a protocol but fails in it; `adopt` tells why.
+        return hasattr(type(value), "__cuda_array_interface__")
+
+
+def adopt(what: str, value: Any) -> tuple[DeviceArray, int | None]:
+    """A view of a GPU array, and the stream that its producer names. Our later work waits for that."""
+    if isinstance(value, DeviceArray):
+        return value, None
+    try:
+        (address, shape, dtype, strides, writeable), owner, stream = _exported(value)
+    except _EXPORT_ERRORS as error:
+        reason = f"its interface lacks {error}" if isinstance(error, KeyError) else error
+        raise KairoError(f"{what} cannot be used as a GPU array: {reason}") from None
+    array = DeviceArray(
+        address, shape, dtype, strides or dense_strides(shape, dtype.itemsize), owner, writeable
+    )
+    driver = cuda.driver()
+    if array.size and (device := driver.device_of(address)) != 0:
+        raise KairoError(
+            f"{what} does not point to GPU memory"
+            if device is None
+            else f"{what} is on GPU {device}, and Kairo uses GPU 0; choose with CUDA_VISIBLE_DEVICES"
+        )
+    if stream is not None:
+        driver.order(stream, cuda.DEFAULT_STREAM)
+    return array, stream
+
+
+def stream_handle(stream: Any) -> int:
+    """Of the option `stream`."""
+    if hasattr(stream, "__cuda_stream__"):
+        protocol = stream.__cuda_stream__
+        handle = (protocol() if callable(protocol) else protocol)[1]
+    else:
+        handle = next((getattr(stream, name) for name in _STREAM_ATTRIBUTES if hasattr(stream, name)), stream)
+    if isinstance(handle, bool) or not isinstance(handle, numbers.Integral) or not 0 <= int(handle) < 1 << 64:
+        raise KairoError(f"the option 'stream' must be a CUDA stream or its handle, not {stream!r}")
+    return int(handle) or cuda.DEFAULT_STREAM
+
+
+def _has_gpu_dlpack(value: Any) -> bool:
+    on_gpu = (dlpack.CUDA, dlpack.CUDA_MANAGED)
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in on_gpu
+
+
+def _exported(value: Any) -> tuple[dlpack.Description, object, int | None]:
+    """The array, its owner and its stream, by a protocol that orders the producer's work if there is one."""
+    interface = getattr(value, "__cuda_array_interface__", None)
+    if interface and (interface["version"] >= _FIRST_VERSION_WITH_STREAMS or not _has_gpu_dlpack(value)):
+        stream = interface.get("stream")
+        return _described(interface), value, None if stream is None else operator.index(stream) or None
+    try:
+        capsule = value.__dlpack__(stream=cuda.DEFAULT_STREAM, max_version=dlpack.VERSION)
+    except TypeError:
+        capsule = value.__dlpack__(stream=cuda.DEFAULT_STREAM)
+    array = dlpack.read(capsule)
+    # Before version 1, DLPack cannot say that an array is read-only.
+    return array._replace(writeable=False) if interface and interface["data"][1] else array, capsule, None
+
+
+def _described(interface: Mapping[str, Any]) -> dlpack.Description:
+    if interface.get("mask") is not None:
+        raise ValueError("it has a mask")
+    address, read_only = interface["data"]
+    dtype = np.dtype(interface["typestr"])
+    if dtype.hasobject or not dtype.itemsize:
+        raise TypeError(f"its elements are of type {dtype}")
+    shape = tuple(map(operator.index, interface["shape"]))
+    strides = None if interface.get("strides") is None else tuple(map(operator.index, interface["strides"]))
+    if min(shape, default=0) < 0 or (strides is not None and len(strides) != len(shape)):
+        raise ValueError(f"it has the shape {shape} and the strides {strides}")
+    return dlpack.Description(operator.index(address or 0), shape, dtype, strides, not read_only)
