@@ -8,6 +8,10 @@ class KairoError(Exception):
     """A fault in the user's input or set-up. The message names the cause."""
 
 
+class SizeError(KairoError):
+    """The sizes of a call's arguments do not fit the scene, or each other."""
+
+
 def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     """A hint that names the candidate nearest to `word`, or "" if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in sorted(candidates)}

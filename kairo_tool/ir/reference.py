@@ -163,12 +163,15 @@ class _Evaluator:
             for value, array in zip(operands, arrays, strict=True)
         ]
 
+    def _widened(self, value: Value, to: Type) -> np.ndarray:
+        array = aligned(self._operands((value,), to)[0], value.type, to)
+        if isinstance(to, Stream) and not isinstance(value.type, Stream):
+            return np.broadcast_to(array, (len(array), self.run.samples(to.sample_rate), *array.shape[2:]))
+        return array
+
     def _flow(self, flow: Flow) -> list[np.ndarray]:
         def as_carried(values: tuple[Value, ...]) -> list[np.ndarray]:
-            return [
-                aligned(self._operands((value,), variable.type)[0], value.type, variable.type)
-                for value, variable in zip(values, flow.carried, strict=True)
-            ]
+            return [self._widened(v, variable.type) for v, variable in zip(values, flow.carried, strict=True)]
 
         def advance(step: int, current: list[np.ndarray]) -> list[np.ndarray]:
             self.values.update(zip((flow.step, *flow.carried), (np.array([step]), *current), strict=True))

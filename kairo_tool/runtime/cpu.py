@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kairo_tool.errors import KairoError
+from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
 from kairo_tool.runtime.signature import Signature
 
@@ -25,6 +25,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "message": (ctypes.c_char_p, _POINTER),
     "save": (_I64, _POINTER, _POINTER),
     "restore": (None, _POINTER, _POINTER),
+    "profile": (None, _POINTER),
 }
 _EVENT = struct.Struct("qqqd")
 
@@ -100,7 +101,7 @@ class CpuInstance:
             words += (0, 0) if values is None else (values.ctypes.data, row_stride(values, None))
         executor.leading_words.pack_into(args, 0, *words)
         if self._functions["measure"](self._handle, args, block.final):
-            raise self._failure()
+            raise SizeError(self._message())
         return [tuple(args[start + 2 : start + 2 + rank]) for start, rank, _ in executor.outputs]
 
     def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
@@ -108,7 +109,7 @@ class CpuInstance:
         for array, (start, _, components) in zip(outputs, self._executor.outputs, strict=True):
             args[start], args[start + 1] = array.ctypes.data, row_stride(array, components)
         if self._functions["flush" if block.final else "process"](self._handle, args):
-            raise self._failure()
+            raise KairoError(self._message())
 
     def save(self) -> bytes:
         data = ctypes.create_string_buffer(self._functions["save"](self._handle, None))
@@ -118,5 +119,5 @@ class CpuInstance:
     def restore(self, state: bytes) -> None:
         self._functions["restore"](self._handle, state)
 
-    def _failure(self) -> KairoError:
-        return KairoError(self._functions["message"](self._handle).decode())
+    def _message(self) -> str:
+        return str(self._functions["message"](self._handle).decode())

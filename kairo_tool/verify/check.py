@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from kairo_tool import runtime
-from kairo_tool.errors import KairoError
+from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.ir import reference, scenes
-from kairo_tool.runtime.executor import SizeError
 from kairo_tool.runtime.signature import Port
 from kairo_tool.verify.cases import Case
 from kairo_tool.verify.compare import compare

@@ -50,10 +50,8 @@ class Cpu(Stage):
         # Worker threads may outlive a dlclose, so the library stays loaded.
         binary = link(library, "-Bsymbolic", "-z", "nodelete", **stand_ins)
         files = {f"cpu/{library}": binary, f"include/{artifact.unit}.h": artifact.info["header"].encode()}
-        info = {
-            "signature": artifact.info["signature"],
-            "target": {"library": f"cpu/{library}", "machine": machine},
-        }
+        target = {"library": f"cpu/{library}", "machine": machine, "kernels": artifact.info["kernels"]}
+        info = {"signature": artifact.info["signature"], "target": target}
         return [Artifact("cpu", artifact.unit, optimised, files, info)]
 
 

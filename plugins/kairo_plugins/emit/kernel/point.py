@@ -253,7 +253,7 @@ class Point:
         spans_two = window.timing.rate * self.lanes <= rate
         self.lowest.append(size.rescale(size.subtract(window.origin, offset), window.timing.rate, rate))
         self.limits.append(
-            size.rescale(size.subtract(available, offset + spans_two), window.timing.rate, rate)
+            size.rescale(size.subtract(size.minimum(available, window.last), offset + spans_two), window.timing.rate, rate)
         )
         if spans_two:
             return select(rest < period, *(self.arguments.load(buffer, start + k, part) for k in (0, 1)))

@@ -26,7 +26,7 @@ def emit_cpu(context: Context, program: primitives.Program) -> Artifact:
     host, header = host_files(context, program, plan, kernels.parameters, latency)
     inputs = {"host.ll": host, "kernels.ll": kernel_text}
     text = context.tool("llvm-link", "-S", "--internalize", *inputs, inputs=inputs).stdout
-    info = {"signature": {**program.signature, "latency": latency}, "header": header}
+    info = {"signature": {**program.signature, "latency": latency}, "header": header, "kernels": list(kernels.texts)}
     return Artifact("cpu-llvm", program.name, text, program.tables, info)
 
 

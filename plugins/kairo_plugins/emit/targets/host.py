@@ -49,7 +49,7 @@ def host_files(
             )
             words += len(parts)
 
-    compiler = _PlanCompiler()
+    compiler = _PlanCompiler(list(kernels))
     names = [param["name"] for param in signature["params"]]
     shared: dict[str, Any] = {"scene": program.name, "prefix": f"kairo_{program.name}", **ports}
     sections = {
@@ -101,7 +101,8 @@ def _string(text: str) -> str:
 class _PlanCompiler:
     """Each variable is a slot of the handle, `%self`. Each section becomes a function that returns a status."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernels: list[str]) -> None:
+        self.kernels = kernels
         self.slots: dict[str, int] = {}
         self.messages: list[str] = []
         self.allocations: list[str] = []
@@ -177,7 +178,7 @@ class _PlanCompiler:
                         f"store i64 {value}, ptr {self._emit(f'getelementptr i64, ptr %context, i64 {k}')}"
                     )
                 launch = (
-                    f"call void @launch(ptr %self, ptr @{step.kernel}.versions, ptr %context, i64 {tasks})"
+                    f"call void @launch(ptr %self, i64 {self.kernels.index(step.kernel)}, ptr %context, i64 {tasks})"
                 )
                 self._lines += [launch, f"br label %{done}", f"{done}:"]
             case plan.Loop():

@@ -1,0 +1,34 @@
+"""Every program of the corpus and every example, on every device, against the reference."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from kairo_tool.engine.load import inspect_scenes, load_scenes
+from kairo_tool.engine.request import Request
+from kairo_tool.ir.mlir.reader import read_scenes
+from kairo_tool.verify.cases import cases
+from kairo_tool.verify.check import check_scene
+
+ROOT = Path(__file__).parent.parent
+SCENES = [
+    pytest.param(project, name, id=name)
+    for project, sources in ((ROOT / "tests/corpus", "*.kairo"), (ROOT, "examples/*.kairo"))
+    for source in sorted(project.glob(sources))
+    for name in re.findall(r"^scene (\w+)", source.read_text(), re.MULTILINE)
+]
+
+
+@pytest.mark.parametrize(("project", "name"), SCENES)
+def test_scene_agrees_with_the_reference_and_does_not_spill(project, name):
+    request = Request(project, scenes=(name,))
+    inspection = inspect_scenes(request, "dialect", "cpu")
+    artifact = inspection.artifacts[name]
+    (definition,) = read_scenes(artifact.text, inspection.ops, inspection.rates, blobs=artifact.files)
+    builds = [inspection.bundle[name], load_scenes(request, "sim", sanitize=True)[name]]
+
+    for verdict in check_scene(definition, builds, cases(builds[0])):
+        assert verdict.failures == [], verdict.device
+        assert verdict.runs >= 5
+    assert not any(usage["spilled"] for usage in builds[1]._executor.usage.values())
