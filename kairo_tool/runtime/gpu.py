@@ -2,12 +2,12 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from kairo_tool.errors import KairoError
+from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
 from kairo_tool.runtime.executor import Array, Block, SceneFiles, row_stride
@@ -24,8 +24,10 @@ class GpuExecutor:
             raise KairoError(
                 f"'{files.name}' was built by a newer Kairo; upgrade this one, or build it again"
             )
-        path = files.target["modules"][_architecture(files, driver)]["path"]
-        self.module = driver.load(files.files[path].decode(), path)
+        built = files.target["modules"][_architecture(files, driver)]
+        self.module = driver.load(files.files[built["path"]].decode(), built["path"])
+        self.usage: Mapping[str, Mapping[str, int]] = built["kernels"]
+        """What ptxas reported of each kernel."""
         self.tables = {
             variable: self.upload(np.frombuffer(files.files[file], np.uint8))
             for variable, file in files.target["tables"].items()
@@ -191,4 +193,4 @@ class GpuInstance:
                     self._reserve(name, evaluate(size, variables))
                 case "require", condition, message, values:
                     if not evaluate(condition, variables):
-                        raise KairoError(message % tuple(evaluate(value, variables) for value in values))
+                        raise SizeError(message % tuple(evaluate(value, variables) for value in values))
