@@ -42,7 +42,7 @@ def check_sanitize(device: str, sanitize: bool) -> None:
 
 
 def load_ptx(path: str | os.PathLike[str], device: str = "auto", sanitize: bool = False) -> PtxModule:
-    """Any PTX file, on "cuda" or "sim". "auto" is "cuda" if that is usable and `sanitize` is not asked for."""
+    """Any PTX file, on "cuda" or "sim". "auto" is "cuda" if that is usable and `sanitize` is off."""
     if device == "auto":
         device = "cuda" if not sanitize and cuda.is_usable() else "sim"
     if choose_device(device)[1] != "ptx":

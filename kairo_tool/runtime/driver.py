@@ -18,7 +18,9 @@ class Memory(Protocol):
 class Module(Protocol):
     """A loaded PTX module."""
 
-    def launch(self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int) -> Mapping[str, int]:
+    def launch(
+        self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int
+    ) -> Mapping[str, int]:
         """Start `kernel` on its packed parameters, and return what the device counted, if anything."""
 
     def unload(self) -> None: ...
