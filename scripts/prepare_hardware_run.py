@@ -1,0 +1,95 @@
+"""Build the corpus and the examples for PTX, and record what `sim` gives for seeded inputs.
+
+tests/hardware makes the same calls on a real GPU. It needs the folder, and no compiler.
+"""
+
+import argparse
+import contextlib
+import pickle
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from kairo_tool import runtime
+from kairo_tool.engine.build import build
+from kairo_tool.engine.messages import Listener
+from kairo_tool.engine.request import Request
+from kairo_tool.errors import KairoError, SizeError
+from kairo_tool.verify.cases import cases
+from kairo_tool.verify.check import run_in_blocks
+
+ROOT = Path(__file__).resolve().parent.parent
+PROJECTS = {"corpus": ROOT / "tests" / "corpus", "examples": ROOT}
+
+Step = tuple[str, dict[str, Any], dict[str, Any]]
+"""A method of a scene or of its stream, its keywords, and its outputs."""
+
+
+class Recorder:
+    """Stands for a scene and for the stream that it opens, and notes each call."""
+
+    def __init__(self, scene: runtime.Scene) -> None:
+        self._scene = scene
+        self.steps: list[Step] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._scene, name)
+
+    def open(self, **keywords: Any) -> "Recorder":
+        self._stream = self._scene.open(**keywords)
+        self.steps.append(("open", keywords, {}))
+        return self
+
+    def process(self, **keywords: Any) -> dict[str, Any]:
+        self.steps.append(("process", keywords, self._stream.process(**keywords)))
+        return self.steps[-1][2]
+
+    def flush(self) -> dict[str, Any]:
+        self.steps.append(("flush", {}, self._stream.flush()))
+        return self.steps[-1][2]
+
+
+def runs_of(scene: runtime.Scene) -> Iterator[tuple[str, list[Step]]]:
+    for case in cases(scene, seed=0):
+        # Not every scene takes every size, whole or in blocks.
+        with contextlib.suppress(SizeError), warnings.catch_warnings(action="ignore"):
+            yield case.label, [("call", case.arguments, scene(**case.arguments))]
+            if any(port.kind == "stream" for port in scene.outputs.values()):
+                recorder = Recorder(scene)
+                run_in_blocks(cast(runtime.Scene, recorder), case.arguments)
+                yield f"{case.label}, in blocks", recorder.steps
+
+
+def prepare(project: Path, scenes: Sequence[str], folder: Path) -> None:
+    build(Request(project, scenes=tuple(scenes), targets=("ptx",)), folder / "bundle", Listener())
+    for stale in folder.glob("*.pickle"):
+        stale.unlink()
+    for name, scene in runtime.load(folder / "bundle", device="sim").items():
+        runs = list(runs_of(scene))
+        if not runs:
+            raise KairoError(f"{name} took none of the seeded inputs")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(runs, protocol=5))
+        print(f"{folder.name}/{name}: {len(runs)} runs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--project", type=Path, help="record this project instead")
+    parser.add_argument("--scene", action="append", default=[], help="only this scene of it; repeatable")
+    options = parser.parse_args()
+    if options.scene and not options.project:
+        parser.error("--scene needs --project")
+
+    projects = {options.project.resolve().name: options.project.resolve()} if options.project else PROJECTS
+    try:
+        for name, project in projects.items():
+            prepare(project, options.scene, options.folder.resolve() / name)
+    except KairoError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,254 @@
+"""An NVIDIA driver for tests: `libcuda.c` forwards its calls here, and kernels run on the simulator."""
+
+import ctypes
+import itertools
+import re
+import traceback
+from collections import Counter, defaultdict
+from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuda.driver_api import CALLS, HANDLER, STATUS_TEXTS, Status, call, compile_library, host_bytes, put
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime.ptx_declarations import kernel_signatures, lay_out
+from kairo_tool.runtime.sim import SimDriver
+
+DEFAULT_STREAM = 1
+DEFAULT_SHARED, MOST_SHARED = 48 << 10, 99 << 10
+
+# By their numbers in cuda.h: threads a block, shared memory, warp size, registers, multiprocessors, opt-in.
+DEVICE_ATTRIBUTES = {1: 1024, 8: DEFAULT_SHARED, 10: 32, 12: 65536, 16: 1, 97: MOST_SHARED}
+
+
+@dataclass
+class _Function:
+    module: object
+    name: str
+    parameter_bytes: int
+    shared_allowed: int = DEFAULT_SHARED
+
+
+class StandIn:
+    """Loading it before PyCUDA makes it the process's driver."""
+
+    compile = staticmethod(compile_library)
+
+    def __init__(self, library, version=13000, newest_ptx=(9, 0), capability=(8, 6), init_status=0):
+        self.version, self.newest_ptx, self.capability = version, newest_ptx, capability
+        self.init_status = init_status
+        self.total_memory = 1 << 28
+        self.sim = SimDriver()
+        self.calls = Counter()
+        self.uploaded = self.downloaded = 0
+        self.launches = []
+        """Each kernel's name and packed parameters."""
+        self.waits = []
+        """Each stream that was made to wait, and the stream that it waits for."""
+        self.queued = defaultdict(list)
+        """Other libraries' work, by stream. It runs only once something waits for it."""
+        self.allocations, self.modules, self.other_gpu = {}, {}, set()
+        self._functions, self._events = {}, {}
+        self._handles = itertools.count(0x1000)
+        self._fault = 0
+        self._handler = HANDLER(self._dispatch)
+        self.library = ctypes.CDLL(str(library))
+        self.library.stand_in_forward_to(self._handler)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # a driver stays until the very end
+
+    def allocate(self, size):
+        memory = self.sim.allocate(size)
+        self.allocations[memory.address] = memory, size
+        return memory.address
+
+    @property
+    def free_memory(self):
+        return self.total_memory - sum(size for _, size in self.allocations.values())
+
+    def _dispatch(self, name, words, has_context):
+        self.calls[name.decode()] += 1
+        try:
+            body, types, needs_context = CALLS[name.decode()]
+            if needs_context and (self._fault or not has_context):
+                return self._fault or Status.INVALID_CONTEXT
+            return body(self, *(kind(words[k]).value for k, kind in enumerate(types))) or 0
+        except KairoError:
+            return Status.INVALID_VALUE
+        except BaseException:
+            traceback.print_exc()
+            return Status.UNKNOWN
+
+    @call("cuInit", needs_context=False)
+    def _init(self):
+        return self.init_status
+
+    @call("cuGetErrorString", c_int, c_void_p, needs_context=False)
+    def _error_string(self, status, result):
+        put(result, STATUS_TEXTS[status], c_char_p)
+
+    @call("cuDriverGetVersion", c_void_p, needs_context=False)
+    def _driver_version(self, result):
+        put(result, self.version, c_int)
+
+    @call("cuDeviceGetCount", c_void_p, needs_context=False)
+    def _device_count(self, result):
+        put(result, 1, c_int)
+
+    @call("cuDeviceGet", c_void_p, needs_context=False)
+    @call("cuCtxGetDevice", c_void_p)
+    def _device(self, result):
+        put(result, 0, c_int)
+
+    @call("cuDeviceGetName", c_void_p, needs_context=False)
+    def _device_name(self, result):
+        put(result, b"Stand-in", ctypes.c_char * 9)
+
+    @call("cuDeviceComputeCapability", c_void_p, c_void_p, needs_context=False)
+    def _compute_capability(self, major, minor):
+        put(major, self.capability[0], c_int)
+        put(minor, self.capability[1], c_int)
+
+    @call("cuDeviceGetAttribute", c_void_p, c_int, needs_context=False)
+    def _device_attribute(self, result, attribute):
+        put(result, DEVICE_ATTRIBUTES[attribute], c_int)
+
+    @call("cuDeviceTotalMem_v2", c_void_p, needs_context=False)
+    def _total_memory(self, result):
+        put(result, self.total_memory)
+
+    @call("cuMemGetInfo_v2", c_void_p, c_void_p)
+    def _memory_info(self, free, total):
+        put(free, self.free_memory)
+        put(total, self.total_memory)
+
+    @call("cuMemAlloc_v2", c_void_p, c_uint64)
+    def _allocate(self, result, size):
+        if not 0 < size <= self.free_memory:
+            return Status.OUT_OF_MEMORY if size else Status.INVALID_VALUE
+        return put(result, self.allocate(size))
+
+    @call("cuMemFree_v2", c_uint64)
+    def _free(self, address):
+        del self.allocations[address]
+
+    @call("cuMemsetD8_v2", c_uint64, ctypes.c_uint8, c_uint64)
+    def _set(self, address, value, size):
+        self.sim.upload(address, np.full(size, value, np.uint8))
+
+    @call("cuMemcpyHtoD_v2", c_uint64, c_void_p, c_uint64)
+    def _upload(self, address, source, size):
+        self.uploaded += size
+        self.sim.upload(address, host_bytes(source, size))
+
+    @call("cuMemcpyDtoH_v2", c_void_p, c_uint64, c_uint64)
+    def _download(self, destination, address, size):
+        self.downloaded += size
+        self.sim.download(host_bytes(destination, size), address)
+
+    @call("cuMemcpyDtoD_v2", c_uint64, c_uint64, c_uint64)
+    def _copy(self, destination, source, size):
+        self.sim.download(data := np.empty(size, np.uint8), source)
+        self.sim.upload(destination, data)
+
+    @call("cuPointerGetAttribute", c_void_p, c_int, c_uint64)
+    def _device_of_pointer(self, result, attribute, address):
+        assert attribute == 9, "only the device's ordinal is known"
+        for start, (_, size) in list(self.allocations.items()):
+            if start <= address < start + size:
+                return put(result, start in self.other_gpu, c_int)
+        return Status.INVALID_VALUE
+
+    @call("cuModuleLoadDataEx", c_void_p, c_char_p, c_uint32, c_void_p, c_void_p)
+    def _load(self, result, image, count, options, values):
+        status, log = self._compile(result, image.decode())
+        slots = dict(zip((c_int * count).from_address(options), itertools.count(values, 8), strict=False))
+        info_size, error_buffer, error_size = slots[4], slots[5], slots[6]
+        ctypes.memmove(c_uint64.from_address(error_buffer).value, log.encode(), len(log))
+        put(info_size, 0)
+        put(error_size, len(log))
+        return status
+
+    def _compile(self, result, ptx):
+        version, target = re.search(r"\.version (\d+)\.(\d+)", ptx), re.search(r"\.target sm_(\d+)", ptx)
+        if version and tuple(map(int, version.groups())) > self.newest_ptx:
+            return Status.UNSUPPORTED_PTX_VERSION, "fatal : Unsupported .version"
+        if target and divmod(int(target[1]), 10) > self.capability:
+            return Status.INVALID_PTX, "fatal : the .target is higher than the device's"
+        try:
+            module = self.sim.load(ptx, "input")
+        except KairoError as error:
+            return Status.INVALID_PTX, f"ptxas application ptx {error}"
+        put(result, handle := next(self._handles))
+        self.modules[handle] = module, kernel_signatures(ptx, "input")
+        return 0, ""
+
+    @call("cuModuleUnload", c_uint64)
+    def _unload(self, handle):
+        self.modules.pop(handle)[0].unload()
+
+    @call("cuModuleGetFunction", c_void_p, c_uint64, c_char_p)
+    def _function(self, result, handle, name):
+        (module, signatures), name = self.modules[handle], name.decode()
+        if name not in signatures:
+            return Status.NOT_FOUND
+        self._functions[handle := next(self._handles)] = _Function(module, name, lay_out(signatures[name])[1])
+        return put(result, handle)
+
+    @call("cuFuncGetAttribute", c_void_p, c_int)
+    def _function_attribute(self, result, attribute):
+        max_threads_per_block, static_shared_bytes = 0, 1
+        put(result, {max_threads_per_block: 1024, static_shared_bytes: 0}[attribute], c_int)
+
+    @call("cuFuncSetAttribute", c_uint64, c_int, c_int)
+    def _allow_shared(self, handle, attribute, size):
+        assert attribute == 8, "only the most dynamic shared memory can be set"
+        if size > MOST_SHARED:
+            return Status.INVALID_VALUE
+        self._functions[handle].shared_allowed = size
+        return 0
+
+    @call("cuFuncSetBlockShape")
+    @call("cuCtxSynchronize")
+    @call("cuStreamSynchronize")
+    @call("cuStreamDestroy_v2")
+    def _nothing_to_do(self):
+        pass
+
+    @call("cuLaunchKernel", c_uint64, *[c_uint32] * 7, c_uint64, c_void_p, c_void_p)
+    def _launch(self, handle, *launch):
+        function, grid, block = self._functions[handle], launch[:3], launch[3:6]
+        shared, stream, _, extra = launch[6:]
+        _, buffer, _, size = (c_uint64 * 4).from_address(extra)
+        packed = ctypes.string_at(buffer, c_uint64.from_address(size).value)
+        if (
+            stream > DEFAULT_STREAM
+            or shared > function.shared_allowed
+            or len(packed) != function.parameter_bytes
+        ):
+            return Status.INVALID_VALUE
+        self.launches.append((function.name, packed))
+        try:
+            function.module.launch(function.name, packed, grid, block, shared)
+        except KairoError as error:
+            if "cannot launch" in str(error):
+                raise
+            # As on a GPU, the launch succeeds, and every later call fails.
+            print(error)
+            self._fault = Status.ILLEGAL_ADDRESS
+        return 0
+
+    @call("cuStreamCreate", c_void_p)
+    @call("cuEventCreate", c_void_p)
+    def _new_handle(self, result):
+        put(result, next(self._handles))
+
+    @call("cuEventRecord", c_uint64, c_uint64)
+    def _record(self, event, stream):
+        self._events[event] = stream
+
+    @call("cuStreamWaitEvent", c_uint64, c_uint64)
+    def _wait(self, stream, event):
+        self.waits.append((stream, self._events[event]))
+        for work in self.queued.pop(self._events[event], ()):
+            work()

@@ -1,0 +1,69 @@
+"""`cuda` against what `sim` gave, as scripts/prepare_hardware_run.py recorded it in $KAIRO_RECORDINGS.
+
+This needs only NumPy, PyCUDA and pytest, so it must import nothing of the compiler's or the simulator's.
+"""
+
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kairo_tool import runtime
+from kairo_tool.runtime import cuda
+from kairo_tool.runtime.device_array import DeviceArray
+from kairo_tool.verify.compare import compare
+
+FOLDER = os.environ.get("KAIRO_RECORDINGS")
+RECORDINGS = sorted(Path(FOLDER).glob("*/*.pickle")) if FOLDER else []
+
+pytestmark = [
+    pytest.mark.skipif(not FOLDER, reason="KAIRO_RECORDINGS is not set; see docs/gpu.md"),
+    pytest.mark.filterwarnings("ignore:the param"),
+]
+
+
+def on_gpu_in_fortran_order(array):
+    """So that the copy between layouts runs too."""
+    transposed = DeviceArray.from_host(array.T)
+    return DeviceArray(transposed.address, array.shape, array.dtype, transposed.strides[::-1], transposed)
+
+
+def replay(scene, steps, place):
+    """Each output's blocks: those of the GPU, and those of the recording."""
+    blocks = {}
+    for method, keywords, recorded in steps:
+        given = {name: place(value) if name in scene.inputs else value for name, value in keywords.items()}
+        if method == "open":
+            stream = scene.open(**given)
+            continue
+        outputs = scene(**given) if method == "call" else getattr(stream, method)(**given)
+        for name in given.keys() & scene.inputs.keys():
+            assert np.array_equal(given[name], keywords[name]), f"the input '{name}' was changed"
+        assert outputs.keys() == recorded.keys()
+        for name, expected in recorded.items():
+            assert (outputs[name].shape, outputs[name].dtype) == (expected.shape, expected.dtype), name
+            blocks.setdefault(name, []).append((np.asarray(outputs[name]), expected))
+    return blocks
+
+
+def test_there_are_recordings_and_a_gpu(capsys):
+    assert RECORDINGS, f"{FOLDER} has no recordings"
+    with capsys.disabled():
+        print(f"\n{cuda.describe()}")
+
+
+@pytest.mark.parametrize("place", [np.asarray, on_gpu_in_fortran_order], ids=["host", "device"])
+@pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_cuda_agrees_with_sim(recording, place):
+    scene = runtime.load(recording.with_name("bundle"), device="cuda")[recording.stem]
+    failures = []
+    for label, steps in pickle.loads(recording.read_bytes()):
+        for name, pairs in replay(scene, steps, place).items():
+            got, expected = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
+            wide = expected.astype(np.result_type(expected, float))
+            comparison = compare(got, wide, wide)
+            if not comparison.passed:
+                failures.append(f"error {comparison.error:.1e} in '{name}' {comparison.detail} ({label})")
+    assert not failures, "\n".join(failures)
