@@ -9,7 +9,6 @@ import os
 import platform
 import subprocess
 import sys
-import tarfile
 import tempfile
 import venv
 from pathlib import Path
@@ -68,8 +67,7 @@ def build(work: Path) -> Path:
     alone = ("--no-deps", "--no-build-isolation")
     run(*pip, "install", "numpy", "setuptools", "wheel")
     run(*pip, "download", *alone, "--no-binary=pycuda", f"pycuda=={PYCUDA}", cwd=work)
-    with tarfile.open(work / f"pycuda-{PYCUDA}.tar.gz") as archive:
-        archive.extractall(work, filter="data")
+    run("tar", "xf", f"pycuda-{PYCUDA}.tar.gz", cwd=work)
 
     source = work / f"pycuda-{PYCUDA}"
     settings = {
