@@ -86,9 +86,12 @@ def _merged(axes: list[Axis]) -> list[Axis]:
     return merged
 
 
-@cache
-def _module(rank: int, word: int) -> Module:
+def kernel_text(rank: int, word: int) -> str:
     size = 24 * (1 + rank)
     axes = "".join(_AXIS.format(start, start + 8, start + 16) for start in range(24, size, 24))
-    ptx = _KERNEL.format(size=size, threads=_THREADS, axes=axes, bits=8 * word)
-    return cuda.driver().load(ptx, "strided_copy.ptx")
+    return _KERNEL.format(size=size, threads=_THREADS, axes=axes, bits=8 * word)
+
+
+@cache
+def _module(rank: int, word: int) -> Module:
+    return cuda.driver().load(kernel_text(rank, word), "strided_copy.ptx")

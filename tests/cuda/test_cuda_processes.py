@@ -18,6 +18,12 @@ def test_without_pycuda(in_new_process):
     assert printed.endswith("cpu [2. 4.] False\n")
 
 
+def test_with_a_pycuda_that_does_not_load(in_new_process):
+    printed = in_new_process('\n    sys.modules["pycuda._driver"] = None' + ASK_THEN_FALL_BACK)
+    assert printed.startswith("PyCUDA does not load")
+    assert printed.endswith("cpu [2. 4.] False\n")
+
+
 def test_without_a_driver(in_new_process, tmp_path):
     (tmp_path / "libcuda.so.1").touch()  # hides a real one
     printed = in_new_process(ASK_THEN_FALL_BACK, driver=None, LD_LIBRARY_PATH=str(tmp_path))
@@ -86,15 +92,19 @@ def test_objects_die_in_any_thread_or_live_to_the_end(in_new_process):
 
 def test_a_daemon_thread_is_busy_at_exit(in_new_process):
     printed = in_new_process("""
-        import threading
+        import threading, time
         scene, started = runtime.load(FOLDER, device="cuda")["Gain"], threading.Event()
         print(scene(x=[1])["y"])
 
+        def slow_upload(address, source):
+            started.set()
+            time.sleep(0.5)
+
         def forever():
             while True:
-                scene(x=np.ones(1000))
-                started.set()
+                scene(x=[1])
 
+        gpu.sim.upload = slow_upload
         threading.Thread(target=forever, daemon=True).start()
         started.wait()
     """)
