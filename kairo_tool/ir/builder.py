@@ -39,6 +39,10 @@ class Builder:
         """Each point's position along an axis."""
         return node("index", I64, space, attributes=(axis,))
 
+    def instance(self) -> Node:
+        """The position in the batch, counted in C order."""
+        return node("instance", I64, ())
+
     def require(self, condition: Size, message: str, *values: Size) -> None:
         """Refuse calls whose sizes make `condition` 0. Each "%ld" of the message shows one of `values`."""
         self.requirements.append(Requirement(condition, message, values))
@@ -58,6 +62,23 @@ class Builder:
         if samples == 0:
             return source
         return node("shift", source.dtype, source.space, source, attributes=((-samples,), "zero"))
+
+    def tap(self, source: Node, delay: Node, least: int, most: int) -> Node:
+        """`source[n - delay]`, for an i64 scalar or stream that the caller keeps from `least` to `most`."""
+        if not clock_of(source.space) or delay.dtype is not I64 or not 0 <= least <= most:
+            raise TypeError(f"cannot delay {source} by {delay}")
+        return node("tap", source.dtype, common_space((source.space, delay.space)), source, delay, attributes=(least, most))
+
+    def polyphase(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
+        """The sum of `taps[phase, k] * source[whole + start + k]`, with zeros beyond the source's ends.
+
+        Sample `n` lies at `whole + fraction` in the source. `taps` has a row for each fraction that
+        occurs, in order; or else rows for evenly spaced fractions from 0 to 1, which are interpolated.
+        """
+        if not clock_of(source.space) or not source.dtype.is_float or taps.ndim != 2 or not taps.size:
+            raise TypeError(f"cannot filter {source} with taps of shape {taps.shape}")
+        name = self.table(taps, source.dtype).attributes[0]
+        return node("polyphase", source.dtype, (clock,), source, attributes=(name, taps.shape[1], start))
 
     def tick(self, source: Node, clock: Clock, offset: int = 0) -> Node:
         """A stream read at another rate: `source[floor(n * from / to) + offset]`, clamped to its ends."""
@@ -81,18 +102,26 @@ class Builder:
         self.update(total, total + increment)
         return total
 
-    def states(self, count: int, dtype: DType, space: Space) -> list[Node]:
-        """Streams that start at 0, and go on together as `update` says."""
+    def states(self, count: int, dtype: DType, space: Space, joinable: bool = True) -> list[Node]:
+        """Streams that start at 0, and go on together as `update` says.
+
+        If the updates are linear in them, stretches of time run in parallel, and are joined through
+        powers of the matrix. Say that they are not `joinable` where those would overflow or cancel.
+        """
         if not clock_of(space):
             raise TypeError("only a stream has state")
         group = next(self._serial)
-        return [node("state", dtype, space, attributes=(group, k)) for k in range(count)]
+        return [node("state", dtype, space, attributes=(group, k, joinable)) for k in range(count)]
 
-    def update(self, state: Node, following: Node) -> None:
-        """Make `state[n + 1]` be `following[n]`, which may depend on `state`."""
-        if state.op != "state" or state in self.updates or following.dtype is not state.dtype:
-            raise TypeError(f"cannot update {state} with {following}")
-        self.updates[state] = broadcast(following, state.space)
+    def feedback(self, dtype: DType, space: Space) -> Node:
+        """A stream that `update` defines later, perhaps in terms of its own past."""
+        return node("feedback", dtype, space, attributes=(next(self._serial),))
+
+    def update(self, stream: Node, value: Node) -> None:
+        """Give a state its value at the next sample, or a feedback its value. `value` may depend on it."""
+        if stream.op not in ("state", "feedback") or stream in self.updates or value.dtype is not stream.dtype:
+            raise TypeError(f"cannot update {stream} with {value}")
+        self.updates[stream] = broadcast(value, stream.space)
 
     def loop(
         self,

@@ -3,21 +3,24 @@
 Besides the functions of the map primitive, with `cast`, `bitcast`, `select` and `broadcast`, a
 node is one of these. `Builder` makes them and says what they mean.
 
-    op            operands    attributes
-    constant                  value
-    input, table              name, part, width    one real part of an array in memory
-    param                     name
-    index                     axis
-    shift         source      offsets, boundary    gather: a neighbour
-    tick          source      offset               gather: a sample of another rate
-    tick_fraction             source rate
-    ramp          increment                        scan: the running sum of a scalar
-    state                     group, index         scan or sequential loop; see `updates`
-    carried       initial     loop, index          flow: a variable at a step's start; see `updates`
-    step                      loop
-    result        carried                          flow: the variable after the last step
-    copy          value       role, loop, index    flow: what a variable starts as, or becomes
-    output        parts       name
+    op            operands          attributes
+    constant                        value
+    input, table                    name, part, width       one real part of an array in memory
+    param                           name
+    instance, index                 (axis)
+    shift         source            offsets, boundary       gather: a neighbour, or an earlier sample
+    tap           source, delay     least, most             gather: an earlier sample, chosen at run time
+    tick          source            offset                  gather: a sample of another rate
+    tick_fraction                   source rate
+    polyphase     source            table, taps, start      banded matmul: a FIR filter, at any rate
+    ramp          increment                                 scan: the running sum of a scalar
+    state                           group, index, joinable  scan or sequential loop; see `updates`
+    loopback                        serial number           its update, for a gather within a cycle
+    carried       initial           loop, index             flow: a variable at a step's start; see `updates`
+    step                            loop
+    result        carried                                   flow: the variable after the last step
+    copy          value             role, loop, index       flow: what a variable starts as, or becomes
+    output        parts             name
 """
 
 import json
@@ -68,7 +71,7 @@ class Program:
     signature: Mapping[str, Any]
     outputs: tuple[Node, ...]
     updates: Mapping[Node, Node]
-    """What each `state` is at the next sample, and each `carried` at the next step."""
+    """What each `state` is at the next sample, each `carried` at the next step, and each `loopback` is."""
     loops: tuple[Loop, ...]
     requirements: tuple[Requirement, ...]
     fences: tuple[tuple[int, str, float], ...]
@@ -156,6 +159,13 @@ class Program:
             _frozen(data["fences"]),
             tables,
         )
+
+
+def delay_range(gather: Node) -> tuple[int, int]:
+    """How far back a `shift` or a `tap` on a stream reads, at least and at most."""
+    if gather.op == "tap":
+        return gather.attributes[0], gather.attributes[1]
+    return -gather.attributes[0][0], -gather.attributes[0][0]
 
 
 def with_operands(value: Node, operands: tuple[Node, ...]) -> Node:

@@ -1,5 +1,6 @@
 """Integer expressions over sizes that are known only at run time. Plans are written in them."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -88,6 +89,11 @@ def less(a: Size, b: Size) -> Size:
 
 def equal(a: Size, b: Size) -> Size:
     return 1 if a == b else _apply("==", a, b)
+
+
+def ceil_log2(a: Size, most: int) -> Size:
+    """Or `most`, if that is less."""
+    return functools.reduce(add, (less(2**power, a) for power in range(most)))
 
 
 def both(*conditions: Size) -> Size:

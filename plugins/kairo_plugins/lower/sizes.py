@@ -64,7 +64,7 @@ def _equalities(program: primitives.Program) -> Iterator[tuple[Size, Size, str]]
                 yield named.setdefault(declared, variable), variable, "values"
 
     for value in program.nodes():
-        for operand in () if value.op == "tick" else program.inputs_of(value):
+        for operand in () if value.op in ("tick", "polyphase") else program.inputs_of(value):
             for own, other in zip(reversed(value.space), reversed(operand.space), strict=False):
                 if isinstance(own, Clock) and isinstance(other, Clock):
                     if own.length is not None and other.length is not None:

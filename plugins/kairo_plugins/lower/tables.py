@@ -21,5 +21,5 @@ def narrow_tables(program: primitives.Program) -> primitives.Program:
             return builder.table(values.reshape([n for n in table.space if isinstance(n, int)]), old.dtype)
 
     program = program.rewrite(rule)
-    used = sorted({value.attributes[0] for value in program.nodes() if value.op == "table"})
+    used = sorted({value.attributes[0] for value in program.nodes() if value.op in ("table", "polyphase")})
     return replace(program, tables={name: builder.tables[name] for name in used})

@@ -5,17 +5,19 @@ space of `(lanes,)`, a vector. Besides the map functions there are these:
 
     argument       the kernel's argument of that number
     variable       a value that the template defines; `inner` if it changes in the innermost loop
-    lane           0, 1, 2, ...
+    lane, splat    0, 1, 2, ...; and a scalar in every lane
     load           consecutive elements from a scalar offset
     gather         an element for each offset of a vector
     load_either    a load or gather from one of two buffers
     extract, pack  one lane of a vector, and a vector of scalars
+    shuffle        the lanes of these numbers, from one vector or two
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kairo_plugins.emit.schedule.storage import Buffer
-from kairo_tool.api import I64, DType, Node, Size, common_space, constant, node
+from kairo_tool.api import I64, DType, Node, Size, common_space, constant, mul_add, node
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,12 @@ class Arguments:
             return constant(value, I64)
         return node("argument", I64, (), attributes=(self.numbers.setdefault(value, len(self.numbers)),))
 
-    def pointer(self, buffer: Buffer) -> int:
+    def pointer(self, buffer: Buffer) -> str:
+        """Its name in the kernel. An address that starts with % is one that the template defines."""
+        if buffer.address.startswith("%"):
+            return buffer.address
         self.addresses.add(buffer.address)
-        return self.numbers.setdefault(buffer.address, len(self.numbers))
+        return f"%a{self.numbers.setdefault(buffer.address, len(self.numbers))}"
 
     def load(
         self, buffer: Buffer, offset: Node, part: int = 0, lanes: int = 1, aligned: bool = False
@@ -81,9 +86,32 @@ def lane(lanes: int, dtype: DType = I64) -> Node:
     return node("lane", dtype, (lanes,)) if lanes > 1 else constant(0, dtype)
 
 
+def splat(value: Node, lanes: int) -> Node:
+    return node("splat", value.dtype, (lanes,), value) if lanes > 1 and not value.space else value
+
+
 def extract(value: Node, index: int) -> Node:
     return node("extract", value.dtype, (), value, attributes=(index,)) if value.space else value
 
 
 def pack(values: list[Node]) -> Node:
     return node("pack", values[0].dtype, (len(values),), *values)
+
+
+def shuffle(a: Node, b: Node, order: Sequence[int]) -> Node:
+    return node("shuffle", a.dtype, (len(order),), a, b, attributes=tuple(order))
+
+
+def like(value: Node, operands: Sequence[Node]) -> Node:
+    """The same map function as a program's node, of other operands."""
+    if value.op == "constant":
+        return value
+    if value.op in ("broadcast", "copy", "output"):
+        return operands[0]
+    space = common_space(operand.space for operand in operands)
+    return node(value.op, value.dtype, space, *operands, attributes=value.attributes)
+
+
+def multiply_add(a: Node, b: Node, c: Node | None) -> Node:
+    """For integers too; None stands for zero."""
+    return a * b if c is None else mul_add(a, b, c) if a.dtype.is_float else a * b + c

@@ -51,10 +51,6 @@ class Point:
     def value(self, value: Node, operands: Sequence[Node]) -> Node:
         """`value`, from those of its operands that are read at this same point."""
         match value.op:
-            case "constant":
-                return value
-            case "broadcast" | "copy" | "output":
-                return operands[0]
             case "param":
                 names = [param["name"] for param in self.storage.fusion.program.signature["params"]]
                 return self.slot(Buffer(plan.PARAMS, 1, F64), names.index(value.attributes[0]))
@@ -64,7 +60,15 @@ class Point:
                 axis = value.attributes[0] - len(value.space)
                 return self.coordinates[axis] + (code.lane(self.lanes) if axis == -1 else 0)
             case "shift":
-                return self.read(value.operands[0], *value.attributes)
+                return self.read(self.storage.source_of(value), *value.attributes)
+            case "tap":
+                return self._tap(value, operands[0])
+            case "polyphase":
+                buffer, origin = self.storage.filtered[value]
+                offset = self.instance * self.size(buffer.stride) - self.size(origin) + self.coordinates[-1]
+                return self._load_vector(buffer, offset, 0, 0, size.subtract(self.first, origin))
+            case "instance":
+                return self.instance
             case "tick":
                 return self._tick(value)
             case "tick_fraction":
@@ -72,8 +76,7 @@ class Point:
                 return apply("remainder", rest, period).cast(value.dtype) * (1 / period)
             case "ramp":
                 return self._ramp(value, operands[0])
-        space = common_space(operand.space for operand in operands)
-        return node(value.op, value.dtype, space, *operands, attributes=value.attributes)
+        return code.like(value, operands)
 
     def size(self, value: Size) -> Node:
         return self.arguments.size(value)
@@ -205,11 +208,9 @@ class Point:
             return (
                 self.recent_sample(value, position, buffer)
                 if current
-                else self._sample(value, position + shift)
+                else self.sample(value, position + shift)
             )
         self.lowest.append(size.subtract(window.origin, shift))
-        if shift:
-            self.limits.append(window.end)
         offset = self._stream_offset(buffer, window, position)
         return self._load_vector(buffer, offset, part, shift, size.subtract(self.first, window.origin))
 
@@ -220,7 +221,7 @@ class Point:
             buffer, self._stream_offset(buffer, self.storage.window(value), position), _part(value)
         )
 
-    def _sample(self, value: Node, position: Node) -> Node:
+    def sample(self, value: Node, position: Node) -> Node:
         """A stream at any position that it has: in this call, or in its history."""
         if (ring := self.storage.rings.get(value)) is None:
             return self.recent_sample(value, position)
@@ -229,6 +230,15 @@ class Point:
         earlier = position < self.size(window.origin)
         in_ring = self.instance * ring.length + (position & (ring.length - 1))
         return self.arguments.load_either(earlier, ring.buffer, in_ring, buffer, offset * buffer.width + part)
+
+    def _tap(self, tap: Node, delay: Node) -> Node:
+        source, position = self.storage.source_of(tap), self.coordinates[-1]
+        if self.lanes == 1:
+            return self.sample(source, position - delay)
+        window, buffer = self.storage.window(source), self.storage.homes[source]
+        self.lowest.append(size.add(window.origin, tap.attributes[1]))
+        offset = self._stream_offset(buffer, window, position) - delay + (code.lane(self.lanes) if delay.space else 0)
+        return self.arguments.load(buffer, offset, _part(source), self.lanes)
 
     def _ticks(self, source_rate: int, rate: int) -> tuple[Node, Node, int]:
         """Each lane's position in the source is `whole + rest / period`; only `rest` is a vector."""
@@ -244,7 +254,7 @@ class Point:
         whole, rest, period = self._ticks(window.timing.rate, rate)
         available = size.select(plan.FINAL, window.timing.end, window.end)
         if self.lanes == 1:
-            return self._sample(
+            return self.sample(
                 source, apply("min", apply("max", whole + offset, 0), self.size(available) - 1)
             )
 

@@ -4,7 +4,7 @@ import itertools
 import math
 import struct
 from collections import ChainMap
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 
 from kairo_plugins.emit.kernel import code
@@ -50,22 +50,27 @@ def _type(value: Node) -> str:
 class Printer:
     """Prints the blocks of one kernel. They share `prologue`, which must come before them."""
 
-    def __init__(self, arguments: code.Arguments, routines: Routines) -> None:
+    def __init__(self, arguments: code.Arguments, routines: Routines, parent: "Printer | None" = None) -> None:
+        """With a `parent`, it prints another part of the same kernel, which has a prologue of its own."""
         self.arguments, self.routines = arguments, routines
-        self.prologue: list[str] = []
-        self.library_calls: dict[str, tuple[DType, int]] = {}
-        self._serial = itertools.count()
+        self.library_calls: dict[str, tuple[DType, int]] = parent.library_calls if parent else {}
+        self._serial: Iterator[int] = parent._serial if parent else itertools.count()
+        self._prologue: list[str] = []
         self._legal: dict[Node, Node] = {}
         self._hoisted: dict[Node, str] = {}
         self._names: MutableMapping[Node, str] = self._hoisted
-        self._lines = self.prologue
+        self._lines = self._prologue
+
+    @property
+    def prologue(self) -> str:
+        return "\n".join(self._prologue)
 
     def block(self, stores: Sequence[code.Store] = (), results: Sequence[Node] = ()) -> Block:
         """Code is printed in the order of `results`, then of `stores`."""
         lines: list[str] = []
         inner: dict[Node, str] = {}
         self._names = ChainMap(inner, self._hoisted)
-        stored = [[_splat(self._legalise(part), store.lanes) for part in store.parts] for store in stores]
+        stored = [[code.splat(self._legalise(part), store.lanes) for part in store.parts] for store in stores]
         offsets = [self._legalise(store.offset * store.buffer.width) for store in stores]
         results = [self._legalise(result) for result in results]
         for value in walk([*results, *itertools.chain(*stored), *offsets]):
@@ -73,15 +78,12 @@ class Printer:
                 varies = (
                     value.attributes[1] if value.op == "variable" else any(o in inner for o in value.operands)
                 )
-                self._lines = lines if varies else self.prologue
+                self._lines = lines if varies else self._prologue
                 (inner if varies else self._hoisted)[value] = self._print(value)
         self._lines = lines
         for store, offset, parts in zip(stores, offsets, stored, strict=True):
             self._store(store, offset, parts)
         return Block("\n".join(lines), [self._names[result] for result in results], len(lines))
-
-    def is_hoisted(self, value: Node) -> bool:
-        return self._legal.get(value) in self._hoisted
 
     def _legalise(self, root: Node) -> Node:
         """Expand what this target has no instruction for, and make scalars that meet vectors into vectors."""
@@ -91,7 +93,7 @@ class Printer:
                 expanded = self._expand(value, operands)
                 if expanded is None:
                     if value.op not in ("load", "pack", "splat", "shuffle"):
-                        operands = [_splat(operand, lanes_of(value)) for operand in operands]
+                        operands = [code.splat(operand, lanes_of(value)) for operand in operands]
                     expanded = node(
                         value.op, value.dtype, value.space, *operands, attributes=value.attributes
                     )
@@ -173,9 +175,9 @@ class Printer:
         table = _FLOAT_OPS if value.operands[0].dtype.is_float else _INTEGER_OPS
         return self._emit(f"{table[value.op]} {listed} : {operand}")
 
-    def _pointer(self, argument: int, offset: Node, dtype: DType) -> str:
+    def _pointer(self, base: str, offset: Node, dtype: DType) -> str:
         types = f"(!llvm.ptr, {_type(offset)}) -> {_pointers(offset)}, {dtype}"
-        return self._emit(f"llvm.getelementptr %a{argument}[{self._names[offset]}] : {types}")
+        return self._emit(f"llvm.getelementptr {base}[{self._names[offset]}] : {types}")
 
     def _load(self, pointer: str, value: Node, scattered: bool) -> str:
         lanes, result = lanes_of(value), _type(value)
@@ -232,10 +234,6 @@ class Printer:
             exact = [self._emit(f"arith.select {condition}, {packed}, {usual} : {flags}, {result}")]
         self._lines += [f"scf.yield {exact[0]} : {result}", "} else {", f"scf.yield {usual} : {result}", "}"]
         return name
-
-
-def _splat(value: Node, lanes: int) -> Node:
-    return node("splat", value.dtype, (lanes,), value) if lanes > 1 and not value.space else value
 
 
 def _deinterleave(load: Node, offset: Node) -> Node:

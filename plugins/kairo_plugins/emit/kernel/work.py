@@ -1,12 +1,13 @@
 """The jobs that kernels do. Each is a number of rows, and what to store at each column of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point, ramp_position
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import GATHERS, Driver, Kernel
+from kairo_plugins.emit.schedule.fusion import GATHERS, Kernel
+from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
 from kairo_tool.api import Node, Size, Space, apply, size, walk
 
@@ -22,7 +23,13 @@ class Work:
     first: Size = field(default=0, init=False)
     last: Size = field(default=1, init=False)
     flat: bool = field(default=False, init=False)
-    vectorises: bool = field(default=True, init=False)
+    vectorises: bool = field(default=False, init=False)
+    minor: bool = field(default=False, init=False)
+    """Whether it is so little work that it need not be tuned for the processor."""
+    decays: bool = field(default=False, init=False)
+    """Whether its values may die away through the subnormals, which are then taken as 0."""
+    sums: bool = field(default=False, init=False)
+    """Whether its states are plain sums, which are more accurate if taken in blocks."""
 
     def cover(self, space: Space, window: Window | None, flat: bool) -> None:
         """Go over every point of a space, or a stream's segment."""
@@ -51,7 +58,24 @@ class Work:
         return Point(self.storage, arguments, row, coordinates, lanes, self.first, aligned, self.flat)
 
     def stores(self, point: Point) -> list[code.Store]:
+        """What it writes at a point, if it has no states."""
         raise NotImplementedError
+
+    # Work that goes along each row with values in registers has these three instead.
+
+    def begin(self, point: Point) -> list[Node]:
+        return []
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        """What to store at the point, and the states at the next."""
+        return self.stores(point), []
+
+    def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
+        return []
+
+    def first_column(self, point: Point) -> Node:
+        """Where such a row starts."""
+        return point.size(self.first)
 
 
 @dataclass
@@ -62,35 +86,48 @@ class Compute(Work):
 
     def __post_init__(self) -> None:
         kernel, storage = self.kernel, self.storage
-        self.name = kernel.driver.name.lower()
+        self.name, self.decays = kernel.driver.name.lower(), kernel.driver is not Driver.MAP
         self.window = storage.windows[kernel.timing] if kernel.timing else None
         self.nodes = storage.computed(kernel)
+        self.updates = [storage.fusion.program.updates[state] for state in kernel.states]
         flat = all(v.op not in (*GATHERS, "index") and v.space in ((), kernel.space) for v in self.nodes)
         self.cover(kernel.space, self.window, flat)
-        self.vectorises &= kernel.driver is Driver.MAP
 
-    def stores(self, point: Point) -> list[code.Store]:
-        return self.advance(point, [])[0]
-
-    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
-        """What to store at the point, and the states at the next."""
-        kernel, storage = self.kernel, self.storage
-        values = dict(zip(kernel.states, states, strict=True))
-        for value in self.nodes:
-            if storage.is_loaded(value, kernel):
+    def evaluate(self, point: Point, roots: Iterable[Node], given: Mapping[Node, Node] = {}) -> dict[Node, Node]:
+        """The code for each value that `roots` need, apart from those that are `given`."""
+        values = dict(given)
+        for value in self.storage.computed(self.kernel, roots, given):
+            if value in given:
+                continue
+            if self.storage.is_loaded(value, self.kernel):
                 values[value] = point.read(value).cast(value.dtype)
-            elif value.op != "state":
-                values[value] = point.value(value, [values[o] for o in value.operands[value.op in GATHERS :]])
-        stores = [
+            else:
+                operands = [values[operand] for operand in value.operands[value.op in GATHERS :]]
+                values[value] = point.value(value, operands).cast(value.dtype)
+        return values
+
+    def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[code.Store]:
+        values = self.evaluate(point, self.kernel.stored, given)
+        return [
             point.store(
-                storage.homes[value],
+                self.storage.homes[value],
                 value.space,
                 self.window,
                 [values[part] for part in (value.operands if value.op == "output" else (value,))],
             )
-            for value in kernel.stored
+            for value in self.kernel.stored
         ]
-        return stores, [values[storage.fusion.program.updates[state]] for state in kernel.states]
+
+    def begin(self, point: Point) -> list[Node]:
+        return [point.slot(*self.storage.slots[state]) for state in self.kernel.states]
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        values = self.evaluate(point, self.updates, dict(zip(self.kernel.states, states, strict=True)))
+        return self.stores(point, values), [values[update] for update in self.updates]
+
+    def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
+        slots = (self.storage.slots[state] for state in self.kernel.states)
+        return [code.Store(b, point.slot_offset(row), (value,)) for (b, row), value in zip(slots, states, strict=True)]
 
 
 @dataclass
@@ -121,7 +158,7 @@ class Remember(Work):
 
     def __post_init__(self) -> None:
         window, self.ring = self.storage.window(self.stream), self.storage.rings[self.stream]
-        self.name, self.vectorises = "remember", False
+        self.name = "remember"
         self.first, self.last = (
             size.maximum(window.origin, size.subtract(window.end, self.ring.length)),
             window.end,
@@ -142,7 +179,7 @@ class AdvanceRamps(Work):
     ramps: Sequence[Node]
 
     def __post_init__(self) -> None:
-        self.name, self.vectorises = "advance", False
+        self.name, self.minor = "advance", True
 
     def stores(self, point: Point) -> list[code.Store]:
         values: dict[Node, Node] = {}

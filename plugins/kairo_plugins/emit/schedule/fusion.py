@@ -8,34 +8,16 @@ cost more. Values that are stored at the same stage, over the same points, share
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import NamedTuple
 
+from kairo_plugins.emit.schedule.recurrences import Recurrences
+from kairo_plugins.emit.schedule.stages import FIRST, Driver, Stage
 from kairo_plugins.emit.schedule.timing import Timing
 from kairo_tool.api import FUNCTIONS, CompileError, Node, Space, graph, primitives
 
-IN_MEMORY = ("input", "table", "carried", "result")
+IN_MEMORY = ("input", "table", "carried", "result", "loopback")
 SINKS = ("output", "copy")
-GATHERS = ("shift", "tick")
-
-
-class Driver(IntEnum):
-    """How a kernel goes over its points. Within one level, kernels run in this order."""
-
-    MAP = 0
-    SEQUENTIAL = 1
-
-
-class Stage(NamedTuple):
-    level: int
-    driver: Driver
-
-    def after(self) -> "Stage":
-        """The first stage at which all that this one stores can be read."""
-        return Stage(self.level + 1, Driver.MAP)
-
-
-FIRST = Stage(0, Driver.MAP)
+GATHERS = ("shift", "tap", "tick", "polyphase")
+"""Their first operand is read from memory, at other points."""
 
 
 @dataclass(eq=False)
@@ -53,7 +35,11 @@ class Repeat:
 
     loop: int
     variables: list[Node]
-    body: "list[Kernel | Repeat]"
+    body: "Schedule"
+
+
+Schedule = list[Kernel | Repeat | Node]
+"""A node is a `polyphase`, which has kernels of its own."""
 
 
 @dataclass
@@ -63,7 +49,7 @@ class Fusion:
     scopes: dict[Node, int | None] = field(default_factory=dict)
     """The innermost flow that each value changes in."""
     stored: set[Node] = field(default_factory=set)
-    schedule: list[Kernel | Repeat] = field(default_factory=list)
+    schedule: Schedule = field(default_factory=list)
 
 
 def fuse(program: primitives.Program, timings: dict[Node, Timing]) -> Fusion:
@@ -79,6 +65,7 @@ class _Fuser:
         self.dependencies = self.program.dependencies()
         self.nodes = list(self.dependencies)
         self.stages: dict[Node | int, Stage] = {}
+        self.recurrences = Recurrences(self.program.updates, self.stages)
         self.costly: set[Node] = set()
         """Values that take long to compute from what is stored."""
         self.generated: set[Node] = set()
@@ -115,8 +102,10 @@ class _Fuser:
     def _store_for(self, reader: Node) -> None:
         if reader.op in SINKS:
             self.stored.add(reader)
+        elif reader.op == "loopback":
+            self.stored.add(self.program.updates[reader])
         for source in self.program.inputs_of(reader):
-            remembers = reader.op in ("state", "ramp") or (reader.op in GATHERS and reader in self.timings)
+            remembers = reader.op in ("state", "ramp", "loopback") or (reader.op in GATHERS and reader in self.timings)
             if remembers and (loop := self.scopes[source]) is not None:
                 message = (
                     "an op with memory, such as a filter or an oscillator, is fed by this flow's variables"
@@ -133,13 +122,13 @@ class _Fuser:
         """Whether `source` must be complete before `reader`'s kernel starts."""
         if not source.space:
             return False
-        if reader.op in GATHERS:
+        if reader.op in GATHERS and source is reader.operands[0]:
             return True
         if source in self.timings:
             return self.timings[source] != self.timings[reader] and source not in self.timeless
         return source.space != reader.space and (source in self.costly or source.op in GATHERS)
 
-    def schedule(self, scope: int | None) -> list[Kernel | Repeat]:
+    def schedule(self, scope: int | None) -> Schedule:
         """The kernels and inner flows of one flow's body, or of the whole scene, in order."""
         members = [value for value in self.nodes if self.scopes[value] == scope]
         inputs: dict[Node | int, list[Node | int]] = {value: self._inputs(value) for value in members}
@@ -149,10 +138,12 @@ class _Fuser:
                 dict.fromkeys(o for v in inside for o in v.operands if self.scopes[o] == scope)
             )
         for group in graph.components(inputs, inputs.__getitem__):
-            self.stages.update(dict.fromkeys(group, self._stage(group, inputs)))
+            self._place(group, inputs)
         self._store_shared(members)
 
-        steps: dict[Hashable, tuple[Stage, Kernel | Repeat]] = {}
+        steps: dict[Hashable, tuple[Stage, Kernel | Repeat | Node]] = {
+            value: (self.stages[value], value) for value in members if value.op == "polyphase"
+        }
         for vertex in inputs:
             stage = self.stages[vertex]
             if isinstance(vertex, int):
@@ -173,26 +164,20 @@ class _Fuser:
         """What it waits for in its own scope; a number stands for an inner flow."""
         if value.op == "result":
             return [value.operands[0].attributes[0]]
-        sources = (
-            ()
-            if value.op == "carried"
-            else self.dependencies[value]
-            if value.op == "state"
-            else value.operands
-        )
+        sources = self.dependencies[value] if value.op in ("state", "loopback") else value.operands
         return [source for source in sources if self.scopes[source] == self.scopes[value]]
 
-    def _stage(self, group: list[Node | int], inputs: dict[Node | int, list[Node | int]]) -> Stage:
-        stage = FIRST
-        for reader in group:
-            for source in inputs[reader]:
-                if source in self.stages:
-                    stage = max(stage, self._earliest(reader, source))
-        first = group[0]
-        if len(group) > 1 or (isinstance(first, Node) and first.op == "state"):
-            return Stage(stage.level, Driver.SEQUENTIAL)
-        # Slow work leaves a sequential kernel, to be done in parallel.
-        return stage.after() if stage.driver is Driver.SEQUENTIAL and first in self.costly else stage
+    def _place(self, group: list[Node | int], inputs: dict[Node | int, list[Node | int]]) -> None:
+        waits = (self._earliest(r, source) for r in group for source in inputs[r] if source in self.stages)
+        stage = max(waits, default=FIRST)
+        nodes = [vertex for vertex in group if isinstance(vertex, Node)]
+        if any(value.op in ("state", "loopback") for value in nodes):
+            self.stages.update(dict.fromkeys(nodes, self.recurrences.place(nodes, stage, self._points(nodes[0]))))
+            return
+        # Slow work leaves a kernel that goes through time in order, to be done in parallel.
+        self.stages[group[0]] = stage.after() if stage.driver >= Driver.WINDOW and group[0] in self.costly else stage
+        for value in nodes:
+            self.recurrences.note(value)
 
     def _earliest(self, reader: Node | int, source: Node | int) -> Stage:
         stage = self.stages[source]
@@ -219,9 +204,9 @@ class _Fuser:
             own, kernels = self._kernel_key(value), users[value]
             if value.space and value.op not in IN_MEMORY and kernels - {own}:
                 stateful = self.stages[value].driver is not Driver.MAP
-                serial = any(stage.driver is Driver.SEQUENTIAL for stage, _ in kernels)
+                serial = any(stage.driver >= Driver.WINDOW for stage, _ in kernels)
                 in_time = all(key == own or key[0] > own[0] for key in kernels)
                 if stateful or (value in self.costly and in_time and (serial or len(kernels) > 1)):
                     self.stored.add(value)
-            for operand in value.operands:
+            for operand in value.operands[value.op in GATHERS :]:
                 users[operand] |= {own} if value in self.stored else kernels

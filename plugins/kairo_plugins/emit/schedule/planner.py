@@ -1,16 +1,19 @@
 """Writes a scene's plan. The target turns each piece of work into launches."""
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from kairo_plugins.emit.kernel import work
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import Driver, Kernel, Repeat, fuse
+from kairo_plugins.emit.schedule.fusion import Repeat, Schedule, fuse
+from kairo_plugins.emit.schedule.recurrences import shortest_delay
+from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
 from kairo_plugins.emit.schedule.timing import time_streams
-from kairo_tool.api import Size, primitives, size
+from kairo_tool.api import Node, Size, primitives, size
 
 MOST_SAMPLES = 2**62
 """Of a position times a rate."""
@@ -23,15 +26,29 @@ class Target(Protocol):
     def sequential(self, job: work.Work) -> Sequence[Step]:
         """Work that goes through each row in order."""
 
+    def window(self, job: work.Work, width: int) -> Sequence[Step]:
+        """Work whose points depend only on those at least `width` columns before."""
 
-def make_plan(program: primitives.Program, target: Target) -> tuple[Plan, int]:
-    """The plan, and the scene's latency in samples at its own rate."""
+    def scan(self, job: work.Compute) -> Sequence[Step]:
+        """A kernel whose states are linear."""
+
+    def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]: ...
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    tables: Mapping[str, bytes]
+    signature: Mapping[str, Any]
+    """The program's, with its latency in samples at its own rate."""
+
+
+def make_plan(program: primitives.Program, target: Target) -> Planned:
     planner = _Planner(program, target)
     timings, rate = planner.storage.fusion.timings, planner.rate
-    lags = [
-        -timings[out].lead * rate / timings[out].rate for out in planner.program.outputs if out in timings
-    ]
-    return planner.plan, math.ceil(max(lags, default=0))
+    lags = [size.rescale(-timings[out].lead, timings[out].rate, rate) for out in planner.program.outputs if out in timings]
+    latency = functools.reduce(size.maximum, lags, 0)
+    return Planned(planner.plan, planner.storage.tables, {**program.signature, "latency": latency})
 
 
 class _Planner:
@@ -115,14 +132,23 @@ class _Planner:
             for axis, extent in enumerate(extents):
                 yield Set(port_variable(f"out.{output.attributes[0]}", axis), extent)
 
-    def _steps(self, schedule: list[Kernel | Repeat]) -> Iterator[Step]:
+    def _steps(self, schedule: Schedule) -> Iterator[Step]:
         for step in schedule:
             if isinstance(step, Repeat):
                 yield from self._repeat(step)
-            elif step.driver is Driver.SEQUENTIAL:
-                yield from self.target.sequential(work.Compute(self.storage, step))
-            elif step.stored:
-                yield from self.target.map(work.Compute(self.storage, step))
+            elif isinstance(step, Node):
+                yield from self.target.polyphase(self.storage, step)
+            elif step.stored or step.states:
+                job = work.Compute(self.storage, step)
+                match step.driver:
+                    case Driver.MAP:
+                        yield from self.target.map(job)
+                    case Driver.SCAN | Driver.VARYING_SCAN:
+                        yield from self.target.scan(job)
+                    case Driver.WINDOW:
+                        yield from self.target.window(job, shortest_delay(job.nodes))
+                    case Driver.SEQUENTIAL:
+                        yield from self.target.sequential(job)
 
     def _repeat(self, repeat: Repeat) -> Iterator[Step]:
         """Each variable alternates between two buffers, so that the last step writes to its result's."""

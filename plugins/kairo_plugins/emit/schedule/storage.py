@@ -1,10 +1,11 @@
 """Where each stored value lives."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, SINKS, Fusion, Kernel, Repeat
+from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, SINKS, Fusion, Kernel, Repeat, Schedule
 from kairo_plugins.emit.schedule.timing import Timing, history
 from kairo_tool.api import BOOL, I32, Clock, CompileError, DType, Node, Size, Space, size, walk
 
@@ -66,10 +67,15 @@ class Storage:
     rings: dict[Node, Ring] = field(default_factory=dict)
     slots: dict[Node, tuple[Buffer, int]] = field(default_factory=dict)
     """For each state and ramp, a buffer and the row of instances in it."""
+    filtered: dict[Node, tuple[Buffer, Size]] = field(default_factory=dict)
+    """For each polyphase filter, its buffer and the position at which that starts in this segment."""
+    tables: dict[str, bytes] = field(default_factory=dict)
+    """The constants that kernels read, in the layout that they read them in."""
 
     def __post_init__(self) -> None:
         fusion = self.fusion
         self.nodes = list(fusion.program.nodes())
+        self._serial = itertools.count()
         for value in self.nodes:
             if timing := fusion.timings.get(value):
                 self.windows.setdefault(timing, Window(timing, f"$clock{len(self.windows)}"))
@@ -92,17 +98,32 @@ class Storage:
             return (size.subtract(self.windows[timing].end, self.windows[timing].origin),)
         return tuple(axis for axis in space if not isinstance(axis, Clock))
 
-    def scratch(self, like: Node, needed: Size = 1) -> Buffer:
-        """A buffer for one call, with room for `like` if `needed` is 1."""
+    def scratch(self, like: Node) -> Buffer:
+        """A buffer for one call, with room for `like`."""
         count = size.multiply(*self.extents(like.space, self.fusion.timings.get(like)))
-        padded = size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT) if like.space else 1
+        return self.reserve(count, _stored_dtype(like))
+
+    def reserve(self, count: Size, dtype: DType) -> Buffer:
+        """A buffer for one call, with `count` elements for each instance."""
+        padded = 1 if count == 1 else size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT)
         name = f"$scratch{len(self.plan.prepare)}"
-        dtype = _stored_dtype(like)
         self.plan.prepare += [
             plan.Set(f"{name}.stride", padded),
-            plan.Allocate(name, size.multiply(needed, plan.BATCH, f"{name}.stride", dtype.size)),
+            plan.Allocate(name, size.multiply(plan.BATCH, f"{name}.stride", dtype.size)),
         ]
         return Buffer(name, f"{name}.stride", dtype)
+
+    def table(self, name: str, data: bytes, dtype: DType) -> Buffer:
+        self.tables[name] = data
+        return Buffer(f"${name}", 0, dtype)
+
+    def name(self, value: Size) -> plan.Set:
+        """A step that gives a size a variable, so that it is evaluated once."""
+        return plan.Set(f"$size{next(self._serial)}", value)
+
+    def source_of(self, gather: Node) -> Node:
+        source = gather.operands[0]
+        return self.fusion.program.updates[source] if source.op == "loopback" else source
 
     def _place_given(self) -> None:
         """The buffers that the caller, the bundle or a flow provides."""
@@ -119,7 +140,7 @@ class Storage:
                 case "output", (name,):
                     self.homes[value] = port(f"out.{name}", value, len(value.operands))
                 case "table", (name, _, _):
-                    self.homes[value] = Buffer(f"${name}", 0, value.dtype)
+                    self.homes[value] = self.table(name, self.fusion.program.tables[name], value.dtype)
                 case "carried", (loop, index):
                     self.homes[value] = port(f"$flow{loop}.{index}", value, 1)
                 case "copy", ("following", loop, index):
@@ -186,28 +207,23 @@ class Storage:
         """Whether the kernel takes the value from memory, and does not compute it."""
         return value.op in IN_MEMORY or (value in self.fusion.stored and value not in kernel.stored)
 
-    def computed(self, kernel: Kernel) -> list[Node]:
-        """All values that the kernel has at each point, operands first."""
+    def computed(self, kernel: Kernel, roots: Iterable[Node] | None = None, given: Container[Node] = ()) -> list[Node]:
+        """The values that the kernel needs at each point, operands first: by default for all that it does."""
 
         def inputs(value: Node) -> tuple[Node, ...]:
-            if self.is_loaded(value, kernel):
-                return ()
-            return value.operands[1:] if value.op in GATHERS else value.operands
+            return () if value in given or self.is_loaded(value, kernel) else value.operands[value.op in GATHERS :]
 
-        return list(
-            walk(
-                [*(self.fusion.program.updates[s] for s in kernel.states), *kernel.states, *kernel.stored],
-                inputs,
-            )
-        )
+        updates = self.fusion.program.updates
+        everything = [*(updates[state] for state in kernel.states), *kernel.states, *kernel.stored]
+        return list(walk(everything if roots is None else roots, inputs))
 
     def _reads(self, kernel: Kernel) -> Iterator[tuple[Node | None, Node]]:
-        """Each stored value that it reads, and the gather that does so, if it is not read at the kernel's own point."""
+        """Each stored value that it reads, with the gather if that is at another point."""
         for value in self.computed(kernel):
             if self.is_loaded(value, kernel):
                 yield None, value
             elif value.op in GATHERS:
-                yield value, value.operands[0]
+                yield value, self.source_of(value)
 
 
 def _stored_dtype(value: Node) -> DType:
@@ -215,6 +231,9 @@ def _stored_dtype(value: Node) -> DType:
     return I32 if value.dtype is BOOL else value.dtype
 
 
-def kernels(schedule: list[Kernel | Repeat]) -> Iterator[Kernel]:
+def kernels(schedule: Schedule) -> Iterator[Kernel]:
     for step in schedule:
-        yield from kernels(step.body) if isinstance(step, Repeat) else [step]
+        if isinstance(step, Repeat):
+            yield from kernels(step.body)
+        elif isinstance(step, Kernel):
+            yield step

@@ -14,6 +14,9 @@ from dataclasses import dataclass, replace
 from kairo_tool.api import Clock, Node, Size, broadcast, clock_of, graph, primitives, size, walk
 
 
+_OTHER_RATE = ("tick", "polyphase")
+
+
 @dataclass(frozen=True)
 class Timing:
     rate: int
@@ -61,15 +64,21 @@ def history(reader: Node | None, at: Timing, source: Timing) -> int:
     """How many of its source's samples from before a call a gather, or else a plain read, may need."""
     if reader is None:
         return source.lead - at.lead
-    if reader.op == "tick":
-        offset: int = reader.attributes[0]
-        return max(source.lead + 2 - at.lead * source.rate // at.rate - offset, source.lead + 1, 1)
+    if reader.op in _OTHER_RATE:
+        earliest = reader.attributes[-1]
+        return max(source.lead + 2 - min(at.lead, 0) * source.rate // at.rate - earliest, source.lead + 1, 1)
     # A reader that runs ahead still starts at 0, where it reads the zeros before the stream.
-    return max(source.lead - at.lead, 0) + _delay(reader)
+    return max(source.lead - at.lead, 0) + primitives.delay_range(reader)[1]
 
 
-def _delay(reader: Node) -> int:
-    return -reader.attributes[0][0] if reader.op == "shift" else 0
+def _furthest_offset(reader: Node) -> int:
+    return int(reader.attributes[-1] + (reader.attributes[1] - 1 if reader.op == "polyphase" else 0))
+
+
+def _delay(reader: Node, source: Node) -> int:
+    """The least by which it lags behind that operand."""
+    delays = reader.op in ("shift", "tap") and source not in reader.operands[1:]
+    return primitives.delay_range(reader)[0] if delays else 0
 
 
 def _rate(program: primitives.Program) -> int:
@@ -88,29 +97,28 @@ def _furthest_leads(
             for source in dependencies[member]
             if source in furthest and furthest[source] != math.inf
         ]
-        given = group[0].op == "param" or (group[0].op == "input" and clock_of(group[0].space))
-        furthest.update(dict.fromkeys(group, 0 if given else min(leads, default=math.inf)))
+        # A stream that has an end cannot run ahead by itself, since the end is not yet known.
+        ends = (clock := clock_of(group[0].space)) is not None and clock.length is not None
+        furthest.update(dict.fromkeys(group, min(leads, default=0 if ends or group[0].op == "param" else math.inf)))
     return furthest
 
 
 def _lead_from(reader: Node, source: Node, lead: float) -> float:
     to, origin = clock_of(reader.space), clock_of(source.space)
-    if reader.op == "tick" and to and origin:
-        return int((lead - reader.attributes[0]) * to.rate // origin.rate)
+    if reader.op in _OTHER_RATE and to and origin:
+        return int((lead - _furthest_offset(reader)) * to.rate // origin.rate)
     if reader.op == "ramp":
         return lead + 1
-    return lead + _delay(reader) if origin else lead
+    return lead + _delay(reader, source) if origin else lead
 
 
 def _demand(reader: Node, timing: Timing, source: Node) -> tuple[int, Size]:
     """The lead and the end that `reader` needs of `source`."""
     origin = clock_of(source.space)
-    if reader.op != "tick" or not origin:
-        return timing.lead - _delay(reader), timing.end
-    common, offset = math.gcd(origin.rate, timing.rate), reader.attributes[0]
-    last = size.floor_divide(
-        size.multiply(size.add(timing.end, -1), origin.rate // common), timing.rate // common
-    )
+    if reader.op not in _OTHER_RATE or not origin:
+        return timing.lead - _delay(reader, source), timing.end
+    common, offset = math.gcd(origin.rate, timing.rate), _furthest_offset(reader)
+    last = size.floor_divide(size.multiply(size.add(timing.end, -1), origin.rate // common), timing.rate // common)
     return offset - (-timing.lead * origin.rate // timing.rate), size.add(last, offset + 1)
 
 

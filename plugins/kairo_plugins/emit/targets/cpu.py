@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
-from kairo_plugins.emit.kernel.work import Work
+from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
+from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.plan import Step
 from kairo_plugins.emit.schedule.planner import make_plan
+from kairo_plugins.emit.schedule.storage import Storage
+from kairo_plugins.emit.targets.cpu_scan import CpuScan
 from kairo_plugins.emit.targets.host import host_files
 from kairo_plugins.emit.targets.kernels import Kernels
 from kairo_plugins.emit.vector_math import ROUTINES
-from kairo_tool.api import Artifact, Context, Size, primitives, size
+from kairo_tool.api import Artifact, Context, Node, Size, primitives, size
 
 PIPELINE = (
     "builtin.module(canonicalize,cse,convert-scf-to-cf,convert-vector-to-llvm,convert-arith-to-llvm,"
     "convert-func-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
 )
+VECTOR_BYTES = 32
 LANES = 8
 TASK_COST = 1 << 20
 """Instructions, counted as if they were scalar: enough to be worth waking a thread for."""
@@ -21,13 +25,12 @@ TASK_COST = 1 << 20
 
 def emit_cpu(context: Context, program: primitives.Program) -> Artifact:
     kernels = Kernels(context, "cpu", ROUTINES)
-    plan, latency = make_plan(program, _Cpu(kernels))
-    kernel_text = kernels.to_llvm(PIPELINE, library_calls=kernels.library_calls)
-    host, header = host_files(context, program, plan, kernels.parameters, latency)
-    inputs = {"host.ll": host, "kernels.ll": kernel_text}
+    planned = make_plan(program, _Cpu(kernels))
+    host, header = host_files(context, program, planned, kernels.entries)
+    inputs = {"host.ll": host, "kernels.ll": kernels.to_llvm(PIPELINE)}
     text = context.tool("llvm-link", "-S", "--internalize", *inputs, inputs=inputs).stdout
-    info = {"signature": {**program.signature, "latency": latency}, "header": header, "kernels": list(kernels.texts)}
-    return Artifact("cpu-llvm", program.name, text, program.tables, info)
+    info = {"signature": planned.signature, "header": header, "kernels": list(kernels.texts)}
+    return Artifact("cpu-llvm", program.name, text, planned.tables, info)
 
 
 class _Cpu:
@@ -36,27 +39,33 @@ class _Cpu:
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
 
-    def map(self, job: Work) -> Sequence[Step]:
+    def map(self, job: Work, in_order: bool = False) -> Sequence[Step]:
         """A task covers a stretch of one row, or a band of whole rows."""
         draft = self.kernels.draft(job)
-        values = {"scalar": draft.printer.block(job.stores(draft.point()))}
-        sizes: dict[str, Size] = {}
-        if job.vectorises:
-            point = draft.point(LANES)
-            values["vector"] = draft.printer.block(job.stores(point))
-            sizes = draft.interior(point)
-        cost = values.get("vector", values["scalar"]).cost
-        points = 1 << max(TASK_COST // (cost + 8), 1024).bit_length()
-        tiles, band = size.ceil_divide(job.columns, points), _rows_a_task(job, points)
-        sizes |= {"tile": points, "tiles": tiles, "band": band}
+        run = draft.run(job.stores, draft.point(LANES) if job.vectorises else None)
+        points = 1 << max(TASK_COST // ((run.vector or run.scalar).cost + 8), 1024).bit_length()
+        tile = size.maximum(job.columns, 1) if in_order else points
+        tiles, band = size.ceil_divide(job.columns, tile), _rows_a_task(job, points)
         tasks = size.multiply(tiles, size.ceil_divide(job.rows, band))
-        return [draft.launch("map", tasks, sizes, lanes=LANES if job.vectorises else 1, **values)]
+        return [draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=LANES, run=run)]
 
     def sequential(self, job: Work) -> Sequence[Step]:
         draft = self.kernels.draft(job)
         values = draft.recurrence()
-        band = _rows_a_task(job, TASK_COST // LANES // values["body"].cost)
+        band = _rows_a_task(job, TASK_COST // 4 // (values["along"].body.cost + 1))
         return [draft.launch("sequential", size.ceil_divide(job.rows, band), {"band": band}, **values)]
+
+    def window(self, job: Work, width: int) -> Sequence[Step]:
+        """A row's vectors are computed in order, so each may read what those before it stored."""
+        job.vectorises &= width >= LANES
+        return self.map(job, in_order=True)
+
+    def scan(self, job: Compute) -> Sequence[Step]:
+        return CpuScan(self, self.kernels, job, LANES).steps()
+
+    def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
+        job = choose_filter(storage, value, VECTOR_BYTES // value.dtype.size)
+        return [*self.map(Stage(storage, job)), *self.sequential(job)]
 
 
 def _rows_a_task(job: Work, points: int) -> Size:

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
-from kairo_plugins.emit.kernel.work import Work
+from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
+from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.plan import Step
 from kairo_plugins.emit.schedule.planner import make_plan
-from kairo_plugins.emit.targets.kernels import Kernels
-from kairo_tool.api import FUNCTIONS, Artifact, Context, Size, primitives, size, walk
+from kairo_plugins.emit.schedule.storage import Storage
+from kairo_plugins.emit.targets.gpu_scan import GpuScan
+from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
+from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Size, primitives, size, walk
 
 PIPELINE = (
     "builtin.module(gpu.module(canonicalize,cse,convert-scf-to-cf,convert-gpu-to-nvvm),"
     "convert-vector-to-llvm,convert-arith-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
 )
+WARP = 32
 THREADS = 256
 LANES = 4
 """Elements a thread: 16 bytes of f32."""
@@ -21,12 +25,10 @@ PASSES_AFTER_SLOW_PROLOGUE = 8
 
 
 def emit_gpu(context: Context, program: primitives.Program) -> Artifact:
-    target = _Gpu(Kernels(context, "gpu", routines={}))
-    plan, latency = make_plan(program, target)
-    text = target.kernels.to_llvm(PIPELINE, outer_module=False)
-    described = plan.to_json() | {"fences": program.fences}
-    info = {"signature": {**program.signature, "latency": latency}, "plan": described}
-    return Artifact("gpu-llvm", program.name, text, program.tables, info)
+    kernels = Kernels(context, "gpu", routines={})
+    planned = make_plan(program, _Gpu(kernels))
+    info = {"signature": planned.signature, "plan": planned.plan.to_json() | {"fences": program.fences}}
+    return Artifact("gpu-llvm", program.name, kernels.to_llvm(PIPELINE, outer_module=False), planned.tables, info)
 
 
 class _Gpu:
@@ -36,31 +38,38 @@ class _Gpu:
     def map(self, job: Work) -> Sequence[Step]:
         """A block covers a stretch of one row, or several short rows."""
         draft = self.kernels.draft(job)
-        stores = job.stores(draft.point())
-        nodes = list(walk(part for store in stores for part in store.parts))
-        accesses = sum(len(store.parts) for store in stores) + sum(n.op.startswith("load") for n in nodes)
+        parts = [part for store in job.stores(draft.point()) for part in store.parts]
+        nodes = list(walk(parts))
+        accesses = len(parts) + sum(value.op.startswith("load") for value in nodes)
         lanes = LANES if job.vectorises and accesses <= MOST_VECTOR_ACCESSES else 1
-        values = {"scalar": draft.printer.block(stores)}
-        sizes: dict[str, Size] = {}
-        if lanes > 1:
-            point = draft.point(lanes, aligned=True)
-            values["vector"] = draft.printer.block(job.stores(point))
-            sizes = draft.interior(point) | {"aligned": size.both(*point.alignment)}
+        point = draft.point(lanes, aligned=True)
+        run = draft.run(job.stores, point if lanes > 1 else None)
 
-        slow = any(
-            n.op in FUNCTIONS and FUNCTIONS[n.op].costly and draft.printer.is_hoisted(n) for n in nodes
-        )
-        passes = PASSES_AFTER_SLOW_PROLOGUE if slow else 1
+        costly = (value for value in nodes if value.op in FUNCTIONS and FUNCTIONS[value.op].costly)
+        passes = PASSES_AFTER_SLOW_PROLOGUE if any(COLUMN not in walk([value]) for value in costly) else 1
         width, bits = _threads_a_row(size.ceil_divide(job.columns, lanes))
         tiles = size.ceil_divide(job.columns, size.multiply(width, lanes * passes))
         blocks = size.multiply(tiles, size.ceil_divide(job.rows, size.floor_divide(THREADS, width)))
-        sizes |= {"bits": bits, "tiles": tiles}
-        return [draft.launch("map", blocks, sizes, THREADS, lanes=lanes, passes=passes, **values)]
+        sizes = {"bits": bits, "tiles": tiles, "aligned": size.both(*point.alignment)}
+        return [draft.launch("map", blocks, sizes, THREADS, lanes=lanes, passes=passes, run=run)]
 
-    def sequential(self, job: Work) -> Sequence[Step]:
-        """A thread for each row, and one warp a block, to spread few rows over the whole GPU."""
+    def sequential(self, job: Work, threads: int = WARP) -> Sequence[Step]:
+        """A thread for each row. Small blocks spread few rows over the whole GPU."""
         draft = self.kernels.draft(job)
-        return [draft.launch("sequential", size.ceil_divide(job.rows, 32), {}, 32, **draft.recurrence())]
+        return [draft.launch("sequential", size.ceil_divide(job.rows, threads), {}, threads, **draft.recurrence())]
+
+    def window(self, job: Work, width: int) -> Sequence[Step]:
+        """A block for each row."""
+        draft = self.kernels.draft(job)
+        threads = min(-(-width // WARP) * WARP, 2 * THREADS)
+        return [draft.launch("window", job.rows, {"width": width}, threads, run=draft.run(job.stores, None))]
+
+    def scan(self, job: Compute) -> Sequence[Step]:
+        return GpuScan(self, self.kernels, job).steps()
+
+    def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
+        job = choose_filter(storage, value, lanes=1)
+        return [*self.map(Stage(storage, job)), *self.sequential(job, THREADS // 2)]
 
 
 def _threads_a_row(wanted: Size) -> tuple[Size, Size]:

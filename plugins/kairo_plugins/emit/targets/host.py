@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.planner import Planned
+from kairo_plugins.emit.targets.kernels import Entry
 from kairo_tool.api import F16, Context, Size, primitives
 
 _INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul"}
@@ -31,14 +33,10 @@ class _Port:
 
 
 def host_files(
-    context: Context,
-    program: primitives.Program,
-    steps: plan.Plan,
-    kernels: Mapping[str, list[bool]],
-    latency: int,
+    context: Context, program: primitives.Program, planned: Planned, kernels: Mapping[str, Entry]
 ) -> tuple[str, str]:
     """LLVM IR, and the C header."""
-    signature, words = program.signature, HEADER_WORDS
+    signature, steps, words = planned.signature, planned.plan, HEADER_WORDS
     ports: dict[str, list[_Port]] = {"inputs": [], "params": [], "outputs": []}
     for role, group in ports.items():
         for description in signature[role]:
@@ -68,7 +66,7 @@ def host_files(
         counters=steps.counters,
         words=words,
         kernels=kernels,
-        tables=list(program.tables),
+        tables=list(planned.tables),
         integers={
             k: primitives.param_variable(p["name"])
             for k, p in enumerate(signature["params"])
@@ -81,7 +79,7 @@ def host_files(
         x86=platform.machine() == "x86_64",
     )
     header = context.render(
-        "cpu/header.h.j2", **shared, c_types=_C_TYPES, signature=signature, latency=latency
+        "cpu/header.h.j2", **shared, c_types=_C_TYPES, signature=signature
     )
     return host, header
 

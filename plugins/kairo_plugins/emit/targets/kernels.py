@@ -1,18 +1,29 @@
 """What the targets share in turning work into kernels."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
-from kairo_plugins.emit.kernel.printer import Printer, Routines
-from kairo_plugins.emit.kernel.work import Compute, Work
+from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
+from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_tool.api import Context, DType, Size, size
+from kairo_tool.api import Context, DType, Node, Size, size
 
 ROW = code.variable("row")
 COLUMN = code.variable("column", inner=True)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How a kernel is called."""
+
+    addresses: list[bool]
+    """Which of its arguments are pointers."""
+    minor: bool
+    decays: bool
 
 
 @dataclass
@@ -24,28 +35,46 @@ class Kernels:
     """Of the target's templates."""
     routines: Routines
     texts: dict[str, str] = field(default_factory=dict)
-    parameters: dict[str, list[bool]] = field(default_factory=dict)
-    """For each kernel, which of its arguments are addresses."""
+    entries: dict[str, Entry] = field(default_factory=dict)
     library_calls: dict[str, tuple[DType, int]] = field(default_factory=dict)
 
     def draft(self, job: Work) -> "Draft":
         arguments = code.Arguments()
         return Draft(self, job, arguments, Printer(arguments, self.routines))
 
-    def to_llvm(self, pipeline: str, outer_module: bool = True, **values: Any) -> str:
+    def to_llvm(self, pipeline: str, outer_module: bool = True) -> str:
         """Lower the whole module through MLIR."""
-        module = self.context.render(f"{self.folder}/module.mlir.j2", kernels=self.texts.values(), **values)
-        lowered = self.context.tool(
-            "mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}
-        ).stdout
+        tool, template = self.context.tool, f"{self.folder}/module.mlir.j2"
+        module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
+        lowered = tool("mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}).stdout
         flags = ["--mlir-to-llvmir"]
         if not outer_module:
             # Inside the builtin module that mlir-opt prints, a gpu.module would translate to nothing.
             lowered = "\n".join(lowered.strip().splitlines()[1:-1])
             flags.append("--no-implicit-module")
-        return self.context.tool(
-            "mlir-translate", *flags, "lowered.mlir", inputs={"lowered.mlir": lowered}
-        ).stdout
+        return tool("mlir-translate", *flags, "lowered.mlir", inputs={"lowered.mlir": lowered}).stdout
+
+
+@dataclass(frozen=True)
+class Loop:
+    """An `scf.for` that carries values. The template names them `%NAME0`, ..., and the results `%NAME#0`, ..."""
+
+    name: str
+    types: list[str]
+    initial: Block
+    body: Block
+    results: list[Node]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The code for a stretch of one row: vectors between the columns `start` and `stop`, single points outside."""
+
+    prologue: str
+    scalar: Block
+    vector: Block | None
+    start: str
+    stop: str
 
 
 @dataclass
@@ -60,57 +89,59 @@ class Draft:
     def point(self, lanes: int = 1, aligned: bool = False) -> Point:
         return self.job.point(self.arguments, ROW, COLUMN, lanes, aligned)
 
-    def interior(self, point: Point) -> dict[str, Size]:
-        """The columns that a vector at `point` may cover, once its code has been made."""
-        job = self.job
-        start = size.minimum(functools.reduce(size.maximum, dict.fromkeys(point.lowest), job.first), job.last)
-        return {
-            "start": start,
-            "stop": size.maximum(
-                functools.reduce(size.minimum, dict.fromkeys(point.limits), job.last), start
-            ),
-        }
+    def part(self) -> Printer:
+        """A printer for a region of the kernel that has its own `%row`."""
+        return Printer(self.arguments, self.kernels.routines, self.printer)
+
+    def run(self, stores: Callable[[Point], Sequence[code.Store]], vector_point: Point | None) -> Run:
+        job, printer = self.job, self.part()
+        scalar = printer.block(stores(self.point()))
+        vector = printer.block(stores(vector_point)) if vector_point else None
+        lowest, limits = (vector_point.lowest, vector_point.limits) if vector_point else ([], [])
+        start = size.minimum(functools.reduce(size.maximum, dict.fromkeys(lowest), job.first), job.last)
+        stop = size.maximum(functools.reduce(size.minimum, dict.fromkeys(limits), job.last), start)
+        bounds = self.printer.block(results=[self.arguments.size(start), self.arguments.size(stop)]).results
+        return Run(printer.prologue, scalar, vector, *bounds)
+
+    def loop(
+        self,
+        name: str,
+        initial: Sequence[Node],
+        advance: Callable[[list[Node]], tuple[Sequence[code.Store], Sequence[Node]]],
+        printer: Printer | None = None,
+    ) -> Loop:
+        def named(pattern: str) -> list[Node]:
+            return [code.variable(pattern.format(k), v.dtype, code.lanes_of(v), inner=True) for k, v in enumerate(initial)]
+
+        printer = printer or self.printer
+        first = printer.block(results=initial)
+        stores, following = advance(named(name + "{}"))
+        following = [code.splat(new, code.lanes_of(old)) for new, old in zip(following, initial, strict=True)]
+        types = [type_name(value.dtype, code.lanes_of(value)) for value in initial]
+        return Loop(name, types, first, printer.block(stores, following), named(name + "#{}"))
 
     def recurrence(self) -> dict[str, Any]:
-        """The template's values for going through a row with the states in registers."""
-        job, point = self.job, self.point()
-        assert isinstance(job, Compute)
-        slots = [job.storage.slots[state] for state in job.kernel.states]
-        current = [
-            code.variable(f"state{k}", buffer.dtype, inner=True) for k, (buffer, _) in enumerate(slots)
-        ]
-        final = [code.variable(f"final#{k}", buffer.dtype, inner=True) for k, (buffer, _) in enumerate(slots)]
-        saves = [
-            code.Store(b, point.slot_offset(row), (value,))
-            for (b, row), value in zip(slots, final, strict=True)
-        ]
-        return {
-            "types": [str(buffer.dtype) for buffer, _ in slots],
-            "initial": self.printer.block(results=[point.slot(*slot) for slot in slots]).results,
-            "body": self.printer.block(*job.advance(point, current)),
-            "save": self.printer.block(saves),
-        }
+        """The template's values for going along a row with the job's states in registers."""
+        job, point, printer = self.job, self.point(), self.part()
+        (start,) = printer.block(results=[job.first_column(point)]).results
+        loop = self.loop("state", job.begin(point), functools.partial(job.advance, point), printer)
+        save = printer.block(job.end(point, loop.results))
+        return {"row_prologue": printer.prologue, "from": start, "along": loop, "save": save, "blocked": job.sums}
 
-    def launch(
-        self, template: str, tasks: Size, sizes: dict[str, Size], threads: int = 1, **values: Any
-    ) -> plan.Launch:
+    def launch(self, template: str, tasks: Size, sizes: dict[str, Size], threads: int = 1, **values: Any) -> plan.Launch:
         """Finish the kernel. `sizes` become i64 values of those names."""
         kernels, job = self.kernels, self.job
-        name = f"{job.name}{len(kernels.texts)}"
+        name = f"{values.pop('label', job.name)}{len(kernels.texts)}"
         sizes = {"rows": job.rows, "first": job.first, "last": job.last} | sizes
-        nodes = {key: self.arguments.size(value) for key, value in sizes.items()}
-        is_address = [argument in self.arguments.addresses for argument in self.arguments.numbers]
+        named = self.printer.block(results=[self.arguments.size(value) for value in sizes.values()]).results
+        addresses = [argument in self.arguments.addresses for argument in self.arguments.numbers]
         kernels.texts[name] = kernels.context.render(
             f"{kernels.folder}/{template}.mlir.j2",
-            name=name,
-            parameters=is_address,
-            constants={key: node.value for key, node in nodes.items() if node.value is not None},
-            aliases={key: node.attributes[0] for key, node in nodes.items() if node.value is None},
-            prologue="\n".join(self.printer.prologue),
-            threads=threads,
+            head={"name": name, "addresses": addresses, "prologue": self.printer.prologue, "threads": threads},
+            sizes=dict(zip(sizes, named, strict=True)),
             **values,
         )
-        kernels.parameters[name] = is_address
+        kernels.entries[name] = Entry(addresses, job.minor, job.decays)
         kernels.library_calls |= self.printer.library_calls
         runs = size.both(job.when, size.less(0, job.columns))
         return plan.Launch(name, size.select(runs, tasks, 0), tuple(self.arguments.numbers), threads)

@@ -1,0 +1,240 @@
+"""The kernels of a polyphase filter.
+
+The source's part that a segment needs is first copied to one padded run, zeros and history included.
+Each row of the filter's kernel is then a tile of outputs, whose sums stay in registers while the
+columns go through the taps. No kernel has an edge to test for.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel.point import Point
+from kairo_plugins.emit.kernel.work import Work
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.storage import Buffer, Storage
+from kairo_tool.api import Node, Size, apply, constant, mul_add, select, size
+
+MOST_BAND_ENTRIES = 1 << 20
+
+
+@dataclass
+class Filter(Work):
+    """`tile` outputs at a time, which read at most `span` inputs."""
+
+    value: Node
+    lanes: int
+
+    def __post_init__(self) -> None:
+        storage, value = self.storage, self.value
+        self.table_name, _, self.start = value.attributes
+        self.taps = _taps(storage, value)
+        self.advance_by, self.period = _ratio(storage, value)
+        self.name, self.decays, self.sums = type(self).__name__.lower(), True, True
+        self.tile, self.span = self.arrange()
+
+        window = storage.window(value)
+        self.origin = size.subtract(window.first, size.remainder(window.first, self.alignment))
+        self.tiles = size.ceil_divide(size.subtract(window.last, self.origin), self.tile)
+        self.outer = [self.tiles, *self.outer]
+        self.when = size.less(window.first, window.last)
+        most_tiles = size.ceil_divide(size.add(size.subtract(window.end, window.origin), self.alignment), self.tile)
+        self.source = storage.reserve(self.inputs_for(most_tiles), value.dtype)
+        self.result = storage.reserve(size.add(size.multiply(most_tiles, self.tile), 2 * self.lanes), value.dtype)
+        storage.filtered[value] = (self.result, self.origin)
+
+    alignment = 1
+    """The first tile starts at a multiple of this."""
+
+    def arrange(self) -> tuple[int, int]:
+        """Lay out the taps, set the axes within a tile and the number of columns, and give tile and span."""
+        raise NotImplementedError
+
+    def inputs_for(self, tiles: Size) -> Size:
+        before_last = size.multiply(size.maximum(size.subtract(tiles, 1), 0), self.tile * self.advance_by)
+        return size.add(size.floor_divide(before_last, self.period), self.span + 1)
+
+    @property
+    def source_origin(self) -> Size:
+        return size.add(size.floor_divide(size.multiply(self.origin, self.advance_by), self.period), self.start)
+
+    def keep_taps(self, taps: np.ndarray) -> Buffer:
+        name = f"{self.table_name}_{len(self.storage.tables)}"
+        return self.storage.table(name, np.ascontiguousarray(taps).tobytes(), self.value.dtype)
+
+    def input(self, point: Point, offset: Node, lanes: int = 1) -> Node:
+        return point.arguments.load(self.source, point.instance * point.size(self.source.stride) + offset, 0, lanes)
+
+    def output(self, point: Point, offset: Node, value: Node) -> code.Store:
+        start = point.instance * point.size(self.result.stride)
+        return code.Store(self.result, start + offset, (value,), code.lanes_of(value))
+
+    def zeros(self, count: int) -> list[Node]:
+        return [code.splat(constant(0, self.value.dtype), self.lanes)] * count
+
+
+class Direct(Filter):
+    """One rate. Lanes are consecutive outputs, and each tap is read once for all sums."""
+
+    SUMS = 8
+
+    def arrange(self) -> tuple[int, int]:
+        # With one lane, consecutive taps read nearly the same inputs, so they share the loads.
+        self.unroll = 1 if self.lanes > 1 else self.SUMS
+        (taps,) = self.taps
+        padding = -len(taps) % self.unroll
+        self.start -= padding
+        self.table = self.keep_taps(np.pad(taps, (padding, 0)))
+        self.last = (len(taps) + padding) // self.unroll
+        return self.SUMS * self.lanes, self.SUMS * self.lanes + len(taps) + padding
+
+    def begin(self, point: Point) -> list[Node]:
+        return self.zeros(self.SUMS)
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        tile, step = point.coordinates
+        first = step * self.unroll
+        for k in range(self.unroll):
+            tap, start = point.arguments.load(self.table, first + k), tile * self.tile + first
+            states = [mul_add(self.input(point, start + (k + s * self.lanes), self.lanes), tap, total) for s, total in enumerate(states)]
+        return [], list(states)
+
+    def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
+        start = point.coordinates[0] * self.tile
+        return [self.output(point, start + s * self.lanes, total) for s, total in enumerate(states)]
+
+
+class Banded(Filter):
+    """A banded matrix product. The phases repeat, so a row takes the same few consecutive outputs of
+    several repeats: each vector of weights serves all repeats, and each input all lanes."""
+
+    REPEATS = 6
+
+    def arrange(self) -> tuple[int, int]:
+        self.width, self.alignment, band = self.shape(self.advance_by, self.period, self.taps.shape[1], self.lanes)
+        groups = -(-self.alignment // self.width)
+        wholes, phases = np.divmod(np.arange(groups * self.width).reshape(groups, -1) * self.advance_by, self.period)
+        weights = np.zeros((groups, band, self.width), self.taps.dtype)
+        for (group, lane), skipped in np.ndenumerate(wholes - wholes[:, :1]):
+            weights[group, skipped : skipped + self.taps.shape[1], lane] = self.taps[phases[group, lane]]
+        # A GPU's neighbouring threads are neighbouring groups, so their weights must be neighbours too.
+        self.strides = (band * self.width, self.width) if self.lanes > 1 else (1, groups)
+        self.table = self.keep_taps(weights if self.lanes > 1 else weights.swapaxes(0, 1))
+        self.outer, self.last = [groups], band
+        self.repeat_inputs = self.alignment * self.advance_by // self.period
+        return self.REPEATS * self.alignment, self.REPEATS * self.repeat_inputs + band
+
+    @staticmethod
+    def shape(advance: int, period: int, taps: int, lanes: int) -> tuple[int, int, int]:
+        """The outputs in a group, and in a repeat; and the inputs that a group reads."""
+        width = 2 * lanes if lanes > 1 else 1
+        # The last group of a long period may run into the next repeat, where it stores the same values.
+        repeat = period if period >= 64 else math.lcm(period, max(width, 16))
+        return width, repeat, taps + -(-(width - 1) * advance // period)
+
+    def begin(self, point: Point) -> list[Node]:
+        return self.zeros(self.REPEATS * self.width // self.lanes)
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        tile, group, step = point.coordinates
+        start = tile * (self.REPEATS * self.repeat_inputs) + apply("quotient", group * (self.width * self.advance_by), self.period) + step
+        row = group * self.strides[0] + step * self.strides[1]
+        weights = [point.arguments.load(self.table, row + k, 0, self.lanes) for k in range(0, self.width, self.lanes)]
+        terms = [(self.input(point, start + r * self.repeat_inputs), w) for r in range(self.REPEATS) for w in weights]
+        return [], [mul_add(x, weight, total) for (x, weight), total in zip(terms, states, strict=True)]
+
+    def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
+        start = point.coordinates[0] * self.tile + point.coordinates[1] * self.width
+        places = [r * self.alignment + k for r in range(self.REPEATS) for k in range(0, self.width, self.lanes)]
+        return [self.output(point, start + place, total) for place, total in zip(places, states, strict=True)]
+
+
+class Dot(Filter):
+    """One output a row, with lanes along the taps: for ratios whose phases repeat too seldom."""
+
+    def arrange(self) -> tuple[int, int]:
+        self.exact = len(self.taps) == self.period
+        padded = np.pad(self.taps, [(0, 0), (0, -self.taps.shape[1] % (2 * self.lanes))])
+        self.table, self.row_length = self.keep_taps(padded), padded.shape[1]
+        self.last = self.row_length // (2 * self.lanes)
+        return 1, self.row_length + 1
+
+    def _position(self, point: Point) -> tuple[Node, Node, Node]:
+        """The output's first input, its row of taps, and how far it is towards the next row."""
+        scaled = (point.size(self.origin) + point.coordinates[0]) * self.advance_by
+        start = apply("quotient", scaled, self.period) + self.start - point.size(self.source_origin)
+        phase = apply("remainder", scaled, self.period) * (self.period if self.exact else len(self.taps) - 1)
+        between = apply("remainder", phase, self.period).cast(self.value.dtype) * (1 / self.period)
+        return start, apply("quotient", phase, self.period), between
+
+    def begin(self, point: Point) -> list[Node]:
+        return self.zeros(2 if self.exact else 4)
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
+        (start, row, _), column = self._position(point), point.coordinates[-1] * (2 * self.lanes)
+        totals = []
+        for k, total in enumerate(states):
+            further, half = divmod(k, 2)
+            tap = column + half * self.lanes
+            weights = point.arguments.load(self.table, (row + further) * self.row_length + tap, 0, self.lanes)
+            totals.append(mul_add(self.input(point, start + tap, self.lanes), weights, total))
+        return [], totals
+
+    def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
+        total = states[0] + states[1]
+        if not self.exact:
+            total = mul_add(states[2] + states[3] - total, self._position(point)[2], total)
+        while (half := code.lanes_of(total) // 2) > 1:
+            total = code.shuffle(total, total, range(half)) + code.shuffle(total, total, range(half, 2 * half))
+        lanes = [code.extract(total, k) for k in range(code.lanes_of(total))]
+        return [self.output(point, point.coordinates[0], functools.reduce(Node.__add__, lanes))]
+
+
+@dataclass
+class Stage(Work):
+    """Copies what a filter will read."""
+
+    filter: Filter
+
+    def __post_init__(self) -> None:
+        self.name, self.vectorises, self.when = "stage", True, self.filter.when
+        self.first = self.filter.source_origin
+        self.last = size.add(self.first, self.filter.inputs_for(self.filter.tiles))
+
+    def stores(self, point: Point) -> list[code.Store]:
+        source, position, staged = self.filter.value.operands[0], point.coordinates[-1], self.filter.source
+        window = self.storage.window(source)
+        present = size.minimum(size.select(plan.FINAL, window.timing.end, window.end), window.last)
+        if point.lanes > 1:
+            point.limits.append(present)
+            sample = point.read(source)
+        else:
+            # What lies before the history, or is not there yet, feeds only outputs that are thrown away.
+            oldest = point.size(window.origin) - self.storage.rings[source].length
+            exists = (position >= oldest) & (position < point.size(present))
+            sample = select(exists, point.sample(source, select(exists, position, oldest)), 0)
+        offset = point.instance * point.size(staged.stride) - point.size(self.first) + position
+        return [code.Store(staged, offset, (sample,), point.lanes)]
+
+
+def choose_filter(storage: Storage, value: Node, lanes: int) -> Filter:
+    (advance, period), (rows, count) = _ratio(storage, value), _taps(storage, value).shape
+    if advance == period and rows == 1:
+        return Direct(storage, value, lanes)
+    _, repeat, band = Banded.shape(advance, period, count, lanes)
+    return (Banded if rows == period and repeat * band <= MOST_BAND_ENTRIES else Dot)(storage, value, lanes)
+
+
+def _taps(storage: Storage, value: Node) -> np.ndarray:
+    name, count, _ = value.attributes
+    return np.frombuffer(storage.fusion.program.tables[name], value.dtype.numpy).reshape(-1, count)
+
+
+def _ratio(storage: Storage, value: Node) -> tuple[int, int]:
+    """So many inputs pass in the time of so many outputs."""
+    source, own = (storage.window(stream).timing.rate for stream in (value.operands[0], value))
+    return source // math.gcd(source, own), own // math.gcd(source, own)

@@ -1,0 +1,30 @@
+"""The order of kernels."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Driver(IntEnum):
+    """How a kernel goes over its points. Within one level, kernels run in this order."""
+
+    MAP = 0
+    """The points are independent."""
+    VARYING_SCAN = 1
+    """The states are linear in themselves, so stretches of time run in parallel, and are joined."""
+    SCAN = 2
+    """The same with coefficients that only events change, which makes joining far cheaper."""
+    WINDOW = 3
+    """Feedback with no state: the points within its shortest delay are independent."""
+    SEQUENTIAL = 4
+
+
+class Stage(NamedTuple):
+    level: int
+    driver: Driver
+
+    def after(self) -> "Stage":
+        """The first stage at which all that this one stores can be read."""
+        return Stage(self.level + 1, Driver.MAP)
+
+
+FIRST = Stage(0, Driver.MAP)
