@@ -5,7 +5,7 @@ from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import hookimpl
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
-from kairo_tool.ir import construct, declared, graph, primitives, scenes, size
+from kairo_tool.ir import construct, declared, graph, primitives, regions, scenes, size
 from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.functions import FUNCTIONS
@@ -24,7 +24,7 @@ from kairo_tool.ir.node import (
     select,
     walk,
 )
-from kairo_tool.ir.op import Attribute, Op, Operand, Site, Spread, same_unit
+from kairo_tool.ir.op import UNIQUE, Attribute, Op, Operand, Site, Spread, same_unit
 from kairo_tool.ir.reference import Run, aligned
 from kairo_tool.ir.scenes import Value
 from kairo_tool.ir.size import Size
@@ -41,7 +41,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Errors
     "CompileError", "Diagnostic", "KairoError", "Mismatch", "Span", "did_you_mean", "suggest",
     # Defining an op
-    "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
+    "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
     "Element", "Field", "Firmness", "Scalar", "Stream", "Tensor", "Type", "common_type",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Expanding it
@@ -50,6 +50,6 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Writing a stage
     "Artifact", "Context", "Options", "Settings", "Stage",
     # Making and reading the IR between the built-in stages
-    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes",
+    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes", "regions",
     "scenes", "walk", "write_scene",
 ]  # fmt: skip

@@ -8,8 +8,7 @@ import pytest
 from kairo_tool.engine.load import inspect_scenes, load_scenes
 from kairo_tool.engine.request import Request
 from kairo_tool.ir.mlir.reader import read_scenes
-from kairo_tool.verify.cases import cases
-from kairo_tool.verify.check import check_scene
+from kairo_tool.verify.check import check_scene, seeded_cases
 
 ROOT = Path(__file__).parent.parent
 SCENES = [
@@ -28,7 +27,7 @@ def test_scene_agrees_with_the_reference_and_does_not_spill(project, name):
     (definition,) = read_scenes(artifact.text, inspection.ops, inspection.rates, blobs=artifact.files)
     builds = [inspection.bundle[name], load_scenes(request, "sim", sanitize=True)[name]]
 
-    for verdict in check_scene(definition, builds, cases(builds[0])):
+    for verdict in check_scene(definition, builds, seeded_cases(definition, builds[0])):
         assert verdict.failures == [], verdict.device
         assert verdict.runs >= 5
     assert not any(usage["spilled"] for usage in builds[1]._executor.usage.values())

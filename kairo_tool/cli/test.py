@@ -13,8 +13,7 @@ from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.tools.storage import write_whole
-from kairo_tool.verify.cases import cases
-from kairo_tool.verify.check import Verdict, check_scene
+from kairo_tool.verify.check import Verdict, check_scene, seeded_cases
 from kairo_tool.verify.given import given_cases
 from kairo_tool.verify.junit import junit_xml
 
@@ -67,7 +66,7 @@ def command(
         for name, scene in inspection.bundle.items():
             artifact = inspection.artifacts[name]
             (definition,) = read_scenes(artifact.text, inspection.ops, inspection.rates, blobs=artifact.files)
-            chosen = given_cases(scene, cases(scene, seed), files, params, duration)
+            chosen = given_cases(scene, seeded_cases(definition, scene, seed), files, params, duration)
             for verdict in check_scene(definition, [bundle[name] for bundle in bundles], chosen):
                 _show(verdict)
                 verdicts.append(verdict)

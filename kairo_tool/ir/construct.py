@@ -9,7 +9,7 @@ import numpy as np
 
 from kairo_tool.errors import suggest
 from kairo_tool.ir.dtype import F64, I32
-from kairo_tool.ir.op import REQUIRED, Attribute, Op, Operand, Site
+from kairo_tool.ir.op import REQUIRED, UNIQUE, Attribute, Op, Operand, Site
 from kairo_tool.ir.scenes import (
     Call,
     Constant,
@@ -65,9 +65,16 @@ def param_value(name: str, element: Element, value: Any) -> float:
 
 
 def call(
-    op: Op, given: Mapping[str, Any], sample_rate: int, place: Place = None, rate_name: str | None = None
+    op: Op,
+    given: Mapping[str, Any],
+    sample_rate: int,
+    place: Place = None,
+    rate_name: str | None = None,
+    serial: int = 0,
 ) -> Value:
-    """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes."""
+    """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes.
+    `serial` differs from that of the op's other uses in the scene."""
+    given = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE} | dict(given)
     arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
     types = {
         parameter.name: tuple(v.type for v in argument) if parameter.variadic else argument and argument.type
@@ -77,7 +84,7 @@ def call(
     site = Site(types, sample_rate)
     site.result = op.infer(site, *arguments)
     result = Call(site.result, op, arguments, site, rate_name, place=place)
-    result.scope = _innermost(result.operands)
+    result.scope = innermost(result.operands)
     if op.foldable and all(operand.constant is not None for operand in result.operands):
         result.constant = _fold(result)
         if result.type.firmness is Firmness.LITERAL:
@@ -87,7 +94,7 @@ def call(
 
 def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) -> Any:
     argument = given.get(parameter.name, parameter.default)
-    if argument is REQUIRED or argument == ():
+    if argument is REQUIRED or (isinstance(argument, tuple) and not argument):
         raise Mismatch(f"{op.label} needs the argument '{parameter.name}'")
     if argument is None:
         return None
@@ -115,6 +122,11 @@ def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
 
 def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
     subject = f"'{parameter.name}' of {op.label}"
+    if parameter.type is np.ndarray:
+        array = argument.constant if isinstance(argument, Value) else np.asarray(argument)
+        if array is None or array.dtype.kind not in "biuf":
+            raise Mismatch(f"{subject} must be a constant array of real numbers", argument=parameter.name)
+        return array.astype(float)
     if isinstance(argument, Value):
         if argument.constant is None or argument.constant.ndim or argument.type.element.complex:
             raise Mismatch(f"{subject} must be a constant {_NOUNS[parameter.type]}", argument=parameter.name)
@@ -130,7 +142,7 @@ def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
     return argument
 
 
-_NOUNS = {int: "whole number", float: "number", str: "string", bool: "truth value"}
+_NOUNS: dict[type, str] = {int: "whole number", float: "number", str: "string", bool: "truth value"}
 
 
 def _converts(value: Any, to: Callable[[Any], Any]) -> bool:
@@ -150,41 +162,8 @@ def _fold(value: Call) -> np.ndarray:
         return np.asarray(value.op.reference(None, value.site, *map(batched, value.arguments))[0])
 
 
-def _innermost(values: Iterable[Value]) -> Region | None:
+def innermost(values: Iterable[Value]) -> Region | None:
     return max((value.scope for value in values if value.scope), key=lambda scope: scope.depth, default=None)
-
-
-def flow(
-    steps: Value,
-    initial: Sequence[Value],
-    body: Callable[[Flow], Sequence[Value]],
-    parent: Region | None,
-    place: Place,
-) -> list[Value]:
-    """Repeat `body`, which may be called more than once: a scalar that a step makes into a field, or
-    an f32 that it makes an f64, is of that type from the start."""
-    if not isinstance(steps.type, Scalar) or steps.type.element != Element(I32) or steps.scope:
-        raise Mismatch("'steps' must be a whole-number constant or an i32 param", argument="steps")
-    if steps.constant is not None and steps.constant < 0:
-        raise Mismatch(f"'steps' cannot be negative, but is {steps.constant}", argument="steps")
-
-    region = Flow(parent, place, steps=steps, initial=tuple(initial))
-    region.step = Placeholder(Scalar(Element(I32), firmness=Firmness.PARAM), scope=region)
-    types = [_carried_type(value.type) for value in initial]
-    while True:
-        region.carried = tuple(Placeholder(type_, scope=region) for type_ in types)
-        region.following = tuple(body(region))
-        widened = [common_type([t, value.type]) for t, value in zip(types, region.following, strict=True)]
-        if widened == types:
-            return [Result(t, region, index, place=place, scope=parent) for index, t in enumerate(types)]
-        types = widened
-
-
-def _carried_type(type_: Type) -> Type:
-    """A literal that changes from step to step is no longer one, and is as precise as a param."""
-    if type_.firmness is not Firmness.LITERAL:
-        return type_
-    return common_type([type_, Scalar(Element(I32), firmness=Firmness.PARAM)])
 
 
 def fence(sample: int, target: Param, value: Any) -> Fence:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+
 from kairo_tool.ir.types import Field, Mismatch, Scalar, Stream, Tensor, Type
 from kairo_tool.units import Unit
 
 REQUIRED: Any = object()
+UNIQUE: Any = object()
+"""As an attribute's default: a number that no other use of the op in the scene has."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class Attribute:
     """An argument that must be known at build time."""
 
     name: str
-    type: type[int | float | str | bool]
+    type: type[int | float | str | bool | np.ndarray]
+    """An array is of real numbers, in f64."""
     default: Any = REQUIRED
     unit: Unit | None = None
     choices: tuple[Any, ...] = ()
@@ -51,17 +56,19 @@ class Spread(Enum):
     """It is linear, so it is also applied to the real and imaginary parts."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Site:
     """One use of an op."""
 
     types: Mapping[str, Any]
     """Each operand's type by name; a tuple of them for a variadic one."""
     sample_rate: int
-    """The rate that a generator runs at here."""
+    """For a generator, the rate that it runs at here; for other ops, the scene's."""
     result: Any = None
     """The result's type, once `infer` has given it."""
     warnings: list[str] = field(default_factory=list)
+    least_delay: int = 0
+    """1 if a cycle of feedback depends on this op's delay alone."""
 
 
 class Op:
@@ -83,6 +90,8 @@ class Op:
     spread = Spread.PARTS
     generates: str | None = None
     """For a generator, the rate that it runs at outside a `rate` block; "audio" is the scene's own."""
+    samples = False
+    """Whether dialect IR may write its stream as a scalar: the value at the current time."""
     foldable = False
     """Whether `reference` gives its value at build time when all operands are constants."""
 
@@ -106,14 +115,17 @@ class Op:
         """What messages call it."""
         return self.name or self.qualified_name
 
+    def delay(self, site: Site, *arguments: Any) -> tuple[float, float]:
+        """The least and the most samples by which the result lags behind its first operand."""
+        return 0, 0
+
     def lookahead(self, site: Site, *arguments: Any) -> float:
         """How many seconds past a sample's time `reference` may read its operands."""
         return 0.0
 
     def unit(self, units: Sequence[Unit | None]) -> Unit | None:
         """The result's unit, from those of the operands. By default a first operand passes its own on."""
-        first = self.signature[0]
-        return units[0] if units and not self.generates and first.unit is None else None
+        return units[0] if units and not self.generates and self.signature[0].unit is None else None
 
 
 def same_unit(units: Sequence[Unit | None]) -> Unit | None:

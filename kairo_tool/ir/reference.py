@@ -1,36 +1,58 @@
 """Evaluates a scene with its ops' references, in double precision: what compiled code is held to."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from kairo_tool.errors import KairoError
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
-from kairo_tool.ir.types import Firmness, Scalar, Stream, Type
+from kairo_tool.ir.types import Element, Firmness, Scalar, Stream, Type
+
+
+MOST_PASSES = 33
 
 
 @dataclass(frozen=True)
 class Run:
-    """One evaluation of a scene."""
+    """One evaluation of a scene; or inside a cycle of feedback, of one window of time."""
 
+    scene_rate: int
+    given_samples: int
+    """The length of the call, at the scene's rate."""
     seconds: float
     """How long endless streams are made: past the end, since some ops look ahead."""
+    instances: int
     params: Mapping[str, np.ndarray]
     """Each param's first value, by instance."""
     rounded: bool = False
     """Whether each op's result is rounded to its type, to see how much that alone changes."""
+    window: range | None = None
+    earlier: Mapping[Hashable, Any] = field(default_factory=dict)
+    later: dict[Hashable, Any] = field(default_factory=dict)
 
     def samples(self, rate: int) -> int:
         """The length of an endless stream."""
-        return math.ceil(self.seconds * rate)
+        return math.ceil(self.seconds * rate) if self.window is None else len(self.window)
+
+    def length(self, rate: int) -> int:
+        """What such a stream is cut to in the end."""
+        return -(-self.given_samples * rate // self.scene_rate)
+
+    def recall(self, key: Hashable, default: Any) -> Any:
+        """What `remember` was given in the window before. An op with memory needs both to stand in a cycle."""
+        return self.earlier.get(key, default)
+
+    def remember(self, key: Hashable, state: Any) -> None:
+        self.later[key] = state
 
 
 def aligned(array: np.ndarray, type_: Type, to: Type) -> np.ndarray:
     """`array`, with axes of 1 where a value of the type `to` has more, so that NumPy broadcasts it."""
     own_rank = array.ndim - 1 - bool(type_.element.components)
-    array = np.expand_dims(array, tuple(range(1, 1 + to.rank - own_rank)))
+    array = array.reshape(array.shape[:1] + (1,) * (to.rank - own_rank) + array.shape[1:])
     return array[..., None] if to.element.components and not type_.element.components else array
 
 
@@ -56,7 +78,9 @@ def evaluate(
     seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
     seconds += sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene))
     timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
-    evaluator = _Evaluator(scene, Run(seconds, arrays, rounded), sorted(timeline, key=lambda e: e[0]), samples)
+    run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded)
+    due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
+    evaluator = _Evaluator(scene, run, due)
     evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
     with np.errstate(all="ignore"):
         evaluator.block(None)
@@ -65,7 +89,7 @@ def evaluate(
     for name, value in scene.outputs.items():
         array = evaluator.values[value]
         if isinstance(value.type, Stream) and value.type.endless:
-            array = array[:, : -(-samples * value.type.sample_rate // scene.sample_rate)]
+            array = array[:, : run.length(value.type.sample_rate)]
         elif evaluator.varies(value):
             array = array[:, -1]
         outputs[name] = np.broadcast_to(array, (math.prod(batch), *array.shape[1:])).reshape(
@@ -89,13 +113,16 @@ def _calls(scene: Scene, scope: Region | None = None) -> Iterable[Call]:
         yield from _calls(scene, region)
 
 
+@dataclass
 class _Evaluator:
     """A scalar that events change has an axis of its own, with an entry for each stretch between them."""
 
-    def __init__(self, scene: Scene, run: Run, events: list[tuple[Any, ...]], samples: int) -> None:
-        self.scene, self.run = scene, run
-        self.events = [event for event in events if event[0] < samples]
-        self.values: dict[Value, np.ndarray] = {}
+    scene: Scene
+    run: Run
+    events: list[tuple[Any, ...]]
+    values: dict[Value, np.ndarray] = field(default_factory=dict)
+    orders: dict[Region | None, list[Value]] = field(default_factory=dict)
+    widths: dict[Region, int] = field(default_factory=dict)
 
     def varies(self, value: Value) -> bool:
         return isinstance(value.type, Scalar) and self.values[value].ndim > 1 + bool(
@@ -104,7 +131,9 @@ class _Evaluator:
 
     def block(self, scope: Region | None) -> None:
         results: dict[Region, list[np.ndarray]] = {}
-        for value in self.scene.values(scope):
+        if scope not in self.orders:
+            self.orders[scope] = list(self.scene.values(scope))
+        for value in self.orders[scope]:
             if value.constant is not None:
                 self.values[value] = value.constant[None]
             elif isinstance(value, Param):
@@ -113,8 +142,8 @@ class _Evaluator:
                 self.values[value] = self._call(value)
             elif isinstance(value, Result):
                 if value.region not in results:
-                    assert isinstance(value.region, Flow)
-                    results[value.region] = self._flow(value.region)
+                    region = value.region
+                    results[region] = self._flow(region) if isinstance(region, Flow) else self._feedback(region)
                 self.values[value] = results[value.region][value.index]
 
     def _param(self, name: str) -> np.ndarray:
@@ -128,7 +157,8 @@ class _Evaluator:
         return stretches
 
     def _call(self, call: Call) -> np.ndarray:
-        arrays = dict(zip(call.operands, self._operands(call.operands, call.type), strict=True))
+        operands = call.operands
+        arrays = dict(zip(operands, self._operands(operands, call.type), strict=True))
 
         def argument(given: Any) -> Any:
             if isinstance(given, tuple):
@@ -137,7 +167,9 @@ class _Evaluator:
 
         result = np.asarray(call.op.reference(self.run, call.site, *map(argument, call.arguments)))
         if self.run.rounded and call.type.firmness is Firmness.ARRAY:
-            return result.astype(call.type.element.numpy).astype(result.dtype)
+            # A generator's error has a bias, which an oscillator that it modulates adds up.
+            bias = np.finfo(np.float32).eps.item() if call.op.generates else 0
+            return np.asarray((result * (1 + bias)).astype(call.type.element.numpy), result.dtype)
         return result
 
     def _operands(self, operands: tuple[Value, ...], result: Type) -> list[np.ndarray]:
@@ -152,7 +184,10 @@ class _Evaluator:
 
         lengths = [a.shape[1] for v, a in zip(operands, arrays, strict=True) if isinstance(v.type, Stream)]
         length = min(lengths, default=self.run.samples(result.sample_rate))
-        moments = np.arange(length) * self.scene.sample_rate // result.sample_rate
+        if not self.events:
+            return [a[:, :length] if isinstance(v.type, Stream) else a for v, a in zip(operands, arrays, strict=True)]
+        start = self.run.window.start if self.run.window else 0
+        moments = (start + np.arange(length)) * self.scene.sample_rate // result.sample_rate
         stretch = np.searchsorted([event[0] for event in self.events], moments, side="right")
         return [
             array[:, stretch]
@@ -188,6 +223,46 @@ class _Evaluator:
         for step in range(int(self.values[flow.steps].flat[-1])):
             current = advance(step, current)
         return current
+
+    def _feedback(self, region: Region) -> list[np.ndarray]:
+        """Window by window. Within one, the cycle is evaluated until nothing changes, which takes
+        a pass for each time that it goes round; if that takes too many, the window is made shorter."""
+        rate = next(value.type.sample_rate for value in region.carried if isinstance(value.type, Stream))
+        captured = {value: self.values[value] for value in region.captured()}
+        streams = [value for value in captured if isinstance(value.type, Stream)]
+        length = min((captured[value].shape[1] for value in streams), default=self.run.samples(rate))
+        offset = self.run.window.start if self.run.window else 0
+
+        memory, start, parts = self.run.earlier, 0, list[list[np.ndarray]]()
+        while start < length or not parts:
+            width = self.widths.setdefault(region, max(length, 1))
+            stop = min(start + width, length)
+            values = captured | {value: captured[value][:, start:stop] for value in streams}
+            run = replace(self.run, window=range(offset + start, offset + stop), earlier=memory, later={})
+            if (settled := replace(self, run=run, values=values)._settled(region)) is not None:
+                memory, start = {**memory, **run.later}, stop
+                parts.append(settled)
+            elif stop - start > 1:
+                self.widths[region] = max((stop - start) // 4, 1)
+            else:
+                raise KairoError("the reference of this cycle does not settle")
+        self.run.later.update({key: state for key, state in memory.items() if self.run.earlier.get(key) is not state})
+        return [np.concatenate(windows, axis=1) for windows in zip(*parts, strict=True)]
+
+    def _settled(self, region: Region) -> list[np.ndarray] | None:
+        def blank(element: Element) -> np.ndarray:
+            shape = (self.run.instances, self.run.samples(0), *filter(None, [element.components]))
+            return np.zeros(shape, complex if element.complex else float)
+
+        blanks = current = [blank(variable.type.element) for variable in region.carried]
+        for _ in range(MOST_PASSES * len(blanks)):
+            self.values.update(zip(region.carried, current, strict=True))
+            self.block(region)
+            pairs = zip(region.following, region.carried, blanks, strict=True)
+            previous, current = current, [self._widened(value, variable.type) + zeros for value, variable, zeros in pairs]
+            if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(previous, current, strict=True)):
+                return current
+        return None
 
 
 def _stretched(array: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -84,6 +84,23 @@ class Region:
         """What it takes from outside before it starts."""
         return ()
 
+    def encloses(self, value: Value) -> bool:
+        scope = value.scope
+        while scope and scope is not self:
+            scope = scope.parent
+        return scope is self
+
+    def inside(self) -> list[Value]:
+        """The values that belong to it, or to a region within it, operands first."""
+        return [value for value in self._reached() if self.encloses(value)]
+
+    def captured(self) -> list[Value]:
+        """The values from outside that those use."""
+        return [value for value in self._reached() if not self.encloses(value)]
+
+    def _reached(self) -> Iterator[Value]:
+        return walk(self.following, lambda value: value.operands if self.encloses(value) else ())
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Flow(Region):

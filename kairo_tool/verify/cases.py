@@ -1,7 +1,7 @@
 """Seeded arguments of awkward sizes for any scene. It needs only NumPy, so GPU machines can use it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,10 @@ _SIZES = (
 )
 
 
-def cases(scene: Scene, seed: int = 0) -> Iterator[Case]:
+def cases(scene: Scene, seed: int = 0, most_samples: int = 1 << 20) -> Iterator[Case]:
     random = np.random.default_rng(seed)
     has_streams = any(port.kind == "stream" for port in (*scene.inputs.values(), *scene.outputs.values()))
-    for sizes in _SIZES:
+    for sizes in (replace(sizes, samples=min(sizes.samples, most_samples)) for sizes in _SIZES):
         arguments: dict[str, Any] = {
             name: _noise(random, port, sizes.batch + _shape(port, sizes, scene.sample_rate))
             for name, port in scene.inputs.items()

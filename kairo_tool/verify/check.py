@@ -12,9 +12,9 @@ import numpy as np
 
 from kairo_tool import runtime
 from kairo_tool.errors import KairoError, SizeError
-from kairo_tool.ir import reference, scenes
+from kairo_tool.ir import graph, reference, regions, scenes
 from kairo_tool.runtime.signature import Port
-from kairo_tool.verify.cases import Case
+from kairo_tool.verify.cases import Case, cases
 from kairo_tool.verify.compare import compare
 
 BLOCK_SIZES = (1, 7, 0, 64, 333, 4099)
@@ -31,6 +31,14 @@ class Verdict:
     """The worst error, and where it is."""
     runs: int = 0
     seconds: float = 0
+
+
+def seeded_cases(definition: scenes.Scene, build: runtime.Scene, seed: int = 0) -> Iterable[Case]:
+    """The reference goes through a short cycle of feedback sample by sample, so that gets shorter streams."""
+    values = graph.walk(definition.outputs.values(), lambda value: value.operands)
+    cycles = (v.region for v in values if isinstance(v, scenes.Result) and isinstance(v.region, scenes.Feedback))
+    delay = min((max(regions.shortest_delay(cycle), 1) for cycle in cycles), default=1000)
+    return cases(build, seed, int(2203 * delay))
 
 
 def check_scene(definition: scenes.Scene, builds: Sequence[runtime.Scene], cases: Iterable[Case]) -> list[Verdict]:

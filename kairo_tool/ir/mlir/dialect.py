@@ -96,6 +96,21 @@ class FlowOp(RegionOp):
 
 
 @irdl_op_definition
+class HopOp(RegionOp):
+    """Runs its block for every sample from `start` on, in hops of `size`. The block may take the sample's index."""
+
+    name = "kairo.schedule.hop"
+    POSITIONS: ClassVar[tuple[str, ...]] = ("start", "size")
+
+
+@irdl_op_definition
+class FeedbackOp(RegionOp):
+    """Streams that refer to each other. The block takes them, and yields their definitions."""
+
+    name = "kairo.stream.feedback"
+
+
+@irdl_op_definition
 class FenceOp(KairoOp):
     """From the sample `time` on, the param named `param` has `value`."""
 
@@ -129,7 +144,7 @@ def op_class(op: Op) -> type[CallOp]:
 def context(ops: Sequence[Op]) -> Context:
     """Unknown ops parse, so that the reader can refuse them with a better message."""
     result = Context(allow_unregistered=True)
-    classes = [YieldOp, RateOp, FlowOp, FenceOp, BlobOp, *map(op_class, ops)]
+    classes = [YieldOp, RateOp, FlowOp, HopOp, FeedbackOp, FenceOp, BlobOp, *map(op_class, ops)]
     for dialect in (
         builtin.Builtin,
         func.Func,

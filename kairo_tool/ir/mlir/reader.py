@@ -11,14 +11,14 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from kairo_tool.diagnostics import CompileError, Diagnostic
 from kairo_tool.errors import suggest
-from kairo_tool.ir import construct, declared
+from kairo_tool.ir import construct, declared, regions
 from kairo_tool.ir.mlir import dialect
 from kairo_tool.ir.mlir.attributes import from_attribute, from_attributes
 from kairo_tool.ir.mlir.parser import Module, parse_module
 from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
 from kairo_tool.ir.op import Op, Operand
-from kairo_tool.ir.scenes import Fence, Flow, Input, Param, Region, Scene, Value
-from kairo_tool.ir.types import Mismatch, Scalar, Stream, Tensor
+from kairo_tool.ir.scenes import Feedback, Fence, Flow, Input, Param, Region, Scene, Value
+from kairo_tool.ir.types import Firmness, Mismatch, Scalar, Stream, Tensor
 from kairo_tool.units import Unit
 
 
@@ -39,7 +39,7 @@ def read_scenes(
             if not isinstance(operation, func.FuncOp):
                 raise CompileError.at(module.place(operation), f"expected func.func, not {operation.name}")
             if operation.sym_visibility is None or operation.sym_visibility.data == "public":
-                scenes.append(_Reader(module, rates, blobs, input_rates).scene(operation))
+                scenes.append(_Reader(module, {op.qualified_name: op for op in ops}, rates, blobs, input_rates).scene(operation))
         except CompileError as error:
             errors += error.diagnostics
     if errors:
@@ -50,12 +50,15 @@ def read_scenes(
 @dataclass
 class _Reader:
     module: Module
+    ops: Mapping[str, Op]
     rates: Mapping[str, int]
     blobs: Mapping[str, bytes]
     input_rates: Mapping[str, int]
     values: dict[SSAValue, Value] = field(default_factory=dict)
     params: dict[str, Param] = field(default_factory=dict)
     fences: list[Fence] = field(default_factory=list)
+    sampled: set[Value] = field(default_factory=set)
+    """Streams that may be written as scalars."""
     scene_rate: int = 0
     block_rate: tuple[str | None, int] | None = None
     region: Region | None = None
@@ -128,7 +131,9 @@ class _Reader:
         if len(written) != len(values):
             raise Mismatch(f"{len(written)} result types are written, but there are {len(values)} results")
         for type_, value in zip(written, values, strict=True):
-            check_agrees(type_, value.type, self.rates)
+            as_scalar = value in self.sampled and not isinstance(type_, StreamType)
+            sample = Scalar(value.type.element, firmness=Firmness.PARAM)
+            check_agrees(type_, sample if as_scalar else value.type, self.rates)
 
     def _operation(self, operation: Operation, operands: list[Value]) -> Sequence[Value]:
         match operation:
@@ -142,6 +147,10 @@ class _Reader:
                 return self._rate(operation, operands)
             case dialect.FlowOp():
                 return self._flow(operation, operands)
+            case dialect.HopOp():
+                return self._hop(operation, operands)
+            case dialect.FeedbackOp():
+                return self._feedback(operation)
             case dialect.FenceOp():
                 self._fence(_bind(operation, operands))
                 return []
@@ -163,9 +172,11 @@ class _Reader:
                 stream = from_mlir(written, self.rates, rate)
                 assert isinstance(stream, Stream)
                 rate_name, rate = None, stream.sample_rate
-        return construct.call(
-            op, given, rate, self.module.place(operation), rate_name if op.generates else None
-        )
+        rate_name, rate = (rate_name, rate) if op.generates else (None, self.scene_rate)
+        value = construct.call(op, given, rate, self.module.place(operation), rate_name, self.module.offsets[operation])
+        if op.samples or not self.sampled.isdisjoint(operands):
+            self.sampled.add(value)
+        return value
 
     def _blob(self, operation: dialect.BlobOp) -> Value:
         stated = from_attributes(operation.attributes)
@@ -206,21 +217,46 @@ class _Reader:
         block, outer = _body(operation, arguments=1 + len(initial)), self.region
 
         def body(flow: Flow) -> list[Value]:
-            self.values.update(zip(block.args, (flow.step, *flow.carried), strict=True))
-            self.region = flow
-            following = self._block(block)
-            self.region = outer
-            if len(following) != len(initial):
-                raise Mismatch(f"the flow carries {len(initial)} values, but yields {len(following)}")
-            return following
+            return self._region_body(flow, block, (flow.step, *flow.carried))
 
-        return construct.flow(steps, initial, body, outer, self.module.place(operation))
+        return regions.flow(steps, initial, body, outer, self.module.place(operation))
+
+    def _hop(self, operation: dialect.HopOp, operands: list[Value]) -> list[Value]:
+        """Hops of any size give the same result, so the block is read as if it stood outside."""
+        stated = _bind(operation, operands)
+        start, size = (_whole_number(stated.get(name)) for name in ("start", "size"))
+        if start != 0 or size is None or size < 1:
+            raise Mismatch("a hop must start at the constant 0, and have a constant size of 1 or more")
+        block = _body(operation, arguments=any(block.args for region in operation.regions for block in region.blocks))
+        for argument in block.args:
+            _, rate = self.block_rate or (None, self.scene_rate)
+            self.values[argument] = construct.call(self.ops["kairo.schedule.position"], {}, rate, self.module.place(operation))
+            self.sampled.add(self.values[argument])
+        return self._block(block)
+
+    def _feedback(self, operation: dialect.FeedbackOp) -> list[Value]:
+        block, outer = _body(operation, arguments=len(operation.results)), self.region
+        _, rate = self.block_rate or (None, self.scene_rate)
+        guesses = [t for t in (from_mlir(a.type, self.rates, rate) for a in block.args) if isinstance(t, Stream)]
+        if not guesses or len(guesses) != len(block.args):
+            raise Mismatch(f"the block of {operation.name} takes one or more streams")
+
+        def body(region: Feedback) -> list[Value]:
+            return self._region_body(region, block, region.carried)
+
+        return regions.feedback(guesses, body, outer, self.module.place(operation))
+
+    def _region_body(self, region: Region, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        self.values.update(zip(block.args, arguments, strict=True))
+        self.region = region
+        following = self._block(block)
+        self.region = region.parent
+        if len(following) != len(region.carried):
+            raise Mismatch(f"the region carries {len(region.carried)} values, but yields {len(following)}")
+        return following
 
     def _fence(self, stated: Mapping[str, Any]) -> None:
-        time = stated.get("time")
-        if isinstance(time, Value) and time.constant is not None:
-            time = time.constant.tolist()
-        if not isinstance(time, int):
+        if (time := _whole_number(stated.get("time"))) is None:
             raise Mismatch("the time of a fence must be a constant number of samples")
         # With no param to change, a fence only splits a block, and no split changes a result.
         if "param" in stated:
@@ -228,6 +264,12 @@ class _Reader:
             if name not in self.params:
                 raise Mismatch(f"the scene has no param '{name}'", suggest(name, self.params))
             self.fences.append(construct.fence(time, self.params[name], stated.get("value")))
+
+
+def _whole_number(given: Any) -> int | None:
+    """From a literal or a constant."""
+    number = given.constant.tolist() if isinstance(given, Value) and given.constant is not None else given
+    return number if isinstance(number, int) else None
 
 
 def _stated(entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, index: int) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from xdsl.ir import Region as MlirRegion
 from xdsl.printer import Printer
 
 from kairo_tool.diagnostics import Span
+from kairo_tool.ir import construct
 from kairo_tool.ir.mlir import dialect
 from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
 from kairo_tool.ir.mlir.types import to_mlir
@@ -83,19 +84,24 @@ class _Writer:
                         block.add_op(self.regions[value.region])
                     self.names[value] = self.regions[value.region].results[value.index]
                 case Call() | Constant():
-                    operation = self._call(value) if isinstance(value, Call) else self._constant(value)
+                    operation = self._call(value, block) if isinstance(value, Call) else self._constant(value)
                     block.add_op(operation)
                     self.names[value] = operation.results[0]
         return block
 
-    def _call(self, call: Call) -> Operation:
-        attributes = {
-            parameter.name: argument
-            for parameter, argument in zip(call.op.signature, call.arguments, strict=True)
-            if not isinstance(argument, Value | tuple)
-        }
+    def _call(self, call: Call, block: Block) -> Operation:
+        """An array that an op takes as an attribute is written as a constant operand, as it may be large."""
+        operands, attributes = [], {}
+        for parameter, argument in zip(call.op.signature, call.arguments, strict=True):
+            if isinstance(argument, np.ndarray):
+                block.add_op(constant := self._constant(construct.literal(argument)))
+                operands.append(constant.results[0])
+            elif isinstance(argument, Value | tuple):
+                operands += [self.names[value] for value in (argument if isinstance(argument, tuple) else [argument])]
+            else:
+                attributes[parameter.name] = argument
         operation = dialect.op_class(call.op).create(
-            operands=[self.names[operand] for operand in call.operands],
+            operands=operands,
             result_types=[to_mlir(call.type)],
             attributes=to_attributes(attributes) | self._id(call.place),
         )
@@ -108,10 +114,10 @@ class _Writer:
         )
 
     def _region(self, region: Region) -> Operation:
-        assert isinstance(region, Flow)
-        block = self._block((region.step, *region.carried), region)
+        step = (region.step,) if isinstance(region, Flow) else ()
+        block = self._block((*step, *region.carried), region)
         block.add_op(dialect.YieldOp.create(operands=[self.names[value] for value in region.following]))
-        return dialect.FlowOp.create(
+        return (dialect.FlowOp if step else dialect.FeedbackOp).create(
             operands=[self.names[value] for value in region.operands],
             result_types=[to_mlir(value.type) for value in region.carried],
             attributes=self._id(region.place),

@@ -85,7 +85,7 @@ class Elementwise(Op):
         return result.of(replace(result.element, complex=False)) if self.gives_real else result
 
     def reference(self, run: Run | None, site: Site, *operands: Any) -> np.ndarray:
-        working = self.working_type(site)
+        working = site.result
         arrays = [
             aligned(
                 array.astype(float) if array.dtype.kind == "i" and working.element.dtype.is_float else array,

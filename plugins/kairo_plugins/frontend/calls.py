@@ -1,5 +1,6 @@
 """Applying an op, as sources and graphs both do: names, units and the meeting of rates."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -110,6 +111,10 @@ class Calls:
         self.rates = dict(context.settings.rates)
         self.scene_rate = self.rates["audio"]
         self.block_rate: str | None = None
+        self.region: scenes.Region | None = None
+        self.fastest_entering: dict[scenes.Region, int] = {}
+        """For each cycle, the rate of the fastest stream that meets it."""
+        self.uses: Counter[Op] = Counter()
         self.spent = 0
         self.errors = 0
         self._reported: set[Diagnostic] = set()
@@ -153,7 +158,10 @@ class Calls:
             term for name, terms in groups.items() if isinstance(parameters[name], Operand) for term in terms
         ]
 
-        rate_name = self.block_rate or (op.generates if op.generates != "audio" else None)
+        self._note_entering(operands)
+        self.uses[op] += 1
+
+        rate_name = op.generates and (self.block_rate or (op.generates if op.generates != "audio" else None))
         own_rate = self.rates[rate_name] if rate_name else self.scene_rate
         rate = own_rate if op.generates else max(map(rate_of, operands), default=0) or own_rate
         given: dict[str, Any] = {}
@@ -162,8 +170,14 @@ class Calls:
             values = tuple(self.at_rate(self._in_unit(term, unit, what, rate), rate).value for term in terms)
             given[name] = values if type(bound[name]) is tuple else values[0]
         with located(span, {name: terms[0].span for name, terms in groups.items()}):
-            value = construct.call(op, given, own_rate, span, rate_name if op.generates else None)
+            value = construct.call(op, given, own_rate, span, rate_name, self.uses[op])
             return Term(value, span, op.unit([term.unit for term in operands]))
+
+    def _note_entering(self, operands: Sequence[Term]) -> None:
+        values = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
+        for cycle in (value.scope for value in values if isinstance(value.scope, scenes.Feedback)):
+            if fastest := max((rate for value, rate in values.items() if not cycle.encloses(value)), default=0):
+                self.fastest_entering[cycle] = max(fastest, self.fastest_entering.get(cycle, 0))
 
     def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:
         if unit is Unit.SAMPLES and term.unit is Unit.SECONDS:
@@ -187,7 +201,7 @@ class Calls:
         }
         with located(term.span):
             resample = self.by_qualified_name["kairo.schedule.resample"]
-            return replace(term, value=construct.call(resample, given, rate, term.span))
+            return replace(term, value=construct.call(resample, given, self.scene_rate, term.span))
 
 
 def rate_of(term: Term) -> int:

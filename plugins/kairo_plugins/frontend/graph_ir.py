@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +13,7 @@ from kairo_plugins.frontend import located_json, syntax
 from kairo_plugins.frontend.calls import Calls, Term, located, number, rate_of, real_constant
 from kairo_plugins.frontend.declarations import declare_input, declare_param, event
 from kairo_plugins.frontend.environment import AlreadyReported
+from kairo_plugins.frontend.feedback import tie
 from kairo_plugins.frontend.located_json import Object
 from kairo_plugins.frontend.parser import parse_part
 from kairo_tool.api import (
@@ -169,12 +170,31 @@ class _Graph:
     def _evaluate(self, group: list[_Node]) -> None:
         node = group[0]
         if len(group) > 1 or node in node.sources():
-            names = ", ".join(sorted(member.id for member in group))
-            raise CompileError.at(node.entry.spans["id"], f"these nodes form a cycle: {names}")
-        if node.entry.get("op") not in ("input", "param"):
+            self._tie(group)
+        elif node.entry.get("op") not in ("input", "param"):
             node.term = self._apply(node)
         elif node.edges:
             raise CompileError.at(node.edges[0][1].span, f"'{node.id}' takes no edges")
+
+    def _tie(self, group: list[_Node]) -> None:
+        """Each edge that leads back to an earlier node of a cycle reads a placeholder."""
+        order = list(graph.walk(group[:1], lambda node: [source for source in node.sources() if source in group]))
+        fed_back = [node for k, node in enumerate(order) if any(node in other.sources() for other in order[: k + 1])]
+
+        def evaluate(terms: Sequence[Term], nodes: Sequence[_Node]) -> list[Term]:
+            for node, term in zip(fed_back, terms, strict=True):
+                node.term = term
+            results = {}
+            for node in nodes:
+                results[node] = node.term = self._apply(node)
+            return [results[node] for node in fed_back if node in results]
+
+        try:
+            tied = tie(self.calls, [node.entry.spans["id"] for node in fed_back], lambda terms: evaluate(terms, order))
+        finally:
+            for node in group:
+                node.term = None
+        evaluate(tied, [node for node in order if node not in fed_back])
 
     def _apply(self, node: _Node) -> Term:
         entry, calls = node.entry, self.calls

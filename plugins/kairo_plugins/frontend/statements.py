@@ -1,6 +1,6 @@
 """Turns a file's scenes into graphs of values, statement by statement."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +9,7 @@ from kairo_plugins.frontend.calls import MOST_OPS, Calls, Term, bind, located, r
 from kairo_plugins.frontend.declarations import declare_input, declare_param, event
 from kairo_plugins.frontend.environment import AlreadyReported, Environment, Variable
 from kairo_plugins.frontend.expressions import Evaluator, check_constant
+from kairo_plugins.frontend.feedback import tie
 from kairo_plugins.frontend.modules import Module
 from kairo_tool.api import (
     CompileError,
@@ -17,6 +18,7 @@ from kairo_tool.api import (
     common_type,
     construct,
     did_you_mean,
+    regions,
     same_unit,
     scenes,
     suggest,
@@ -50,7 +52,6 @@ class _Elaborator:
     def __init__(self, calls: Calls) -> None:
         self.calls = calls
         self.evaluator = Evaluator(calls, self._function_body)
-        self.region: scenes.Region | None = None
         self.parts = _Parts()
 
     @contextmanager
@@ -69,6 +70,7 @@ class _Elaborator:
 
     def scene(self, scene: syntax.Scene, names: Environment) -> scenes.Scene:
         self.parts, self.calls.spent = _Parts(), 0
+        self.calls.uses.clear()
         declarations = [statement for statement in scene.body if isinstance(statement, syntax.Declaration)]
         # Params come first, as a field's spacing may name one; then inputs, which set the scene's rate.
         for declaration in sorted(declarations, key=lambda d: d.default is None):
@@ -158,9 +160,7 @@ class _Elaborator:
                     )
                 self.parts.outputs[statement.name], _ = self.evaluator.value(statement.value, names)
             case syntax.LetRec():
-                for binding in statement.bindings:
-                    names.declare(binding.name, "let", binding.span)
-                raise CompileError.at(statement.span, "'let rec' is not available yet")
+                self._let_rec(statement, names)
             case syntax.Flow():
                 self._flow(statement, names)
             case syntax.Rate():
@@ -174,6 +174,22 @@ class _Elaborator:
             case _:
                 raise CompileError.at(statement.span, "this statement belongs directly in a scene")
 
+    def _let_rec(self, statement: syntax.LetRec, names: Environment) -> None:
+        variables = [names.declare(binding.name, "let", binding.span) for binding in statement.bindings]
+
+        def become(terms: Sequence[Term | None]) -> None:
+            for variable, term in zip(variables, terms, strict=True):
+                variable.term = term
+
+        def define(placeholders: list[Term]) -> list[Term]:
+            become(placeholders)
+            try:
+                return [self.evaluator.evaluate(binding.value, names) for binding in statement.bindings]
+            finally:
+                become([None] * len(variables))
+
+        become(tie(self.calls, [binding.span for binding in statement.bindings], define))
+
     def _assign(self, assignment: syntax.Binding, names: Environment) -> None:
         name, span = assignment.name, assignment.span
         variable = names.find(name)
@@ -184,7 +200,7 @@ class _Elaborator:
         if variable.keyword != "var":
             hint = "it changes in an 'at' block" if variable.keyword == "param" else "declare it with 'var'"
             raise CompileError.at(span, f"'{name}' cannot be assigned", hint)
-        if not isinstance(self.region, scenes.Flow):
+        if not isinstance(self.calls.region, scenes.Flow):
             raise CompileError.at(
                 span, f"'{name}' can be assigned only in a flow", "give the new value a name with 'let'"
             )
@@ -220,15 +236,15 @@ class _Elaborator:
             become(region.carried)
             inner = names.inner()
             inner.declare("step", "let", flow.span).term = Term(region.step, flow.span)
-            self.region = region
+            self.calls.region = region
             try:
                 self._block(flow.body, inner.inner())
             finally:
-                self.region = region.parent
+                self.calls.region = region.parent
             return current()
 
         with located(flow.span, {"steps": steps.span}):
-            become(construct.flow(steps.value, current(), body, self.region, flow.span))
+            become(regions.flow(steps.value, current(), body, self.calls.region, flow.span))
 
     def _rate(self, block: syntax.Rate, names: Environment, top: bool) -> None:
         outer = self.calls.block_rate

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kairo_plugins.lower.cycles import close_cycles
 from kairo_plugins.lower.signature import describe
 from kairo_plugins.lower.sizes import as_size
 from kairo_tool.api import (
@@ -44,7 +45,7 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         real_parts = [part.cast(dtype) for part in _parts(expander.lowered[value])]
         outputs.append(node("output", dtype, real_parts[0].space, *real_parts, attributes=(name,)))
     builder = expander.builder
-    return primitives.Program(
+    program = primitives.Program(
         scene.name,
         describe(scene),
         tuple(outputs),
@@ -54,6 +55,7 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
         builder.tables,
     )
+    return close_cycles(program, builder)
 
 
 def _parts(value: Lowered) -> tuple[Node, ...]:
@@ -79,6 +81,11 @@ def _converted(value: Lowered, to: Type) -> list[Node]:
     return parts
 
 
+def _regroup(region: scenes.Region, parts: Sequence[Node]) -> list[Lowered]:
+    remaining = iter(parts)
+    return [_assemble(v.type, [next(remaining) for _ in range(v.type.element.width)]) for v in region.carried]
+
+
 class _Expander:
     def __init__(self, scene: scenes.Scene) -> None:
         self.scene = scene
@@ -99,8 +106,8 @@ class _Expander:
                     self.lowered[value] = self._call(value)
                 case scenes.Result():
                     if value.region not in results:
-                        assert isinstance(value.region, scenes.Flow)
-                        results[value.region] = self._flow(value.region)
+                        region = value.region
+                        results[region] = self._flow(region) if isinstance(region, scenes.Flow) else self._feedback(region)
                     self.lowered[value] = results[value.region][value.index]
 
     def _input(self, value: scenes.Input) -> Lowered:
@@ -159,41 +166,46 @@ class _Expander:
             )
         return result
 
+    def _flatten(self, region: scenes.Region, values: Sequence[Value]) -> list[Node]:
+        pairs = zip(values, region.carried, strict=True)
+        return [part for value, variable in pairs for part in _converted(self.lowered[value], variable.type)]
+
+    def _body(self, region: scenes.Region, parts: Sequence[Node]) -> list[Node]:
+        self.lowered.update(zip(region.carried, _regroup(region, parts), strict=True))
+        self.block(region)
+        return self._flatten(region, region.following)
+
+    def _feedback(self, region: scenes.Region) -> list[Lowered]:
+        """All streams of a cycle end together, with the first that enters it."""
+        entering = (part.space for value in region.captured() for part in _parts(self.lowered[value]) if isinstance(value.type, Stream))
+        types = [variable.type for variable in region.carried if isinstance(variable.type, Stream)]
+        space = common_space([(Clock(types[0].sample_rate),), *entering])
+        streams = [self.builder.feedback(t.working_dtype, space) for t in types for _ in range(t.element.width)]
+        for stream, definition in zip(streams, self._body(region, streams), strict=True):
+            self.builder.update(stream, definition)
+        return _regroup(region, streams)
+
     def _flow(self, flow: scenes.Flow) -> list[Lowered]:
-        def flatten(values: Sequence[Value]) -> list[Node]:
-            pairs = zip(values, flow.carried, strict=True)
-            return [
-                part for value, variable in pairs for part in _converted(self.lowered[value], variable.type)
-            ]
-
-        def regroup(parts: Sequence[Node]) -> list[Lowered]:
-            remaining = iter(parts)
-            return [
-                _assemble(v.type, [next(remaining) for _ in range(v.type.element.width)])
-                for v in flow.carried
-            ]
-
         def body(step: Node, parts: Sequence[Node]) -> list[Node]:
-            self.lowered.update(zip((flow.step, *flow.carried), (step, *regroup(parts)), strict=True))
-            self.block(flow)
-            return flatten(flow.following)
+            self.lowered[flow.step] = step
+            return self._body(flow, parts)
 
         steps = as_size(_parts(self.lowered[flow.steps])[0])
         if steps is None:
             raise CompileError.at(
                 flow.place, "'steps' may only add, subtract and multiply i32 params and constants"
             )
-        parts = flatten(flow.initial)
+        parts = self._flatten(flow, flow.initial)
         kinds = {variable.type.kind for variable in flow.carried} - {"scalar"}
         if isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS and kinds <= {"stream"}:
             # Unrolled, each step has its own filter state, and all of them share one pass over memory.
             for step in range(steps):
                 parts = body(constant(step, I64), parts)
-            return regroup(parts)
+            return _regroup(flow, parts)
         if not isinstance(steps, int):
             names = ", ".join(sorted({f"'{name.split('.')[0]}'" for name in size.variables(steps)}))
             self.builder.require(
                 size.less(-1, steps), f"{names} gives a flow %ld steps; it needs 0 or more", steps
             )
         place = flow.place if isinstance(flow.place, int) else None
-        return regroup(self.builder.loop(steps, parts, body, place))
+        return _regroup(flow, self.builder.loop(steps, parts, body, place))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from kairo_plugins.schedule.position import Position
 from kairo_plugins.schedule.resample import Resample
 from kairo_tool.api import Op, hookimpl
 
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (Resample(),)
+    return (Resample(), Position())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kairo_plugins.schedule import sinc
 from kairo_tool.api import (
     Attribute,
     Builder,
@@ -18,11 +19,14 @@ from kairo_tool.api import (
     Stream,
     Unit,
     Value,
+    broadcast,
     clock_of,
     declared,
+    primitives,
     size,
 )
 
+MOST_SINC_RATIO = 10_000
 _OFFSETS = {"hold": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
 
 
@@ -41,14 +45,15 @@ def _interpolate(samples: list[Any], fraction: Any) -> Any:
 
 class Resample(Op):
     """`x` at the rate `to`, with `ceil(len * to / from)` samples. "hold", "linear" and "cubic"
-    (Catmull-Rom) clamp their indices to the ends."""
+    (Catmull-Rom) clamp their indices to the ends. "sinc" sees zeros beyond the ends, has no delay, is
+    flat within 1e-4 up to 90% of the lower Nyquist frequency, and rejects all above it by 100 dB."""
 
     name = "resample"
     qualified_name = "kairo.schedule.resample"
     signature = (
         Operand("x", (Stream,)),
         Attribute("to", float, unit=Unit.HERTZ),
-        Attribute("mode", str, choices=tuple(_OFFSETS)),
+        Attribute("mode", str, default="sinc", choices=(*_OFFSETS, "sinc")),
         # The rate that `x` is claimed to have.
         Attribute("from", int, default=None, internal=True),
         # Set where two rates meet: the result then lasts as long as the stream that it meets.
@@ -64,27 +69,41 @@ class Resample(Op):
             raise Mismatch(f"the stream runs at {stream.sample_rate} Hz, not at {source} Hz")
         if stream.domain != "time":
             raise Mismatch(f"resample needs a stream in the time domain, not the {stream.domain} domain")
-        return replace(
-            stream, sample_rate=declared.checked_rate(to, "to"), endless=stream.endless or bool(fit)
-        )
+        rate = declared.checked_rate(to, "to")
+        if mode == "sinc" and stream.sample_rate > MOST_SINC_RATIO * rate:
+            raise Mismatch(f"sinc lowers a rate by at most {MOST_SINC_RATIO:,} times (the limit)", "take two steps", "to")
+        # A generator at the scene's rate ends with the scene. A slower one runs on, to cover what it meets.
+        runs_on = stream.endless and stream.sample_rate < site.sample_rate
+        return replace(stream, sample_rate=rate, endless=runs_on or bool(fit))
 
     def lookahead(self, site: Site, *arguments: Any) -> float:
-        return float(3 / min(site.types["x"].sample_rate, site.result.sample_rate))
+        source, to, mode = site.types["x"].sample_rate, site.result.sample_rate, arguments[2]
+        return float(3 / min(source, to) + (mode == "sinc") * sinc.reach(source, to) / source)
 
     def reference(self, run: Run, site: Site, x: np.ndarray, _: float, mode: str, *unused: Any) -> np.ndarray:
-        source, to, available = site.types["x"].sample_rate, site.result.sample_rate, x.shape[1]
-        length = run.samples(to) if site.result.endless and available else -(-available * to // source)
+        source, to = site.types["x"].sample_rate, site.result.sample_rate
+        if site.types["x"].endless and not site.result.endless:
+            x = x[:, : run.length(source)]
+        length = run.samples(to) if site.result.endless else -(-x.shape[1] * to // source)
+        if source == to:
+            return x
+        if mode == "sinc" or not x.shape[1]:
+            return sinc.reference(x, source, to, length)
         whole, rest = np.divmod(np.arange(length) * source, to)
-        samples = [x[:, np.clip(whole + offset, 0, available - 1)] for offset in _OFFSETS[mode]]
+        samples = [x[:, np.clip(whole + offset, 0, x.shape[1] - 1)] for offset in _OFFSETS[mode]]
         return np.asarray(_interpolate(samples, (rest / to).reshape(-1, *[1] * (x.ndim - 2))))
 
     def expand(self, builder: Builder, site: Site, x: Node, _: float, mode: str, *unused: Any) -> Node:
         source, to = clock_of(x.space), site.result.sample_rate
         assert source
+        clock = Clock(to)
+        if not site.result.endless:
+            length = source.length or size.rescale(primitives.SAMPLES, site.sample_rate, source.rate)
+            x, clock = broadcast(x, (Clock(source.rate, length),)), Clock(to, size.rescale(length, source.rate, to))
         if source.rate == to:
             return x
-        endless = site.result.endless or source.length is None
-        clock = Clock(to, None if endless else size.rescale(source.length or 0, source.rate, to))
+        if mode == "sinc":
+            return builder.polyphase(x, clock, sinc.taps(source.rate, to), 1 - sinc.reach(source.rate, to))
         samples = [builder.tick(x, clock, offset) for offset in _OFFSETS[mode]]
         result: Node = _interpolate(samples, builder.tick_fraction(source.rate, clock, x.dtype))
         return result

@@ -1,12 +1,16 @@
-"""`kairo.stream`: generators and filters."""
+"""`kairo.stream`: generators, delays and filters."""
 
 from collections.abc import Iterable
 
+from kairo_plugins.stream import biquads, oscillators
+from kairo_plugins.stream.delay import Delay
 from kairo_plugins.stream.envelope import Adsr
-from kairo_plugins.stream.oscillators import Sine
+from kairo_plugins.stream.filters import Filter, Sosfilt
+from kairo_plugins.stream.noise import Noise
+from kairo_plugins.stream.routing import Pan, Sample
 from kairo_tool.api import Op, hookimpl
 
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (Sine(), Adsr())
+    return (*oscillators.OPS, Noise(), Adsr(), Delay(), Pan(), Sample(), Filter(), Sosfilt(), *biquads.OPS)

@@ -33,7 +33,7 @@ class Adsr(Generator):
 
     def reference(self, run: Run, site: Site, *arguments: np.ndarray) -> np.ndarray:
         controls = np.stack(per_sample(self.length(run, site, *arguments), *arguments), axis=-1)
-        curves = [_reference_curve(instance.tolist(), 1 / site.sample_rate) for instance in controls]
+        curves = [_reference_curve(run, (site, k), rows.tolist(), 1 / site.sample_rate) for k, rows in enumerate(controls)]
         return np.reshape(curves, controls.shape[:2])
 
     def expand(self, builder: Builder, site: Site, *arguments: Node) -> Node:
@@ -63,8 +63,8 @@ class Adsr(Generator):
         return builder.delay(following.cast(F32), 1)
 
 
-def _reference_curve(controls: list[list[float]], tick: float) -> list[float]:
-    curve, stage, level, origin, progress = [], "release", 0.0, 0.0, 0.0
+def _reference_curve(run: Run, key: Any, controls: list[list[float]], tick: float) -> list[float]:
+    curve, (stage, level, origin, progress) = [], run.recall(key, ("release", 0.0, 0.0, 0.0))
     for attack, decay, sustain, release, gate in controls:
         curve.append(level)
         if (gate > 0.5) == (stage == "release"):
@@ -79,4 +79,5 @@ def _reference_curve(controls: list[list[float]], tick: float) -> list[float]:
         duration, start, end = (decay, 1, sustain) if stage == "decay" else (release, origin, 0)
         progress = min(progress + time / duration, 1) if duration > 0 else 1
         level = start + (end - start) * progress
+    run.remember(key, (stage, level, origin, progress))
     return curve

@@ -97,9 +97,10 @@ def _furthest_leads(
             for source in dependencies[member]
             if source in furthest and furthest[source] != math.inf
         ]
-        # A stream that has an end cannot run ahead by itself, since the end is not yet known.
+        # Whether a stream that has an end goes on is known no sooner than for the inputs.
         ends = (clock := clock_of(group[0].space)) is not None and clock.length is not None
-        furthest.update(dict.fromkeys(group, min(leads, default=0 if ends or group[0].op == "param" else math.inf)))
+        leads += [0] * (ends or group[0].op == "param")
+        furthest.update(dict.fromkeys(group, min(leads, default=math.inf)))
     return furthest
 
 
