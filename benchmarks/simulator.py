@@ -2,9 +2,11 @@
 
 import struct
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
+from harness import Result
 from kairo_tool.runtime.sim import SimDriver
 
 SIZE = 1024
@@ -64,7 +66,7 @@ DONE:
 """
 
 
-def run() -> float:
+def results() -> Iterator[Result]:
     """Thread-instructions a second, in the best of a few launches whose result is checked."""
     driver = SimDriver()
     module = driver.load(STENCIL, "stencil.ptx")
@@ -84,8 +86,4 @@ def run() -> float:
     driver.download(computed, result.address)
     neighbours = field[:-2, 1:-1] + field[2:, 1:-1] + field[1:-1, :-2] + field[1:-1, 2:]
     np.testing.assert_array_equal(computed[1:-1, 1:-1], neighbours - 4 * field[1:-1, 1:-1])
-    return max(rates)
-
-
-if __name__ == "__main__":
-    print(f"{run() / 1e6:.0f} million thread-instructions a second")
+    yield Result("sim: thread-instructions a second, one core", max(rates) / 1e6, "M", 200)

@@ -9,7 +9,9 @@ import pytest
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KAIRO_CACHE_DIR", os.environ.get("KAIRO_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv(
+            "KAIRO_CACHE_DIR", os.environ.get("KAIRO_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+        )
         patch.delenv("KAIRO_DEBUG", raising=False)
         yield
 

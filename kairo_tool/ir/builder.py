@@ -67,7 +67,14 @@ class Builder:
         """`source[n - delay]`, for an i64 scalar or stream that the caller keeps from `least` to `most`."""
         if not clock_of(source.space) or delay.dtype is not I64 or not 0 <= least <= most:
             raise TypeError(f"cannot delay {source} by {delay}")
-        return node("tap", source.dtype, common_space((source.space, delay.space)), source, delay, attributes=(least, most))
+        return node(
+            "tap",
+            source.dtype,
+            common_space((source.space, delay.space)),
+            source,
+            delay,
+            attributes=(least, most),
+        )
 
     def polyphase(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
         """The sum of `taps[phase, k] * source[whole + start + k]`, with zeros beyond the source's ends.
@@ -119,7 +126,11 @@ class Builder:
 
     def update(self, stream: Node, value: Node) -> None:
         """Give a state its value at the next sample, or a feedback its value. `value` may depend on it."""
-        if stream.op not in ("state", "feedback") or stream in self.updates or value.dtype is not stream.dtype:
+        if (
+            stream.op not in ("state", "feedback")
+            or stream in self.updates
+            or value.dtype is not stream.dtype
+        ):
             raise TypeError(f"cannot update {stream} with {value}")
         self.updates[stream] = broadcast(value, stream.space)
 

@@ -14,17 +14,14 @@ from kairo_tool.ir.scenes import (
     Call,
     Constant,
     Fence,
-    Flow,
     Input,
     Param,
     Place,
-    Placeholder,
     Region,
-    Result,
     Scene,
     Value,
 )
-from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Tensor, Type, common_type
+from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Tensor
 from kairo_tool.units import Unit
 
 I32_RANGE = range(-(2**31), 2**31)
@@ -74,7 +71,9 @@ def call(
 ) -> Value:
     """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes.
     `serial` differs from that of the op's other uses in the scene."""
-    given = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE} | dict(given)
+    given = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE} | dict(
+        given
+    )
     arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
     types = {
         parameter.name: tuple(v.type for v in argument) if parameter.variadic else argument and argument.type

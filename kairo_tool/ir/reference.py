@@ -11,7 +11,6 @@ from kairo_tool.errors import KairoError
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
 from kairo_tool.ir.types import Element, Firmness, Scalar, Stream, Type
 
-
 MOST_PASSES = 33
 
 
@@ -143,7 +142,9 @@ class _Evaluator:
             elif isinstance(value, Result):
                 if value.region not in results:
                     region = value.region
-                    results[region] = self._flow(region) if isinstance(region, Flow) else self._feedback(region)
+                    results[region] = (
+                        self._flow(region) if isinstance(region, Flow) else self._feedback(region)
+                    )
                 self.values[value] = results[value.region][value.index]
 
     def _param(self, name: str) -> np.ndarray:
@@ -185,7 +186,10 @@ class _Evaluator:
         lengths = [a.shape[1] for v, a in zip(operands, arrays, strict=True) if isinstance(v.type, Stream)]
         length = min(lengths, default=self.run.samples(result.sample_rate))
         if not self.events:
-            return [a[:, :length] if isinstance(v.type, Stream) else a for v, a in zip(operands, arrays, strict=True)]
+            return [
+                a[:, :length] if isinstance(v.type, Stream) else a
+                for v, a in zip(operands, arrays, strict=True)
+            ]
         start = self.run.window.start if self.run.window else 0
         moments = (start + np.arange(length)) * self.scene.sample_rate // result.sample_rate
         stretch = np.searchsorted([event[0] for event in self.events], moments, side="right")
@@ -246,7 +250,9 @@ class _Evaluator:
                 self.widths[region] = max((stop - start) // 4, 1)
             else:
                 raise KairoError("the reference of this cycle does not settle")
-        self.run.later.update({key: state for key, state in memory.items() if self.run.earlier.get(key) is not state})
+        self.run.later.update(
+            {key: state for key, state in memory.items() if self.run.earlier.get(key) is not state}
+        )
         return [np.concatenate(windows, axis=1) for windows in zip(*parts, strict=True)]
 
     def _settled(self, region: Region) -> list[np.ndarray] | None:
@@ -259,7 +265,10 @@ class _Evaluator:
             self.values.update(zip(region.carried, current, strict=True))
             self.block(region)
             pairs = zip(region.following, region.carried, blanks, strict=True)
-            previous, current = current, [self._widened(value, variable.type) + zeros for value, variable, zeros in pairs]
+            previous, current = (
+                current,
+                [self._widened(value, variable.type) + zeros for value, variable, zeros in pairs],
+            )
             if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(previous, current, strict=True)):
                 return current
         return None

@@ -13,7 +13,11 @@ _COUNTER = Scalar(Element(I32), firmness=Firmness.PARAM)
 
 
 def flow(
-    steps: Value, initial: Sequence[Value], body: Callable[[Flow], Sequence[Value]], parent: Region | None, place: Place
+    steps: Value,
+    initial: Sequence[Value],
+    body: Callable[[Flow], Sequence[Value]],
+    parent: Region | None,
+    place: Place,
 ) -> list[Value]:
     """Repeat `body`. A scalar that a step makes into a field, or an f32 that it makes an f64, is of
     that type from the start."""
@@ -29,13 +33,19 @@ def flow(
 
 
 def feedback(
-    guesses: Sequence[Stream], body: Callable[[Feedback], Sequence[Value]], parent: Region | None, place: Place
+    guesses: Sequence[Stream],
+    body: Callable[[Feedback], Sequence[Value]],
+    parent: Region | None,
+    place: Place,
 ) -> list[Value]:
     """Streams that `body` defines in terms of each other. Their types are at least as wide as `guesses`."""
     region = Feedback(parent, place)
     _settle(region, [replace(guess, endless=True) for guess in guesses], lambda: body(region))
     calls = [value for value in region.inside() if isinstance(value, Call)]
-    if len({value.type.sample_rate for value in (*region.carried, *calls) if isinstance(value.type, Stream)}) > 1:
+    if (
+        len({value.type.sample_rate for value in (*region.carried, *calls) if isinstance(value.type, Stream)})
+        > 1
+    ):
         raise Mismatch("all streams of a cycle must run at one rate")
 
     # A delay that can be 0 is held to one sample or more if a cycle has no other.
@@ -48,7 +58,9 @@ def feedback(
 
 
 def shortest_delay(region: Region) -> float:
-    ranges = (value.op.delay(value.site, *value.arguments) for value in region.inside() if isinstance(value, Call))
+    ranges = (
+        value.op.delay(value.site, *value.arguments) for value in region.inside() if isinstance(value, Call)
+    )
     return min((least for least, most in ranges if most), default=0)
 
 
@@ -65,7 +77,10 @@ def _settle(region: Region, types: list[Type], body: Callable[[], Sequence[Value
 
 def _results(region: Region) -> list[Value]:
     scope = innermost((*region.operands, *region.captured()))
-    return [Result(v.type, region, index, place=region.place, scope=scope) for index, v in enumerate(region.carried)]
+    return [
+        Result(v.type, region, index, place=region.place, scope=scope)
+        for index, v in enumerate(region.carried)
+    ]
 
 
 def _undelayed(region: Feedback) -> list[Value]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.devices import check_sanitize, choose_device
+from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.manifest import read_bundle
-from kairo_tool.runtime.scene import Scene, SceneFiles
+from kairo_tool.runtime.scene import Scene
 
 
 class UnknownSceneError(KairoError, KeyError):

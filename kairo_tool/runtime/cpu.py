@@ -78,17 +78,17 @@ class CpuInstance:
     counters: Mapping[str, int] = {}
 
     def __init__(self, executor: CpuExecutor, batch: int) -> None:
-        self._executor, self._functions = executor, executor.functions
-        self._handle = _POINTER()
+        self.executor, self._functions = executor, executor.functions
+        self.handle = _POINTER()
         self._args = (_I64 * executor.words)()
-        if self._functions["create"](batch, ctypes.byref(self._handle)):
+        if self._functions["create"](batch, ctypes.byref(self.handle)):
             raise KairoError(f"out of memory for the state of {batch:,} instances")
 
     def __del__(self) -> None:
-        self._functions["destroy"](self._handle)
+        self._functions["destroy"](self.handle)
 
     def measure(self, block: Block) -> list[tuple[int, ...]]:
-        executor, args = self._executor, self._args
+        executor, args = self.executor, self._args
         words = [8 * executor.words, block.threads, block.samples, 0, len(block.events)]
         if block.events:
             self._events = ctypes.create_string_buffer(
@@ -100,24 +100,24 @@ class CpuInstance:
         for values in block.params:
             words += (0, 0) if values is None else (values.ctypes.data, row_stride(values, None))
         executor.leading_words.pack_into(args, 0, *words)
-        if self._functions["measure"](self._handle, args, block.final):
+        if self._functions["measure"](self.handle, args, block.final):
             raise SizeError(self._message())
         return [tuple(args[start + 2 : start + 2 + rank]) for start, rank, _ in executor.outputs]
 
     def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
         args = self._args
-        for array, (start, _, components) in zip(outputs, self._executor.outputs, strict=True):
+        for array, (start, _, components) in zip(outputs, self.executor.outputs, strict=True):
             args[start], args[start + 1] = array.ctypes.data, row_stride(array, components)
-        if self._functions["flush" if block.final else "process"](self._handle, args):
+        if self._functions["flush" if block.final else "process"](self.handle, args):
             raise KairoError(self._message())
 
     def save(self) -> bytes:
-        data = ctypes.create_string_buffer(self._functions["save"](self._handle, None))
-        self._functions["save"](self._handle, data)
+        data = ctypes.create_string_buffer(self._functions["save"](self.handle, None))
+        self._functions["save"](self.handle, data)
         return data.raw
 
     def restore(self, state: bytes) -> None:
-        self._functions["restore"](self._handle, state)
+        self._functions["restore"](self.handle, state)
 
     def _message(self) -> str:
-        return str(self._functions["message"](self._handle).decode())
+        return str(self._functions["message"](self.handle).decode())

@@ -13,14 +13,13 @@ import numpy as np
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import arguments
 from kairo_tool.runtime.arguments import Shape, own_axes
-from kairo_tool.runtime.cpu import CpuExecutor
+from kairo_tool.runtime.cpu import CpuExecutor, CpuInstance
 from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
 from kairo_tool.runtime.devices import gpu_driver
 from kairo_tool.runtime.executor import Array, Block, Event, Executor, Instance, SceneFiles
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
-
-__all__ = ["Scene", "SceneFiles", "Stream"]
+from kairo_tool.runtime.steady import SteadyBlocks
 
 _sample_of = itemgetter(0)
 
@@ -33,7 +32,8 @@ class Scene:
         signature = Signature.from_json(files.signature)
         self.name, self.device, self.sample_rate = files.name, device, signature.sample_rate
         self.inputs, self.params, self.outputs = signature.inputs, signature.params, signature.outputs
-        self._latency = signature.latency
+        self._signature = signature
+        self._only_streams = all(p.kind == "stream" for p in (*self.inputs.values(), *self.outputs.values()))
         self._streams = [name for name, port in self.inputs.items() if port.kind == "stream"]
         self._generates = not self._streams and any(port.kind == "stream" for port in self.outputs.values())
         self._keywords = {*self.inputs, *self.params, "samples", "events", "out", "options"}
@@ -84,11 +84,12 @@ class Stream:
     @property
     def latency(self) -> int:
         """The most samples, at the scene's rate, by which the outputs lag behind the inputs."""
-        return self._scene._latency
+        return self._scene._signature.latency
 
     def reset(self) -> None:
         """Start again, as just after `open`."""
         self._instance: Instance | None = None
+        self._steady: SteadyBlocks | None = None
         self._batch: Shape = ()
         self._position = 0
         self._ended = False
@@ -99,7 +100,14 @@ class Stream:
 
     def process(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:
         """The next block. It takes the keywords of a call; a param keeps its last value."""
-        return self._run(positional, given, final=False)
+        steady = self._steady
+        if steady and not (positional or self._pending or self._ended) and (done := steady.process(given)):
+            self._position += done[1]
+            return done[0]
+        outputs = self._run(positional, given, final=False)
+        if not steady and isinstance(self._instance, CpuInstance) and self._scene._only_streams:
+            self._steady = SteadyBlocks(self._instance, self._scene._signature, self._batch)
+        return outputs
 
     def flush(self) -> dict[str, np.ndarray]:
         """End the streams, and give what look-ahead held back of each."""
@@ -112,7 +120,7 @@ class Stream:
         return {name: array for name, array in outputs.items() if scene.outputs[name].kind == "stream"}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_instance": self._instance and self._instance.save()}
+        return self.__dict__ | {"_instance": self._instance and self._instance.save(), "_steady": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -227,9 +235,8 @@ class Stream:
         self, name: str, arrays: Mapping[str, np.ndarray], shapes: Mapping[str, Shape]
     ) -> None:
         scene, length = self._scene, arrays[name].shape[-1]
-        matches_batch = any(shapes[other][-1:] == (length,) for other in scene.inputs) or self._batch[
-            -1:
-        ] == (length,)
+        batches = (self._batch, *(shapes[other] for other in scene.inputs))
+        matches_batch = any(batch[-1:] == (length,) for batch in batches)
         if scene._streams and length > 1 and not matches_batch and length == self._count(arrays, None):
             message = (
                 f"the param '{name}' is as long as the input stream, and makes a batch of {length} "

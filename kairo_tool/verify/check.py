@@ -36,12 +36,16 @@ class Verdict:
 def seeded_cases(definition: scenes.Scene, build: runtime.Scene, seed: int = 0) -> Iterable[Case]:
     """The reference goes through a short cycle of feedback sample by sample, so that gets shorter streams."""
     values = graph.walk(definition.outputs.values(), lambda value: value.operands)
-    cycles = (v.region for v in values if isinstance(v, scenes.Result) and isinstance(v.region, scenes.Feedback))
+    cycles = (
+        v.region for v in values if isinstance(v, scenes.Result) and isinstance(v.region, scenes.Feedback)
+    )
     delay = min((max(regions.shortest_delay(cycle), 1) for cycle in cycles), default=1000)
     return cases(build, seed, int(2203 * delay))
 
 
-def check_scene(definition: scenes.Scene, builds: Sequence[runtime.Scene], cases: Iterable[Case]) -> list[Verdict]:
+def check_scene(
+    definition: scenes.Scene, builds: Sequence[runtime.Scene], cases: Iterable[Case]
+) -> list[Verdict]:
     """`builds` is the scene on each device. They share the reference, which is the slow part."""
     verdicts = [Verdict(build.name, build.device) for build in builds]
     refusal = ""
@@ -57,7 +61,9 @@ def check_scene(definition: scenes.Scene, builds: Sequence[runtime.Scene], cases
             except KairoError as error:
                 verdict.failures.append(f"{case.label}: {error}")
                 continue
-            expected = expected or [reference.evaluate(definition, case.arguments, rounded) for rounded in (False, True)]
+            expected = expected or [
+                reference.evaluate(definition, case.arguments, rounded) for rounded in (False, True)
+            ]
             _judge(verdict, results, *expected)
             verdict.seconds += time.perf_counter() - started
     for verdict in verdicts:
@@ -96,7 +102,9 @@ def run_in_blocks(
 ) -> dict[str, np.ndarray]:
     """The stream outputs of a call, made by feeding blocks of these sizes in turn, and flushing."""
     streams = {name: port for name, port in scene.inputs.items() if port.sample_rate}
-    whole = {name: np.moveaxis(np.asarray(arguments[name]), _time_axis(port), 0) for name, port in streams.items()}
+    whole = {
+        name: np.moveaxis(np.asarray(arguments[name]), _time_axis(port), 0) for name, port in streams.items()
+    }
     total = len(next(iter(whole.values()))) if whole else arguments["samples"]
     stream = scene.open(**{k: v for k, v in arguments.items() if k not in (*streams, "samples", "events")})
     parts, start = [], 0
@@ -105,12 +113,17 @@ def run_in_blocks(
         block: dict[str, Any] = {} if streams else {"samples": stop - start}
         for name, port in streams.items():
             first, last = (-(-n * (port.sample_rate or 0) // scene.sample_rate) for n in (start, stop))
-            block[name] = np.moveaxis(whole[name][first : last if stop < total else None], 0, _time_axis(port))
+            block[name] = np.moveaxis(
+                whole[name][first : last if stop < total else None], 0, _time_axis(port)
+            )
         parts.append(stream.process(**block, events=None if parts else arguments.get("events")))
         if (start := stop) == total:
             break
     parts.append(stream.flush())
-    return {name: np.concatenate([part[name] for part in parts], _time_axis(scene.outputs[name])) for name in parts[-1]}
+    return {
+        name: np.concatenate([part[name] for part in parts], _time_axis(scene.outputs[name]))
+        for name in parts[-1]
+    }
 
 
 def _time_axis(port: Port) -> int:

@@ -32,7 +32,9 @@ def compare(got: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> Comparis
         error[np.isnan(error)] = np.inf
         straying = np.where(_same(rounded, exact), 0, np.abs(rounded - exact))
         allowed = tolerance + ROUNDING_MARGIN * (straying + _rms(straying)) / scale
-        wrong = (error > allowed) & ~_same(got, rounded) | (np.isinf(error) & np.isnan(allowed) & np.isfinite(straying))
+        wrong = (error > allowed) & ~_same(got, rounded) | (
+            np.isinf(error) & np.isnan(allowed) & np.isfinite(straying)
+        )
     worst = np.unravel_index(np.argmax(np.where(wrong, error, 0) if wrong.any() else error), got.shape)
     detail = f"at {list(map(int, worst))}: {got[worst]:.9g}, and the reference has {exact[worst]:.9g}"
     return Comparison(not wrong.any(), float(error[worst]), detail)

@@ -11,7 +11,11 @@ from kairo_tool.verify.cases import Case
 
 
 def given_cases(
-    scene: Scene, seeded: Iterable[Case], files: Mapping[str, InputFile], params: Mapping[str, str], duration: str | None
+    scene: Scene,
+    seeded: Iterable[Case],
+    files: Mapping[str, InputFile],
+    params: Mapping[str, str],
+    duration: str | None,
 ) -> list[Case]:
     """Files or a duration make the one case. Params alone take their place in the seeded ones."""
     if files or duration:

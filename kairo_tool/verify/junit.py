@@ -9,14 +9,22 @@ from kairo_tool.verify.check import Verdict
 def junit_xml(verdicts: Sequence[Verdict]) -> bytes:
     suites = ElementTree.Element("testsuites")
     failed = sum(bool(verdict.failures) for verdict in verdicts)
-    suite = ElementTree.SubElement(suites, "testsuite", name="kairo", tests=str(len(verdicts)), failures=str(failed))
+    suite = ElementTree.SubElement(
+        suites, "testsuite", name="kairo", tests=str(len(verdicts)), failures=str(failed)
+    )
     for verdict in verdicts:
         time = f"{verdict.seconds:.3f}"
-        case = ElementTree.SubElement(suite, "testcase", classname=verdict.device, name=verdict.scene, time=time)
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=verdict.device, name=verdict.scene, time=time
+        )
         if verdict.failures:
-            ElementTree.SubElement(case, "failure", message=verdict.failures[0]).text = "\n".join(verdict.failures)
+            ElementTree.SubElement(case, "failure", message=verdict.failures[0]).text = "\n".join(
+                verdict.failures
+            )
         else:
-            ElementTree.SubElement(case, "system-out").text = "worst error {:.1e} in {}".format(*verdict.worst)
+            ElementTree.SubElement(case, "system-out").text = "worst error {:.1e} in {}".format(
+                *verdict.worst
+            )
     ElementTree.indent(suites)
     text: bytes = ElementTree.tostring(suites, "utf-8", xml_declaration=True)
     return text + b"\n"

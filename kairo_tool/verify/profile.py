@@ -28,7 +28,10 @@ def profile(scene: Scene, arguments: Mapping[str, Any]) -> Profile:
         else:
             assert isinstance(executor, GpuExecutor)
             calls.append(_on_gpu(scene, executor, arguments))
-    return {kernel: {key: min(call[kernel][key] for call in calls) for key in row} for kernel, row in calls[0].items()}
+    return {
+        kernel: {key: min(call[kernel][key] for call in calls) for key in row}
+        for kernel, row in calls[0].items()
+    }
 
 
 def _on_cpu(scene: Scene, executor: CpuExecutor, arguments: Mapping[str, Any]) -> Profile:
@@ -40,7 +43,9 @@ def _on_cpu(scene: Scene, executor: CpuExecutor, arguments: Mapping[str, Any]) -
     finally:
         executor.functions["profile"](None)
     rows = zip(kernels, table.tolist(), strict=True)
-    return {kernel: {"launches": launches, "nanoseconds": spent} for kernel, (launches, spent) in rows if launches}
+    return {
+        kernel: {"launches": launches, "nanoseconds": spent} for kernel, (launches, spent) in rows if launches
+    }
 
 
 def _on_gpu(scene: Scene, executor: GpuExecutor, arguments: Mapping[str, Any]) -> Profile:
@@ -51,7 +56,9 @@ def _on_gpu(scene: Scene, executor: GpuExecutor, arguments: Mapping[str, Any]) -
     finally:
         executor.module = recorder.module
     usage = executor.usage
-    return {kernel: {"launches": 0, **counted, **usage[kernel]} for kernel, counted in recorder.kernels.items()}
+    return {
+        kernel: {"launches": 0, **counted, **usage[kernel]} for kernel, counted in recorder.kernels.items()
+    }
 
 
 class _Recorder:
@@ -61,12 +68,16 @@ class _Recorder:
         self.driver, self.module = driver, module
         self.kernels: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def launch(self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int) -> Mapping[str, int]:
+    def launch(
+        self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int
+    ) -> Mapping[str, int]:
         self.driver.synchronize()
         started = time.perf_counter_ns()
         counted = self.module.launch(kernel, arguments, grid, block, shared)
         self.driver.synchronize()
-        self.kernels[kernel].update(counted or {"launches": 1, "nanoseconds": time.perf_counter_ns() - started})
+        self.kernels[kernel].update(
+            counted or {"launches": 1, "nanoseconds": time.perf_counter_ns() - started}
+        )
         return counted
 
     def unload(self) -> None:

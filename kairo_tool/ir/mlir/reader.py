@@ -39,7 +39,11 @@ def read_scenes(
             if not isinstance(operation, func.FuncOp):
                 raise CompileError.at(module.place(operation), f"expected func.func, not {operation.name}")
             if operation.sym_visibility is None or operation.sym_visibility.data == "public":
-                scenes.append(_Reader(module, {op.qualified_name: op for op in ops}, rates, blobs, input_rates).scene(operation))
+                scenes.append(
+                    _Reader(module, {op.qualified_name: op for op in ops}, rates, blobs, input_rates).scene(
+                        operation
+                    )
+                )
         except CompileError as error:
             errors += error.diagnostics
     if errors:
@@ -173,7 +177,9 @@ class _Reader:
                 assert isinstance(stream, Stream)
                 rate_name, rate = None, stream.sample_rate
         rate_name, rate = (rate_name, rate) if op.generates else (None, self.scene_rate)
-        value = construct.call(op, given, rate, self.module.place(operation), rate_name, self.module.offsets[operation])
+        value = construct.call(
+            op, given, rate, self.module.place(operation), rate_name, self.module.offsets[operation]
+        )
         if op.samples or not self.sampled.isdisjoint(operands):
             self.sampled.add(value)
         return value
@@ -227,17 +233,23 @@ class _Reader:
         start, size = (_whole_number(stated.get(name)) for name in ("start", "size"))
         if start != 0 or size is None or size < 1:
             raise Mismatch("a hop must start at the constant 0, and have a constant size of 1 or more")
-        block = _body(operation, arguments=any(block.args for region in operation.regions for block in region.blocks))
+        block = _body(
+            operation, arguments=any(block.args for region in operation.regions for block in region.blocks)
+        )
         for argument in block.args:
             _, rate = self.block_rate or (None, self.scene_rate)
-            self.values[argument] = construct.call(self.ops["kairo.schedule.position"], {}, rate, self.module.place(operation))
+            self.values[argument] = construct.call(
+                self.ops["kairo.schedule.position"], {}, rate, self.module.place(operation)
+            )
             self.sampled.add(self.values[argument])
         return self._block(block)
 
     def _feedback(self, operation: dialect.FeedbackOp) -> list[Value]:
         block, outer = _body(operation, arguments=len(operation.results)), self.region
         _, rate = self.block_rate or (None, self.scene_rate)
-        guesses = [t for t in (from_mlir(a.type, self.rates, rate) for a in block.args) if isinstance(t, Stream)]
+        guesses = [
+            t for t in (from_mlir(a.type, self.rates, rate) for a in block.args) if isinstance(t, Stream)
+        ]
         if not guesses or len(guesses) != len(block.args):
             raise Mismatch(f"the block of {operation.name} takes one or more streams")
 

@@ -97,7 +97,9 @@ class _Writer:
                 block.add_op(constant := self._constant(construct.literal(argument)))
                 operands.append(constant.results[0])
             elif isinstance(argument, Value | tuple):
-                operands += [self.names[value] for value in (argument if isinstance(argument, tuple) else [argument])]
+                operands += [
+                    self.names[value] for value in (argument if isinstance(argument, tuple) else [argument])
+                ]
             else:
                 attributes[parameter.name] = argument
         operation = dialect.op_class(call.op).create(

@@ -176,7 +176,9 @@ class Calls:
     def _note_entering(self, operands: Sequence[Term]) -> None:
         values = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
         for cycle in (value.scope for value in values if isinstance(value.scope, scenes.Feedback)):
-            if fastest := max((rate for value, rate in values.items() if not cycle.encloses(value)), default=0):
+            if fastest := max(
+                (rate for value, rate in values.items() if not cycle.encloses(value)), default=0
+            ):
                 self.fastest_entering[cycle] = max(fastest, self.fastest_entering.get(cycle, 0))
 
     def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:

@@ -22,12 +22,16 @@ def tie(calls: Calls, spans: Sequence[Span], define: Callable[[list[Term]], Sequ
         values = [calls.at_rate(term, rate).value for term in terms]
         for term, value in zip(terms, values, strict=True):
             if isinstance(value, str) or not isinstance(value.type, Stream):
-                raise CompileError.at(term.span, "only streams can refer to each other", "a field changes in a flow")
+                raise CompileError.at(
+                    term.span, "only streams can refer to each other", "a field changes in a flow"
+                )
         return [value for value in values if isinstance(value, Value)]
 
     def attempt(elements: Sequence[Element]) -> list[Value]:
         with located(spans[0]):
-            return regions.feedback([Stream(element, rate) for element in elements], body, calls.region, spans[0])
+            return regions.feedback(
+                [Stream(element, rate) for element in elements], body, calls.region, spans[0]
+            )
 
     def region_of(results: list[Value]) -> scenes.Region:
         assert isinstance(results[0], scenes.Result)

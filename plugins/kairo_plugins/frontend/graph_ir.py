@@ -178,8 +178,12 @@ class _Graph:
 
     def _tie(self, group: list[_Node]) -> None:
         """Each edge that leads back to an earlier node of a cycle reads a placeholder."""
-        order = list(graph.walk(group[:1], lambda node: [source for source in node.sources() if source in group]))
-        fed_back = [node for k, node in enumerate(order) if any(node in other.sources() for other in order[: k + 1])]
+        order = list(
+            graph.walk(group[:1], lambda node: [source for source in node.sources() if source in group])
+        )
+        fed_back = [
+            node for k, node in enumerate(order) if any(node in other.sources() for other in order[: k + 1])
+        ]
 
         def evaluate(terms: Sequence[Term], nodes: Sequence[_Node]) -> list[Term]:
             for node, term in zip(fed_back, terms, strict=True):
@@ -190,7 +194,11 @@ class _Graph:
             return [results[node] for node in fed_back if node in results]
 
         try:
-            tied = tie(self.calls, [node.entry.spans["id"] for node in fed_back], lambda terms: evaluate(terms, order))
+            tied = tie(
+                self.calls,
+                [node.entry.spans["id"] for node in fed_back],
+                lambda terms: evaluate(terms, order),
+            )
         finally:
             for node in group:
                 node.term = None

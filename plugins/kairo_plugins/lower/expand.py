@@ -107,7 +107,9 @@ class _Expander:
                 case scenes.Result():
                     if value.region not in results:
                         region = value.region
-                        results[region] = self._flow(region) if isinstance(region, scenes.Flow) else self._feedback(region)
+                        results[region] = (
+                            self._flow(region) if isinstance(region, scenes.Flow) else self._feedback(region)
+                        )
                     self.lowered[value] = results[value.region][value.index]
 
     def _input(self, value: scenes.Input) -> Lowered:
@@ -177,10 +179,17 @@ class _Expander:
 
     def _feedback(self, region: scenes.Region) -> list[Lowered]:
         """All streams of a cycle end together, with the first that enters it."""
-        entering = (part.space for value in region.captured() for part in _parts(self.lowered[value]) if isinstance(value.type, Stream))
+        entering = (
+            part.space
+            for value in region.captured()
+            for part in _parts(self.lowered[value])
+            if isinstance(value.type, Stream)
+        )
         types = [variable.type for variable in region.carried if isinstance(variable.type, Stream)]
         space = common_space([(Clock(types[0].sample_rate),), *entering])
-        streams = [self.builder.feedback(t.working_dtype, space) for t in types for _ in range(t.element.width)]
+        streams = [
+            self.builder.feedback(t.working_dtype, space) for t in types for _ in range(t.element.width)
+        ]
         for stream, definition in zip(streams, self._body(region, streams), strict=True):
             self.builder.update(stream, definition)
         return _regroup(region, streams)

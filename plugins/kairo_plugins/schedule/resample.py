@@ -71,7 +71,9 @@ class Resample(Op):
             raise Mismatch(f"resample needs a stream in the time domain, not the {stream.domain} domain")
         rate = declared.checked_rate(to, "to")
         if mode == "sinc" and stream.sample_rate > MOST_SINC_RATIO * rate:
-            raise Mismatch(f"sinc lowers a rate by at most {MOST_SINC_RATIO:,} times (the limit)", "take two steps", "to")
+            raise Mismatch(
+                f"sinc lowers a rate by at most {MOST_SINC_RATIO:,} times (the limit)", "take two steps", "to"
+            )
         # A generator at the scene's rate ends with the scene. A slower one runs on, to cover what it meets.
         runs_on = stream.endless and stream.sample_rate < site.sample_rate
         return replace(stream, sample_rate=rate, endless=runs_on or bool(fit))
@@ -99,7 +101,10 @@ class Resample(Op):
         clock = Clock(to)
         if not site.result.endless:
             length = source.length or size.rescale(primitives.SAMPLES, site.sample_rate, source.rate)
-            x, clock = broadcast(x, (Clock(source.rate, length),)), Clock(to, size.rescale(length, source.rate, to))
+            x, clock = (
+                broadcast(x, (Clock(source.rate, length),)),
+                Clock(to, size.rescale(length, source.rate, to)),
+            )
         if source.rate == to:
             return x
         if mode == "sinc":

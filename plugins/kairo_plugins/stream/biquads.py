@@ -74,11 +74,17 @@ class Biquad(Op):
     def reference(self, run: Run, site: Site, x: np.ndarray, cutoff: np.ndarray, q: np.ndarray) -> np.ndarray:
         steady = cutoff.ndim == q.ndim == 1
         cutoff, q = per_sample(1 if steady else x.shape[1], cutoff, q)
-        g, k = np.tan(math.pi * np.clip(cutoff / site.result.sample_rate, *CUTOFFS)), 1 / np.maximum(q, LEAST_Q)
+        g, k = (
+            np.tan(math.pi * np.clip(cutoff / site.result.sample_rate, *CUTOFFS)),
+            1 / np.maximum(q, LEAST_Q),
+        )
         x = np.broadcast_to(x, (max(len(x), len(g)), *x.shape[1:]))
         if steady:
             g, k = (np.broadcast_to(values[:, 0], len(x)) for values in (g, k))
-            rows = (lfilter(run, (site, n), *map(np.array, self.coefficients(g[n], k[n])), x[n : n + 1]) for n in range(len(x)))
+            rows = (
+                lfilter(run, (site, n), *map(np.array, self.coefficients(g[n], k[n])), x[n : n + 1])
+                for n in range(len(x))
+            )
             return np.concatenate([x[:0], *rows])
 
         g, k = (values.reshape(values.shape + (1,) * (x.ndim - 2)) for values in (g, k))
@@ -91,7 +97,9 @@ class Biquad(Op):
         return y
 
     def expand(self, builder: Builder, site: Site, x: Node, cutoff: Node, q: Node) -> Node:
-        fraction = apply("min", apply("max", cutoff.cast(F64) / site.result.sample_rate, CUTOFFS[0]), CUTOFFS[1])
+        fraction = apply(
+            "min", apply("max", cutoff.cast(F64) / site.result.sample_rate, CUTOFFS[0]), CUTOFFS[1]
+        )
         g, k = apply("tan", fraction * math.pi), 1 / apply("max", q.cast(F64), LEAST_Q)
         if g.value is not None and k.value is not None:
             section = sections.Section.of(*self.coefficients(Fraction(g.value), Fraction(k.value)))
@@ -109,8 +117,28 @@ class Biquad(Op):
 
 
 OPS = (
-    Biquad("lpf", "lowpass", "A low-pass biquad.", lambda g, k: (g * g, 2 * g * g, g * g), lambda x, band, low: low),
-    Biquad("hpf", "highpass", "A high-pass biquad.", lambda g, k: (1, -2, 1), lambda x, band, low: x - band - low),
-    Biquad("bpf", "bandpass", "A band-pass biquad with a peak of 0 dB.", lambda g, k: (g * k, 0, -g * k), lambda x, band, low: band),
-    Biquad("notch", None, "A notch biquad.", lambda g, k: (1 + g * g, 2 * (g * g - 1), 1 + g * g), lambda x, band, low: x - band),
+    Biquad(
+        "lpf",
+        "lowpass",
+        "A low-pass biquad.",
+        lambda g, k: (g * g, 2 * g * g, g * g),
+        lambda x, band, low: low,
+    ),
+    Biquad(
+        "hpf", "highpass", "A high-pass biquad.", lambda g, k: (1, -2, 1), lambda x, band, low: x - band - low
+    ),
+    Biquad(
+        "bpf",
+        "bandpass",
+        "A band-pass biquad with a peak of 0 dB.",
+        lambda g, k: (g * k, 0, -g * k),
+        lambda x, band, low: band,
+    ),
+    Biquad(
+        "notch",
+        None,
+        "A notch biquad.",
+        lambda g, k: (1 + g * g, 2 * (g * g - 1), 1 + g * g),
+        lambda x, band, low: x - band,
+    ),
 )

@@ -50,9 +50,13 @@ class Delay(Op):
             raise Mismatch("a delay that can change needs 'max_delay'", "add one such as max_delay=1s", "by")
         for name, samples in (("by", by.constant), ("max_delay", max_delay)):
             if samples is not None and not 0 <= samples <= LONGEST:
-                raise Mismatch(f"'{name}' of delay must be from 0 to {LONGEST:,} samples, not {samples:g}", argument=name)
+                raise Mismatch(
+                    f"'{name}' of delay must be from 0 to {LONGEST:,} samples, not {samples:g}", argument=name
+                )
         if by.constant is not None and max_delay is not None and by.constant > max_delay:
-            site.warnings.append(f"the delay of {by.constant:g} samples is cut to its max_delay, {max_delay:g}")
+            site.warnings.append(
+                f"the delay of {by.constant:g} samples is cut to its max_delay, {max_delay:g}"
+            )
         return replace(common_type([x.type, by.type]), element=x.type.element)
 
     def delay(self, site: Site, x: Value, by: Value, max_delay: float | None) -> tuple[float, float]:
@@ -61,9 +65,15 @@ class Delay(Op):
         samples = min(float(by.constant), math.inf if max_delay is None else max_delay)
         return samples, samples
 
-    def reference(self, run: Run, site: Site, x: np.ndarray, by: np.ndarray, max_delay: float | None) -> np.ndarray:
+    def reference(
+        self, run: Run, site: Site, x: np.ndarray, by: np.ndarray, max_delay: float | None
+    ) -> np.ndarray:
         by = np.clip(np.nan_to_num(by if by.ndim == 2 else by[:, None]), site.least_delay, max_delay)
-        batch, length, kept = max(len(x), len(by)), x.shape[1], math.ceil(by.max(initial=0) if max_delay is None else max_delay) + 1
+        batch, length, kept = (
+            max(len(x), len(by)),
+            x.shape[1],
+            math.ceil(by.max(initial=0) if max_delay is None else max_delay) + 1,
+        )
         earlier = run.recall(site, np.zeros((1, 0, *x.shape[2:])))
         parts = [np.broadcast_to(part, (batch, *part.shape[1:])) for part in (earlier, x)]
         line = np.concatenate([np.zeros((batch, 1, *x.shape[2:])), *parts], axis=1)
@@ -77,7 +87,9 @@ class Delay(Op):
 
     def expand(self, builder: Builder, site: Site, x: Node, by: Node, max_delay: float | None) -> Node:
         if by.value is not None and not by.space:
-            whole, part = divmod(max(site.least_delay, min(by.value, math.inf if max_delay is None else max_delay)), 1)
+            whole, part = divmod(
+                max(site.least_delay, min(by.value, math.inf if max_delay is None else max_delay)), 1
+            )
             nearer = builder.delay(x, int(whole))
             return mul_add(builder.delay(x, int(whole) + 1) - nearer, part, nearer) if part else nearer
 

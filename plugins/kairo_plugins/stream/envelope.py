@@ -33,7 +33,10 @@ class Adsr(Generator):
 
     def reference(self, run: Run, site: Site, *arguments: np.ndarray) -> np.ndarray:
         controls = np.stack(per_sample(self.length(run, site, *arguments), *arguments), axis=-1)
-        curves = [_reference_curve(run, (site, k), rows.tolist(), 1 / site.sample_rate) for k, rows in enumerate(controls)]
+        curves = [
+            _reference_curve(run, (site, k), rows.tolist(), 1 / site.sample_rate)
+            for k, rows in enumerate(controls)
+        ]
         return np.reshape(curves, controls.shape[:2])
 
     def expand(self, builder: Builder, site: Site, *arguments: Node) -> Node:

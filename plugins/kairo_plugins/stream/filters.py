@@ -10,7 +10,9 @@ from kairo_plugins.stream.sections import Section
 from kairo_tool.api import Attribute, Builder, Mismatch, Node, Op, Operand, Run, Site, Stream, Type, Value
 
 MOST_FEEDBACK_TAPS = 4096
-UNSTABLE = "this filter is unstable: it has a pole outside the unit circle, so its output will grow without bound"
+UNSTABLE = (
+    "this filter is unstable: it has a pole outside the unit circle, so its output will grow without bound"
+)
 
 
 def lfilter(run: Run, key: Any, b: np.ndarray, a: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -50,7 +52,11 @@ class Filter(Op):
             raise Mismatch(f"'a' has more than the limit of {MOST_FEEDBACK_TAPS} coefficients", argument="a")
         _, a = _trimmed(b, a)
         factors = pole_sections(tuple(a.tolist())) if len(a) > 3 else (Section.of([1], a.tolist()),)
-        if any(sections.is_unstable(section.radius) for section in factors) if factors else has_poles_outside(a):
+        if (
+            any(sections.is_unstable(section.radius) for section in factors)
+            if factors
+            else has_poles_outside(a)
+        ):
             site.warnings.append(UNSTABLE)
         return x.type
 
@@ -85,7 +91,9 @@ class Sosfilt(Op):
     def infer(self, site: Site, x: Value, sos: np.ndarray) -> Type:
         _check(sos, "sos", "sosfilt")
         if sos.ndim > 2 or sos.shape[-1:] != (6,):
-            raise Mismatch(f"'sos' must have rows of 6 coefficients, not the shape {sos.shape}", argument="sos")
+            raise Mismatch(
+                f"'sos' must have rows of 6 coefficients, not the shape {sos.shape}", argument="sos"
+            )
         if not sos[..., 3].all():
             raise Mismatch("a0, the fourth coefficient of a section, cannot be 0", argument="sos")
         if any(sections.is_unstable(section.radius) for section in _sections(sos)):

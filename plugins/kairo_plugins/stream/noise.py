@@ -51,7 +51,10 @@ class Noise(Generator):
 
     name = "noise"
     qualified_name = "kairo.stream.noise"
-    signature = (Operand("seed", (Scalar,), default=None, real=True), Attribute("call", int, UNIQUE, internal=True))
+    signature = (
+        Operand("seed", (Scalar,), default=None, real=True),
+        Attribute("call", int, UNIQUE, internal=True),
+    )
 
     def infer(self, site: Site, seed: Value | None, call: int) -> Stream:  # type: ignore[override]
         if seed and seed.type.element.dtype.is_float:

@@ -90,7 +90,9 @@ def _blep(turns: np.ndarray, step: np.ndarray) -> np.ndarray:
     """What two-sample PolyBLEP adds to a jump from -1 to 1 at phase 0."""
     width = np.abs(step)
     after = np.where(turns < np.minimum(width, 0.5), -((1 - turns / width) ** 2), 0)
-    return np.asarray(after + np.where(1 - turns <= np.minimum(width, 0.5), (1 - (1 - turns) / width) ** 2, 0))
+    return np.asarray(
+        after + np.where(1 - turns <= np.minimum(width, 0.5), (1 - (1 - turns) / width) ** 2, 0)
+    )
 
 
 def _smoothing(phase: Node, step: Node) -> Node:
@@ -125,7 +127,9 @@ class Square(Oscillator):
     qualified_name = "kairo.stream.square"
 
     def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return np.asarray(np.where(turns < 0.5, 1, -1) + _blep(turns, step) - _blep((turns + 0.5) % 1, step) + 0 * turns)
+        return np.asarray(
+            np.where(turns < 0.5, 1, -1) + _blep(turns, step) - _blep((turns + 0.5) % 1, step) + 0 * turns
+        )
 
     def wave(self, phase: Node, step: Node) -> Node:
         return _signed(phase, 1 - _smoothing(phase, step) - _smoothing(phase + _HALF_TURN, step))

@@ -52,7 +52,10 @@ def cascade(builder: Builder, x: Node, sections: Iterable[Section]) -> Node:
         scale = section.b[0] or 1
         if not 1e-100 < abs(gain) < 1e100:
             x, gain = x * gain, 1.0
-        x, gain = _section(builder, x, Section(tuple(c / scale for c in section.b), section.a)), gain * float(scale)
+        x, gain = (
+            _section(builder, x, Section(tuple(c / scale for c in section.b), section.a)),
+            gain * float(scale),
+        )
     return x * gain
 
 
@@ -71,13 +74,17 @@ def _section(builder: Builder, x: Node, section: Section) -> Node:
     else:
         first, second = builder.states(2, F64, x.space, joinable)
         builder.update(first, _weighted_sum([(side, second), (d1, x), (-a1 - side, first)]))
-        builder.update(second, _weighted_sum([(side, second), (d1 + side * d2, x), (-a1 - side - side * a2, first)]))
+        builder.update(
+            second, _weighted_sum([(side, second), (d1 + side * d2, x), (-a1 - side - side * a2, first)])
+        )
     return x + first if b0 else first
 
 
 def _weighted_sum(terms: Sequence[tuple[Fraction | float, Node]]) -> Node:
     (weight, value), *rest = [(float(w), v) for w, v in terms if w] or [(0.0, terms[0][1])]
-    return functools.reduce(lambda total, term: mul_add(term[1], term[0], total), rest, -value if weight == -1 else value * weight)
+    return functools.reduce(
+        lambda total, term: mul_add(term[1], term[0], total), rest, -value if weight == -1 else value * weight
+    )
 
 
 def fir(builder: Builder, x: Node, taps: np.ndarray, wide: bool = False) -> Node:
@@ -86,7 +93,9 @@ def fir(builder: Builder, x: Node, taps: np.ndarray, wide: bool = False) -> Node
     assert clock
     if np.count_nonzero(taps) > MOST_UNROLLED_TAPS:
         used = np.flatnonzero(taps)
-        return builder.polyphase(x.cast(F64) if wide else x, clock, taps[None, used[0] : used[-1] + 1][:, ::-1], -int(used[-1]))
+        return builder.polyphase(
+            x.cast(F64) if wide else x, clock, taps[None, used[0] : used[-1] + 1][:, ::-1], -int(used[-1])
+        )
     delayed = [(taps[k], builder.delay(x, int(k))) for k in np.flatnonzero(taps)] or [(0.0, x)]
     return _weighted_sum([(tap, value.cast(F64) if wide else value) for tap, value in delayed])
 
@@ -94,5 +103,7 @@ def fir(builder: Builder, x: Node, taps: np.ndarray, wide: bool = False) -> Node
 def all_pole(builder: Builder, x: Node, a: np.ndarray) -> Node:
     """`1 / A` as written, for an `a` that starts with 1: the way for combs, and for what has no factors."""
     y = builder.feedback(F64, x.space)
-    builder.update(y, _weighted_sum([(1, x), *((-a[k], builder.delay(y, int(k))) for k in np.flatnonzero(a)[:0:-1])]))
+    builder.update(
+        y, _weighted_sum([(1, x), *((-a[k], builder.delay(y, int(k))) for k in np.flatnonzero(a)[:0:-1])])
+    )
     return y

@@ -29,11 +29,17 @@ class Records:
     def offset(self, point: Point, index: Node | int) -> Node:
         return point.instance * point.size(self.buffer.stride) + index * self.width
 
-    def load(self, point: Point, index: Node | int, like: Sequence[Node], start: Node | int = 0) -> list[Node]:
+    def load(
+        self, point: Point, index: Node | int, like: Sequence[Node], start: Node | int = 0
+    ) -> list[Node]:
         offset = self.offset(point, index) + start
-        return [from_word(point.arguments.load(self.buffer, offset + k), value) for k, value in enumerate(like)]
+        return [
+            from_word(point.arguments.load(self.buffer, offset + k), value) for k, value in enumerate(like)
+        ]
 
-    def stores(self, point: Point, index: Node | int, values: Sequence[Node], start: Node | int = 0) -> list[code.Store]:
+    def stores(
+        self, point: Point, index: Node | int, values: Sequence[Node], start: Node | int = 0
+    ) -> list[code.Store]:
         offset = self.offset(point, index) + start
         return [code.Store(self.buffer, offset + k, (to_word(value),)) for k, value in enumerate(values)]
 
@@ -51,7 +57,9 @@ class Matrices(Records):
 
     def matrix(self, system: LinearSystem, point: Point, index: Node | int) -> Matrix:
         offset, order = self.offset(point, index), len(system.states)
-        return {(i, j): point.arguments.load(self.buffer, offset + (j * order + i)) for i, j in system.entries}
+        return {
+            (i, j): point.arguments.load(self.buffer, offset + (j * order + i)) for i, j in system.entries
+        }
 
 
 @dataclass
@@ -140,7 +148,9 @@ class Forget(_Joining):
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
         level, (memory,) = point.coordinates[-1], states
-        total = functools.reduce(Node.__add__, map(abs, self.powers.matrix(self.system, point, level).values()))
+        total = functools.reduce(
+            Node.__add__, map(abs, self.powers.matrix(self.system, point, level).values())
+        )
         return [], [select(total < NEGLIGIBLE, apply("min", memory, constant(1, I64) << level), memory)]
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
@@ -194,7 +204,10 @@ class Settle(_Joining):
         ends = self.ends.load(point, index, self.zeros)
         tests = (abs(value) < math.inf for value in ends if value.dtype.is_float)
         good = functools.reduce(Node.__and__, tests, sound.equal(index))
-        return [], [sound + good.cast(I64), *(select(good, new, old) for new, old in zip(ends, kept, strict=True))]
+        return [], [
+            sound + good.cast(I64),
+            *(select(good, new, old) for new, old in zip(ends, kept, strict=True)),
+        ]
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
         return self.result.stores(point, 0, states[:1]) + final_stores(self.system, point, states[1:])
@@ -210,7 +223,9 @@ class Resume(Compute):
 
     def first_column(self, point: Point) -> Node:
         (sound,) = self.settled.load(point, 0, [constant(0, I64)])
-        return point.size(self.first) + select(point.size(self.stretches) > 0, sound, 0) * point.size(self.length)
+        return point.size(self.first) + select(point.size(self.stretches) > 0, sound, 0) * point.size(
+            self.length
+        )
 
 
 def initial_states(system: LinearSystem, point: Point) -> list[Node]:
@@ -218,7 +233,9 @@ def initial_states(system: LinearSystem, point: Point) -> list[Node]:
 
 
 def final_stores(system: LinearSystem, point: Point, states: Sequence[Node]) -> list[code.Store]:
-    return system.job.end(point, [value.cast(state.dtype) for value, state in zip(states, system.states, strict=True)])
+    return system.job.end(
+        point, [value.cast(state.dtype) for value, state in zip(states, system.states, strict=True)]
+    )
 
 
 def unhoistable(index: Node) -> Node:

@@ -25,8 +25,20 @@ class LinearSystem:
         self.core, self.inputs = self._find_core()
         inside = set(self.core)
         around = job.storage.computed(job.kernel, job.kernel.stored, inside)
-        self.outputs = [value for value in around if value in inside and value not in self.inputs and self._is_stateful[value]]
-        self.scalars = list(dict.fromkeys(o for v in self.core if v not in self.inputs for o in v.operands if not o.space and o.value is None))
+        self.outputs = [
+            value
+            for value in around
+            if value in inside and value not in self.inputs and self._is_stateful[value]
+        ]
+        self.scalars = list(
+            dict.fromkeys(
+                o
+                for v in self.core
+                if v not in self.inputs
+                for o in v.operands
+                if not o.space and o.value is None
+            )
+        )
         self.scalars += [u for u in job.updates if not u.space and u.value is None]
         self.entries = self._find_entries()
 
@@ -34,7 +46,11 @@ class LinearSystem:
         job, kinds = self.job, dict.fromkeys(self.states, Linearity.INVARIANT)
         for value in job.nodes:
             if value not in kinds and not job.storage.is_loaded(value, job.kernel):
-                kinds[value] = Linearity.NONLINEAR if value.op in GATHERS and any(kinds.get(o) for o in value.operands[1:]) else linearity(value, kinds)
+                kinds[value] = (
+                    Linearity.NONLINEAR
+                    if value.op in GATHERS and any(kinds.get(o) for o in value.operands[1:])
+                    else linearity(value, kinds)
+                )
         self._is_stateful = {value: bool(kinds.get(value)) for value in job.nodes}
 
         def widens(value: Node) -> bool:
@@ -49,14 +65,19 @@ class LinearSystem:
         for value in job.nodes:
             # Sums of what is there already join it, so that fewer values have to leave it.
             if Linearity.FREE < kinds.get(value, Linearity.FREE) < Linearity.NONLINEAR:
-                core |= dict.fromkeys([value] if all(o in core or not o.space for o in value.operands) else [])
+                core |= dict.fromkeys(
+                    [value] if all(o in core or not o.space for o in value.operands) else []
+                )
         return list(core), inputs
 
     def _find_entries(self) -> list[tuple[int, int]]:
         """Where a power of A may not be zero."""
         unknown = {value: code.variable("any", value.dtype) for value in (*self.inputs, *self.scalars)}
         values = self.step([code.variable("any", state.dtype) for state in self.states], unknown)
-        feeds = [[i for i, entry in enumerate(self.propagate(self.unit(j), values)) if entry is not None] for j in range(len(self.states))]
+        feeds = [
+            [i for i, entry in enumerate(self.propagate(self.unit(j), values)) if entry is not None]
+            for j in range(len(self.states))
+        ]
         return [(i, j) for j in range(len(self.states)) for i in sorted(graph.walk([j], feeds.__getitem__))]
 
     def unit(self, position: int) -> Vector:
@@ -69,7 +90,9 @@ class LinearSystem:
 
     def step(self, states: Sequence[Node], given: Mapping[Node, Node]) -> dict[Node, Node]:
         """The core's code at one sample, from that of its inputs and scalars."""
-        values = dict(given) | {state: value.cast(state.dtype) for state, value in zip(self.states, states, strict=True)}
+        values = dict(given) | {
+            state: value.cast(state.dtype) for state, value in zip(self.states, states, strict=True)
+        }
         for value in self.core:
             if value not in values:
                 values[value] = code.like(value, [values.get(operand, operand) for operand in value.operands])
@@ -84,7 +107,9 @@ class LinearSystem:
         for value in self.core:
             if value not in parts and self._is_stateful[value]:
                 weights = [values.get(operand, operand) for operand in value.operands]
-                parts[value] = _linear_part(value, [parts.get(operand) for operand in value.operands], weights)
+                parts[value] = _linear_part(
+                    value, [parts.get(operand) for operand in value.operands], weights
+                )
         return [parts.get(update) for update in self.job.updates]
 
     def apply(self, matrix: Matrix, vector: Vector, plus: Vector | None = None) -> list[Node]:
@@ -95,7 +120,9 @@ class LinearSystem:
         return self.filled(totals)
 
     def filled(self, vector: Vector) -> list[Node]:
-        return [constant(0, self.number_type(k)) if entry is None else entry for k, entry in enumerate(vector)]
+        return [
+            constant(0, self.number_type(k)) if entry is None else entry for k, entry in enumerate(vector)
+        ]
 
     def column(self, matrix: Matrix, j: int) -> Vector:
         return [matrix.get((i, j)) for i in range(len(self.states))]
@@ -111,7 +138,9 @@ class LinearSystem:
         count = len(self.states)
         return summary[:count], dict(zip(self.entries, summary[count:], strict=False))
 
-    def extend(self, summary: Sequence[Node], given: Mapping[Node, Node]) -> tuple[list[Node], dict[Node, Node]]:
+    def extend(
+        self, summary: Sequence[Node], given: Mapping[Node, Node]
+    ) -> tuple[list[Node], dict[Node, Node]]:
         """The summary after one more sample, and the core's values at it. It may be the states alone."""
         states, matrix = self.split(summary)
         values = self.step(states, given)

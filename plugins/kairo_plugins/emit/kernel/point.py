@@ -21,9 +21,7 @@ from kairo_tool.api import (
     Space,
     apply,
     clock_of,
-    common_space,
     constant,
-    node,
     select,
     size,
 )
@@ -237,7 +235,11 @@ class Point:
             return self.sample(source, position - delay)
         window, buffer = self.storage.window(source), self.storage.homes[source]
         self.lowest.append(size.add(window.origin, tap.attributes[1]))
-        offset = self._stream_offset(buffer, window, position) - delay + (code.lane(self.lanes) if delay.space else 0)
+        offset = (
+            self._stream_offset(buffer, window, position)
+            - delay
+            + (code.lane(self.lanes) if delay.space else 0)
+        )
         return self.arguments.load(buffer, offset, _part(source), self.lanes)
 
     def _ticks(self, source_rate: int, rate: int) -> tuple[Node, Node, int]:
@@ -263,7 +265,11 @@ class Point:
         spans_two = window.timing.rate * self.lanes <= rate
         self.lowest.append(size.rescale(size.subtract(window.origin, offset), window.timing.rate, rate))
         self.limits.append(
-            size.rescale(size.subtract(size.minimum(available, window.last), offset + spans_two), window.timing.rate, rate)
+            size.rescale(
+                size.subtract(size.minimum(available, window.last), offset + spans_two),
+                window.timing.rate,
+                rate,
+            )
         )
         if spans_two:
             return select(rest < period, *(self.arguments.load(buffer, start + k, part) for k in (0, 1)))

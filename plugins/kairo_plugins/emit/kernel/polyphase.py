@@ -42,9 +42,13 @@ class Filter(Work):
         self.tiles = size.ceil_divide(size.subtract(window.last, self.origin), self.tile)
         self.outer = [self.tiles, *self.outer]
         self.when = size.less(window.first, window.last)
-        most_tiles = size.ceil_divide(size.add(size.subtract(window.end, window.origin), self.alignment), self.tile)
+        most_tiles = size.ceil_divide(
+            size.add(size.subtract(window.end, window.origin), self.alignment), self.tile
+        )
         self.source = storage.reserve(self.inputs_for(most_tiles), value.dtype)
-        self.result = storage.reserve(size.add(size.multiply(most_tiles, self.tile), 2 * self.lanes), value.dtype)
+        self.result = storage.reserve(
+            size.add(size.multiply(most_tiles, self.tile), 2 * self.lanes), value.dtype
+        )
         storage.filtered[value] = (self.result, self.origin)
 
     alignment = 1
@@ -60,14 +64,18 @@ class Filter(Work):
 
     @property
     def source_origin(self) -> Size:
-        return size.add(size.floor_divide(size.multiply(self.origin, self.advance_by), self.period), self.start)
+        return size.add(
+            size.floor_divide(size.multiply(self.origin, self.advance_by), self.period), self.start
+        )
 
     def keep_taps(self, taps: np.ndarray) -> Buffer:
         name = f"{self.table_name}_{len(self.storage.tables)}"
         return self.storage.table(name, np.ascontiguousarray(taps).tobytes(), self.value.dtype)
 
     def input(self, point: Point, offset: Node, lanes: int = 1) -> Node:
-        return point.arguments.load(self.source, point.instance * point.size(self.source.stride) + offset, 0, lanes)
+        return point.arguments.load(
+            self.source, point.instance * point.size(self.source.stride) + offset, 0, lanes
+        )
 
     def output(self, point: Point, offset: Node, value: Node) -> code.Store:
         start = point.instance * point.size(self.result.stride)
@@ -100,7 +108,10 @@ class Direct(Filter):
         first = step * self.unroll
         for k in range(self.unroll):
             tap, start = point.arguments.load(self.table, first + k), tile * self.tile + first
-            states = [mul_add(self.input(point, start + (k + s * self.lanes), self.lanes), tap, total) for s, total in enumerate(states)]
+            states = [
+                mul_add(self.input(point, start + (k + s * self.lanes), self.lanes), tap, total)
+                for s, total in enumerate(states)
+            ]
         return [], list(states)
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
@@ -115,9 +126,13 @@ class Banded(Filter):
     REPEATS = 6
 
     def arrange(self) -> tuple[int, int]:
-        self.width, self.alignment, band = self.shape(self.advance_by, self.period, self.taps.shape[1], self.lanes)
+        self.width, self.alignment, band = self.shape(
+            self.advance_by, self.period, self.taps.shape[1], self.lanes
+        )
         groups = -(-self.alignment // self.width)
-        wholes, phases = np.divmod(np.arange(groups * self.width).reshape(groups, -1) * self.advance_by, self.period)
+        wholes, phases = np.divmod(
+            np.arange(groups * self.width).reshape(groups, -1) * self.advance_by, self.period
+        )
         weights = np.zeros((groups, band, self.width), self.taps.dtype)
         for (group, lane), skipped in np.ndenumerate(wholes - wholes[:, :1]):
             weights[group, skipped : skipped + self.taps.shape[1], lane] = self.taps[phases[group, lane]]
@@ -141,15 +156,27 @@ class Banded(Filter):
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
         tile, group, step = point.coordinates
-        start = tile * (self.REPEATS * self.repeat_inputs) + apply("quotient", group * (self.width * self.advance_by), self.period) + step
+        start = (
+            tile * (self.REPEATS * self.repeat_inputs)
+            + apply("quotient", group * (self.width * self.advance_by), self.period)
+            + step
+        )
         row = group * self.strides[0] + step * self.strides[1]
-        weights = [point.arguments.load(self.table, row + k, 0, self.lanes) for k in range(0, self.width, self.lanes)]
-        terms = [(self.input(point, start + r * self.repeat_inputs), w) for r in range(self.REPEATS) for w in weights]
+        weights = [
+            point.arguments.load(self.table, row + k, 0, self.lanes) for k in range(0, self.width, self.lanes)
+        ]
+        terms = [
+            (self.input(point, start + r * self.repeat_inputs), w)
+            for r in range(self.REPEATS)
+            for w in weights
+        ]
         return [], [mul_add(x, weight, total) for (x, weight), total in zip(terms, states, strict=True)]
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
         start = point.coordinates[0] * self.tile + point.coordinates[1] * self.width
-        places = [r * self.alignment + k for r in range(self.REPEATS) for k in range(0, self.width, self.lanes)]
+        places = [
+            r * self.alignment + k for r in range(self.REPEATS) for k in range(0, self.width, self.lanes)
+        ]
         return [self.output(point, start + place, total) for place, total in zip(places, states, strict=True)]
 
 
@@ -189,7 +216,9 @@ class Dot(Filter):
         if not self.exact:
             total = mul_add(states[2] + states[3] - total, self._position(point)[2], total)
         while (half := code.lanes_of(total) // 2) > 1:
-            total = code.shuffle(total, total, range(half)) + code.shuffle(total, total, range(half, 2 * half))
+            total = code.shuffle(total, total, range(half)) + code.shuffle(
+                total, total, range(half, 2 * half)
+            )
         lanes = [code.extract(total, k) for k in range(code.lanes_of(total))]
         return [self.output(point, point.coordinates[0], functools.reduce(Node.__add__, lanes))]
 

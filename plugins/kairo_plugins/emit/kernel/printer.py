@@ -50,7 +50,9 @@ def _type(value: Node) -> str:
 class Printer:
     """Prints the blocks of one kernel. They share `prologue`, which must come before them."""
 
-    def __init__(self, arguments: code.Arguments, routines: Routines, parent: "Printer | None" = None) -> None:
+    def __init__(
+        self, arguments: code.Arguments, routines: Routines, parent: "Printer | None" = None
+    ) -> None:
         """With a `parent`, it prints another part of the same kernel, which has a prologue of its own."""
         self.arguments, self.routines = arguments, routines
         self.library_calls: dict[str, tuple[DType, int]] = parent.library_calls if parent else {}

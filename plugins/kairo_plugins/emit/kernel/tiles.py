@@ -14,7 +14,11 @@ class Tiles:
         self.inputs = {value: Buffer(f"%in{k}", 0, tile_type(value)) for k, value in enumerate(system.inputs)}
         self.outputs: dict[Node, Buffer] = {}
         for k, value in enumerate(system.outputs):
-            free = (tile for tile in self.inputs.values() if share and tile.dtype is value.dtype and tile not in self.outputs.values())
+            free = (
+                tile
+                for tile in self.inputs.values()
+                if share and tile.dtype is value.dtype and tile not in self.outputs.values()
+            )
             self.outputs[value] = next(free, Buffer(f"%out{k}", 0, value.dtype))
 
     def sizes(self, samples: int, with_outputs: bool = True) -> dict[str, int]:
@@ -25,9 +29,14 @@ class Tiles:
     def feed(self, point: Point, offset: Node) -> list[code.Store]:
         """Compute the core's inputs at a point."""
         values = self.job.evaluate(point, self.inputs)
-        return [code.Store(tile, offset, (values[v].cast(tile.dtype),), point.lanes) for v, tile in self.inputs.items()]
+        return [
+            code.Store(tile, offset, (values[v].cast(tile.dtype),), point.lanes)
+            for v, tile in self.inputs.items()
+        ]
 
     def drain(self, point: Point, offset: Node) -> list[code.Store]:
         """Compute what the kernel stores, from the core's outputs."""
-        given = {value: point.arguments.load(tile, offset, 0, point.lanes) for value, tile in self.outputs.items()}
+        given = {
+            value: point.arguments.load(tile, offset, 0, point.lanes) for value, tile in self.outputs.items()
+        }
         return self.job.stores(point, given)

@@ -93,7 +93,9 @@ class Compute(Work):
         flat = all(v.op not in (*GATHERS, "index") and v.space in ((), kernel.space) for v in self.nodes)
         self.cover(kernel.space, self.window, flat)
 
-    def evaluate(self, point: Point, roots: Iterable[Node], given: Mapping[Node, Node] = {}) -> dict[Node, Node]:
+    def evaluate(
+        self, point: Point, roots: Iterable[Node], given: Mapping[Node, Node] = {}
+    ) -> dict[Node, Node]:
         """The code for each value that `roots` need, apart from those that are `given`."""
         values = dict(given)
         for value in self.storage.computed(self.kernel, roots, given):
@@ -127,7 +129,10 @@ class Compute(Work):
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
         slots = (self.storage.slots[state] for state in self.kernel.states)
-        return [code.Store(b, point.slot_offset(row), (value,)) for (b, row), value in zip(slots, states, strict=True)]
+        return [
+            code.Store(b, point.slot_offset(row), (value,))
+            for (b, row), value in zip(slots, states, strict=True)
+        ]
 
 
 @dataclass

@@ -105,7 +105,9 @@ class _Fuser:
         elif reader.op == "loopback":
             self.stored.add(self.program.updates[reader])
         for source in self.program.inputs_of(reader):
-            remembers = reader.op in ("state", "ramp", "loopback") or (reader.op in GATHERS and reader in self.timings)
+            remembers = reader.op in ("state", "ramp", "loopback") or (
+                reader.op in GATHERS and reader in self.timings
+            )
             if remembers and (loop := self.scopes[source]) is not None:
                 message = (
                     "an op with memory, such as a filter or an oscillator, is fed by this flow's variables"
@@ -172,10 +174,14 @@ class _Fuser:
         stage = max(waits, default=FIRST)
         nodes = [vertex for vertex in group if isinstance(vertex, Node)]
         if any(value.op in ("state", "loopback") for value in nodes):
-            self.stages.update(dict.fromkeys(nodes, self.recurrences.place(nodes, stage, self._points(nodes[0]))))
+            self.stages.update(
+                dict.fromkeys(nodes, self.recurrences.place(nodes, stage, self._points(nodes[0])))
+            )
             return
         # Slow work leaves a kernel that goes through time in order, to be done in parallel.
-        self.stages[group[0]] = stage.after() if stage.driver >= Driver.WINDOW and group[0] in self.costly else stage
+        self.stages[group[0]] = (
+            stage.after() if stage.driver >= Driver.WINDOW and group[0] in self.costly else stage
+        )
         for value in nodes:
             self.recurrences.note(value)
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from kairo_plugins.emit.kernel import work
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import Repeat, Schedule, fuse
+from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.stages import Driver
-from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
 from kairo_plugins.emit.schedule.timing import time_streams
 from kairo_tool.api import Node, Size, primitives, size
@@ -46,7 +46,11 @@ class Planned:
 def make_plan(program: primitives.Program, target: Target) -> Planned:
     planner = _Planner(program, target)
     timings, rate = planner.storage.fusion.timings, planner.rate
-    lags = [size.rescale(-timings[out].lead, timings[out].rate, rate) for out in planner.program.outputs if out in timings]
+    lags = [
+        size.rescale(-timings[out].lead, timings[out].rate, rate)
+        for out in planner.program.outputs
+        if out in timings
+    ]
     latency = functools.reduce(size.maximum, lags, 0)
     return Planned(planner.plan, planner.storage.tables, {**program.signature, "latency": latency})
 

@@ -54,11 +54,19 @@ class Recurrences:
         return stage
 
     def _within(self, stage: Stage, values: Sequence[Node]) -> dict[Node, Linearity]:
-        return {value: self.linear[value] for value in values if value in self.linear and self.stages[value] == stage}
+        return {
+            value: self.linear[value]
+            for value in values
+            if value in self.linear and self.stages[value] == stage
+        }
 
     def _driver(self, group: Sequence[Node], states: Sequence[Node]) -> Driver:
         if any(value.op == "loopback" for value in group):
-            return Driver.WINDOW if not states and shortest_delay(group) >= SHORTEST_WINDOW else Driver.SEQUENTIAL
+            return (
+                Driver.WINDOW
+                if not states and shortest_delay(group) >= SHORTEST_WINDOW
+                else Driver.SEQUENTIAL
+            )
         # Joining multiplies matrices, which loses digits unless the states were chosen with that in mind.
         # An op vouches for the states that it makes together, but not for their coupling with others.
         if len({state.attributes[0] for state in states}) > 1 or not states[0].attributes[2]:
@@ -69,7 +77,9 @@ class Recurrences:
         fits = len(states) + len(states) ** 2 <= MOST_JOINED[Driver.VARYING_SCAN]
         return Driver.VARYING_SCAN if kind <= Linearity.VARYING and fits else Driver.SEQUENTIAL
 
-    def _linearity(self, group: Sequence[Node], states: Sequence[Node], upstream: Mapping[Node, Linearity]) -> Linearity:
+    def _linearity(
+        self, group: Sequence[Node], states: Sequence[Node], upstream: Mapping[Node, Linearity]
+    ) -> Linearity:
         known = dict(upstream) | dict.fromkeys(states, Linearity.INVARIANT)
         members, updates = set(group), [self.updates[state] for state in states]
         for value in walk(updates, lambda v: v.operands if v in members else ()):

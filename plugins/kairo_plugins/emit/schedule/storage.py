@@ -207,11 +207,17 @@ class Storage:
         """Whether the kernel takes the value from memory, and does not compute it."""
         return value.op in IN_MEMORY or (value in self.fusion.stored and value not in kernel.stored)
 
-    def computed(self, kernel: Kernel, roots: Iterable[Node] | None = None, given: Container[Node] = ()) -> list[Node]:
+    def computed(
+        self, kernel: Kernel, roots: Iterable[Node] | None = None, given: Container[Node] = ()
+    ) -> list[Node]:
         """The values that the kernel needs at each point, operands first: by default for all that it does."""
 
         def inputs(value: Node) -> tuple[Node, ...]:
-            return () if value in given or self.is_loaded(value, kernel) else value.operands[value.op in GATHERS :]
+            return (
+                ()
+                if value in given or self.is_loaded(value, kernel)
+                else value.operands[value.op in GATHERS :]
+            )
 
         updates = self.fusion.program.updates
         everything = [*(updates[state] for state in kernel.states), *kernel.states, *kernel.stored]

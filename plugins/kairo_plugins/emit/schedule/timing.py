@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 
 from kairo_tool.api import Clock, Node, Size, broadcast, clock_of, graph, primitives, size, walk
 
-
 _OTHER_RATE = ("tick", "polyphase")
 
 
@@ -119,7 +118,9 @@ def _demand(reader: Node, timing: Timing, source: Node) -> tuple[int, Size]:
     if reader.op not in _OTHER_RATE or not origin:
         return timing.lead - _delay(reader, source), timing.end
     common, offset = math.gcd(origin.rate, timing.rate), _furthest_offset(reader)
-    last = size.floor_divide(size.multiply(size.add(timing.end, -1), origin.rate // common), timing.rate // common)
+    last = size.floor_divide(
+        size.multiply(size.add(timing.end, -1), origin.rate // common), timing.rate // common
+    )
     return offset - (-timing.lead * origin.rate // timing.rate), size.add(last, offset + 1)
 
 

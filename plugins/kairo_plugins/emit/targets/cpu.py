@@ -47,7 +47,9 @@ class _Cpu:
         tile = size.maximum(job.columns, 1) if in_order else points
         tiles, band = size.ceil_divide(job.columns, tile), _rows_a_task(job, points)
         tasks = size.multiply(tiles, size.ceil_divide(job.rows, band))
-        return [draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=LANES, run=run)]
+        return [
+            draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=LANES, run=run)
+        ]
 
     def sequential(self, job: Work) -> Sequence[Step]:
         draft = self.kernels.draft(job)

@@ -42,18 +42,32 @@ class CpuScan:
 
         # A stretch must be long enough to pay for the powers of the matrix.
         shortest = max(TILE, order**3 // 2)
-        wanted = size.select(size.less(BATCH, ENOUGH_INSTANCES), size.floor_divide(MOST_LANES, size.maximum(BATCH, 1)), 1)
+        wanted = size.select(
+            size.less(BATCH, ENOUGH_INSTANCES), size.floor_divide(MOST_LANES, size.maximum(BATCH, 1)), 1
+        )
         possible = size.minimum(wanted, size.floor_divide(job.columns, shortest))
-        count = size.select(size.less(possible, lanes), size.maximum(possible, 1), size.multiply(size.floor_divide(possible, lanes), lanes))
+        count = size.select(
+            size.less(possible, lanes),
+            size.maximum(possible, 1),
+            size.multiply(size.floor_divide(possible, lanes), lanes),
+        )
         worthwhile = size.both(size.less(2, size.multiply(BATCH, count)), size.less(4 * STEP, job.columns))
         self.naming = [storage.name(size.select(worthwhile, count, 0))]
         self.count = self.naming[0].variable
-        self.naming.append(storage.name(size.multiply(size.floor_divide(job.columns, size.multiply(size.maximum(self.count, 1), STEP)), STEP)))
+        self.naming.append(
+            storage.name(
+                size.multiply(
+                    size.floor_divide(job.columns, size.multiply(size.maximum(self.count, 1), STEP)), STEP
+                )
+            )
+        )
         self.length = self.naming[1].variable
 
         self.joins = size.less(1, self.count)
         self.room = size.select(size.less(BATCH, ENOUGH_INSTANCES), 1, 0)
-        self.summaries = Records.reserve(storage, size.multiply(self.room, wanted), len(system.empty_summary()))
+        self.summaries = Records.reserve(
+            storage, size.multiply(self.room, wanted), len(system.empty_summary())
+        )
         self.starts, self.ends = (Records.reserve(storage, wanted, order) for _ in range(2))
         self.memory, self.settled = (Records.reserve(storage, 1, 1) for _ in range(2))
 
@@ -63,7 +77,9 @@ class CpuScan:
         transition = None
         if not system.varying:
             area = len(system.states) ** 2
-            powers, transition = (Matrices.reserve(storage, size.multiply(self.room, n), area) for n in (LEVELS, 1))
+            powers, transition = (
+                Matrices.reserve(storage, size.multiply(self.room, n), area) for n in (LEVELS, 1)
+            )
             steps.append(named := storage.name(size.ceil_log2(size.add(self.length, 1), LEVELS)))
             levels = named.variable
             steps += target.map(joining.Seed(storage, system, powers, when=self.joins))
@@ -73,7 +89,9 @@ class CpuScan:
                 joining.Forget(storage, system, powers, levels, self.length, self.memory, when=self.joins),
             ):
                 steps += target.sequential(work)
-        join = joining.Join(storage, system, self.count, self.summaries, transition, self.starts, when=self.joins)
+        join = joining.Join(
+            storage, system, self.count, self.summaries, transition, self.starts, when=self.joins
+        )
         return [
             *steps,
             self._pass(final=False),
@@ -95,24 +113,41 @@ class CpuScan:
         initial, skipped = self._start(point, carried, final)
         entering = [*initial, *(scalars[value] for value in system.scalars)]
         enter = printer.block(
-            [code.Store(words, _LANE + k * lanes, (joining.to_word(value),)) for k, value in enumerate(entering)], [skipped]
+            [
+                code.Store(words, _LANE + k * lanes, (joining.to_word(value),))
+                for k, value in enumerate(entering)
+            ],
+            [skipped],
         )
         vectors = [
-            joining.from_word(draft.arguments.load(words, _late(k * lanes), 0, lanes), like) for k, like in enumerate(entering)
+            joining.from_word(draft.arguments.load(words, _late(k * lanes), 0, lanes), like)
+            for k, like in enumerate(entering)
         ]
         given = dict(zip(system.scalars, vectors[len(carried) :], strict=True))
         core = draft.part()
-        loop = draft.loop("state", vectors[: len(carried)], functools.partial(self._advance, draft, given, final), core)
-        keep = core.block([code.Store(words, constant(k * lanes, I64), (joining.to_word(v),), lanes) for k, v in enumerate(loop.results)])
+        loop = draft.loop(
+            "state", vectors[: len(carried)], functools.partial(self._advance, draft, given, final), core
+        )
+        keep = core.block(
+            [
+                code.Store(words, constant(k * lanes, I64), (joining.to_word(v),), lanes)
+                for k, v in enumerate(loop.results)
+            ]
+        )
 
         leaving = draft.part()
-        results = [joining.from_word(draft.arguments.load(words, _LANE + k * lanes), like) for k, like in enumerate(carried)]
+        results = [
+            joining.from_word(draft.arguments.load(words, _LANE + k * lanes), like)
+            for k, like in enumerate(carried)
+        ]
         leave = leaving.block((self.ends if final else self.summaries).stores(point, _STRETCH, results))
         values: dict[str, Any] = {
             "enter": f"{printer.prologue}\n{enter.text}",
             "skipped": enter.results[0],
             "feed": draft.run(lambda p: tiles.feed(p, _PLACE + COLUMN), draft.point(lanes)),
-            "drain": draft.run(lambda p: tiles.drain(p, _PLACE + COLUMN), draft.point(lanes)) if final else None,
+            "drain": draft.run(lambda p: tiles.drain(p, _PLACE + COLUMN), draft.point(lanes))
+            if final
+            else None,
             "core_prologue": core.prologue,
             "along": loop,
             "keep": keep,
@@ -120,17 +155,27 @@ class CpuScan:
             "tiles": tiles.sizes(lanes * PITCH, with_outputs=final) | {"%words": 8 * lanes * len(entering)},
         }
         total = size.multiply(BATCH, self.count)
-        tasks = size.ceil_divide(total, lanes) if final else size.select(self.joins, size.ceil_divide(total, lanes), 0)
+        tasks = (
+            size.ceil_divide(total, lanes)
+            if final
+            else size.select(self.joins, size.ceil_divide(total, lanes), 0)
+        )
         sizes: dict[str, Size] = {"stretches": self.count, "length": self.length, "total": total}
         sizes |= {"lanes": lanes, "tile": TILE, "pitch": PITCH, "step": STEP}
-        return draft.launch("scan", tasks, sizes, label="scan" if final else "summarise", lanes=lanes, **values)
+        return draft.launch(
+            "scan", tasks, sizes, label="scan" if final else "summarise", lanes=lanes, **values
+        )
 
     def _start(self, point: Point, carried: Sequence[Node], final: bool) -> tuple[Sequence[Node], Node]:
         """What a lane starts with, and how many of its samples it may skip."""
         nothing = constant(0, I64)
         if final:
             joined = point.size(self.count) > 1
-            pairs = zip(self.starts.load(point, _STRETCH, carried), joining.initial_states(self.system, point), strict=True)
+            pairs = zip(
+                self.starts.load(point, _STRETCH, carried),
+                joining.initial_states(self.system, point),
+                strict=True,
+            )
             return [select(joined, start, own) for start, own in pairs], nothing
         if self.system.varying:
             return carried, nothing
@@ -141,7 +186,9 @@ class CpuScan:
     ) -> tuple[list[code.Store], list[Node]]:
         system, lanes = self.system, self.lanes
         columns = {
-            value: _transpose([draft.arguments.load(tile, COLUMN + lane * PITCH, 0, STEP) for lane in range(lanes)])
+            value: _transpose(
+                [draft.arguments.load(tile, COLUMN + lane * PITCH, 0, STEP) for lane in range(lanes)]
+            )
             for value, tile in self.tiles.inputs.items()
         }
         results = []
@@ -152,7 +199,9 @@ class CpuScan:
         stores = [
             code.Store(tile, COLUMN + lane * PITCH, (row,), STEP)
             for value, tile in (self.tiles.outputs.items() if final else ())
-            for lane, row in enumerate(_transpose_back([code.splat(values[value], lanes) for values in results]))
+            for lane, row in enumerate(
+                _transpose_back([code.splat(values[value], lanes) for values in results])
+            )
         ]
         return stores, summary
 
@@ -168,7 +217,9 @@ def _transpose_halves(rows: Sequence[Node]) -> list[Node]:
     def weave(a: Node, b: Node, order: Sequence[int]) -> Node:
         return code.shuffle(a, b, [*order, *(k + 4 for k in order)])
 
-    pairs = [[weave(a, b, order) for a, b in (rows[:2], rows[2:])] for order in ((0, 8, 1, 9), (2, 10, 3, 11))]
+    pairs = [
+        [weave(a, b, order) for a, b in (rows[:2], rows[2:])] for order in ((0, 8, 1, 9), (2, 10, 3, 11))
+    ]
     return [weave(a, b, order) for a, b in pairs for order in ((0, 1, 8, 9), (2, 3, 10, 11))]
 
 

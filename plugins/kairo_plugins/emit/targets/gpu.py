@@ -28,7 +28,9 @@ def emit_gpu(context: Context, program: primitives.Program) -> Artifact:
     kernels = Kernels(context, "gpu", routines={})
     planned = make_plan(program, _Gpu(kernels))
     info = {"signature": planned.signature, "plan": planned.plan.to_json() | {"fences": program.fences}}
-    return Artifact("gpu-llvm", program.name, kernels.to_llvm(PIPELINE, outer_module=False), planned.tables, info)
+    return Artifact(
+        "gpu-llvm", program.name, kernels.to_llvm(PIPELINE, outer_module=False), planned.tables, info
+    )
 
 
 class _Gpu:
@@ -56,7 +58,9 @@ class _Gpu:
     def sequential(self, job: Work, threads: int = WARP) -> Sequence[Step]:
         """A thread for each row. Small blocks spread few rows over the whole GPU."""
         draft = self.kernels.draft(job)
-        return [draft.launch("sequential", size.ceil_divide(job.rows, threads), {}, threads, **draft.recurrence())]
+        return [
+            draft.launch("sequential", size.ceil_divide(job.rows, threads), {}, threads, **draft.recurrence())
+        ]
 
     def window(self, job: Work, width: int) -> Sequence[Step]:
         """A block for each row."""

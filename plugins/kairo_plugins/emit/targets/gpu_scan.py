@@ -44,12 +44,16 @@ class GpuScan:
         self.tiles = Tiles(self.system, share=True)
         self.summary = self.system.empty_summary()
         self.order = len(self.system.states)
-        self.bits = next((b for b in range(LONGEST_BITS, 0, -1) if sum(self._shared(b).values()) <= SHARED_BYTES), 0)
+        self.bits = next(
+            (b for b in range(LONGEST_BITS, 0, -1) if sum(self._shared(b).values()) <= SHARED_BYTES), 0
+        )
         self.tile = 1 << self.bits + TILE_BITS
 
     def _shared(self, bits: int) -> dict[str, int]:
         """A thread's row of a tile is one longer than its stretch, which spreads a warp over all banks."""
-        return self.tiles.sizes((2**bits + 1) << TILE_BITS) | {_EXCHANGE.address: 8 * len(self.summary) << TILE_BITS}
+        return self.tiles.sizes((2**bits + 1) << TILE_BITS) | {
+            _EXCHANGE.address: 8 * len(self.summary) << TILE_BITS
+        }
 
     def steps(self) -> Sequence[Step]:
         job, system, storage, window = self.job, self.system, self.job.storage, self.job.window
@@ -57,7 +61,9 @@ class GpuScan:
         few = size.less(BATCH, ENOUGH_INSTANCES)
         parallel = size.both(few, size.less(SHORTEST_ROW, job.columns))
         self.count = size.ceil_divide(job.columns, self.tile)
-        round_bits = storage.name(size.ceil_log2(size.ceil_divide(self.count, 1 << JOIN_BITS), MOST_ROUND_BITS))
+        round_bits = storage.name(
+            size.ceil_log2(size.ceil_divide(self.count, 1 << JOIN_BITS), MOST_ROUND_BITS)
+        )
         self.round_bits = round_bits.variable
         most = size.multiply(few, size.ceil_divide(size.subtract(window.end, window.origin), self.tile))
         self.summaries = Records.reserve(storage, most, len(self.summary))
@@ -66,10 +72,16 @@ class GpuScan:
         steps: list[Step] = [round_bits]
         if not system.varying:
             tile_levels = self.bits + TILE_BITS
-            self.powers = Matrices.reserve(storage, size.multiply(few, tile_levels + MOST_ROUND_BITS + JOIN_BITS), self.order**2)
-            levels = size.add(size.select(size.less(1, self.count), size.add(self.round_bits, JOIN_BITS), 0), tile_levels)
+            self.powers = Matrices.reserve(
+                storage, size.multiply(few, tile_levels + MOST_ROUND_BITS + JOIN_BITS), self.order**2
+            )
+            levels = size.add(
+                size.select(size.less(1, self.count), size.add(self.round_bits, JOIN_BITS), 0), tile_levels
+            )
             steps += self.target.map(joining.Seed(storage, system, self.powers, when=parallel))
-            steps += self.target.window(joining.Square(storage, system, self.powers, levels, when=parallel), self.order)
+            steps += self.target.window(
+                joining.Square(storage, system, self.powers, levels, when=parallel), self.order
+            )
         self.job = replace(job, when=parallel)
         steps += [self._pass(final=False), self._join(), self._pass(final=True)]
         return [*steps, *self.target.sequential(replace(job, when=size.subtract(1, parallel)))]
@@ -84,12 +96,16 @@ class GpuScan:
         def advance(summary: list[Node], store: bool = False) -> tuple[list[code.Store], list[Node]]:
             given = {v: draft.arguments.load(tile, place).cast(v.dtype) for v, tile in tiles.inputs.items()}
             summary, values = system.extend(summary, scalars | given)
-            return [code.Store(tile, place, (values[v],)) for v, tile in tiles.outputs.items() if store], summary
+            return [
+                code.Store(tile, place, (values[v],)) for v, tile in tiles.outputs.items() if store
+            ], summary
 
         start = self.starts.load(point, _TILE, self.summary[: self.order]) if final else None
         values = self._block_scan(draft, printer, point, start, advance, TILE_BITS, constant(self.bits, I64))
         if start:
-            rerun = values["rerun"] = draft.loop("again", values.pop("start"), lambda s: advance(s, store=True), printer)
+            rerun = values["rerun"] = draft.loop(
+                "again", values.pop("start"), lambda s: advance(s, store=True), printer
+            )
             values["conclude"] = printer.block(joining.final_stores(system, point, rerun.results))
         else:
             values["conclude"] = printer.block(self.summaries.stores(point, _TILE, values["join"].results))
@@ -116,11 +132,15 @@ class GpuScan:
 
         def advance(summary: list[Node], store: bool = False) -> tuple[list[code.Store], list[Node]]:
             later = self.summaries.load(point, index, self.summary)
-            summary = system.combine(summary, later, self._matrix(point, later, level + joining.unhoistable(COLUMN)))
+            summary = system.combine(
+                summary, later, self._matrix(point, later, level + joining.unhoistable(COLUMN))
+            )
             return self.starts.stores(point, index + 1, summary) if store else [], summary
 
         start = joining.initial_states(system, point)
-        values = self._block_scan(draft, printer, point, start, advance, JOIN_BITS, level + point.size(self.round_bits))
+        values = self._block_scan(
+            draft, printer, point, start, advance, JOIN_BITS, level + point.size(self.round_bits)
+        )
         return draft.launch(
             "join",
             BATCH,
@@ -136,7 +156,11 @@ class GpuScan:
 
     def _matrix(self, point: Point, summary: Sequence[Node], level: Node) -> Matrix:
         """That of a stretch of `2 ** level` samples which has this summary."""
-        return self.system.split(summary)[1] if self.system.varying else self.powers.matrix(self.system, point, level)
+        return (
+            self.system.split(summary)[1]
+            if self.system.varying
+            else self.powers.matrix(self.system, point, level)
+        )
 
     def _block_scan(
         self,
@@ -153,21 +177,31 @@ class GpuScan:
         threads, is_first = 1 << thread_bits, _THREAD.equal(0)
 
         def publish(summary: Sequence[Node]) -> list[code.Store]:
-            return [code.Store(_EXCHANGE, _THREAD + k * threads, (joining.to_word(v),)) for k, v in enumerate(summary)]
+            return [
+                code.Store(_EXCHANGE, _THREAD + k * threads, (joining.to_word(v),))
+                for k, v in enumerate(summary)
+            ]
 
         def published_by(thread: Node) -> list[Node]:
-            words = (draft.arguments.load(_EXCHANGE, apply("max", thread, 0) + k * threads) for k in range(len(self.summary)))
+            words = (
+                draft.arguments.load(_EXCHANGE, apply("max", thread, 0) + k * threads)
+                for k in range(len(self.summary))
+            )
             return list(map(joining.from_word, words, self.summary))
 
         def double(own: list[Node]) -> tuple[list[code.Store], list[Node]]:
             earlier = _THREAD - (constant(1, I64) << COLUMN)
-            combined = self.system.combine(published_by(earlier), own, self._matrix(point, own, level + COLUMN))
+            combined = self.system.combine(
+                published_by(earlier), own, self._matrix(point, own, level + COLUMN)
+            )
             return [], [select(earlier >= 0, new, old) for new, old in zip(combined, own, strict=True)]
 
         first = self.system.empty_summary(start and [select(is_first, value, 0) for value in start])
         own = draft.loop("own", first, advance, printer)
         join = draft.loop("joined", own.results, double, printer)
-        current = [code.variable(f"joined{k}", value.dtype, inner=True) for k, value in enumerate(self.summary)]
+        current = [
+            code.variable(f"joined{k}", value.dtype, inner=True) for k, value in enumerate(self.summary)
+        ]
         before = published_by(_THREAD + code.variable("c0", inner=True) - 1)
         return {
             "own": own,

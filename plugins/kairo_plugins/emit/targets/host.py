@@ -78,9 +78,7 @@ def host_files(
         uses_f16=any(value.dtype is F16 for value in program.nodes()),
         x86=platform.machine() == "x86_64",
     )
-    header = context.render(
-        "cpu/header.h.j2", **shared, c_types=_C_TYPES, signature=signature
-    )
+    header = context.render("cpu/header.h.j2", **shared, c_types=_C_TYPES, signature=signature)
     return host, header
 
 
@@ -175,9 +173,7 @@ class _PlanCompiler:
                     self._lines.append(
                         f"store i64 {value}, ptr {self._emit(f'getelementptr i64, ptr %context, i64 {k}')}"
                     )
-                launch = (
-                    f"call void @launch(ptr %self, i64 {self.kernels.index(step.kernel)}, ptr %context, i64 {tasks})"
-                )
+                launch = f"call void @launch(ptr %self, i64 {self.kernels.index(step.kernel)}, ptr %context, i64 {tasks})"
                 self._lines += [launch, f"br label %{done}", f"{done}:"]
             case plan.Loop():
                 top = f"loop{next(self._serial)}"

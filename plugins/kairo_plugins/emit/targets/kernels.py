@@ -46,7 +46,9 @@ class Kernels:
         """Lower the whole module through MLIR."""
         tool, template = self.context.tool, f"{self.folder}/module.mlir.j2"
         module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
-        lowered = tool("mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}).stdout
+        lowered = tool(
+            "mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}
+        ).stdout
         flags = ["--mlir-to-llvmir"]
         if not outer_module:
             # Inside the builtin module that mlir-opt prints, a gpu.module would translate to nothing.
@@ -111,7 +113,10 @@ class Draft:
         printer: Printer | None = None,
     ) -> Loop:
         def named(pattern: str) -> list[Node]:
-            return [code.variable(pattern.format(k), v.dtype, code.lanes_of(v), inner=True) for k, v in enumerate(initial)]
+            return [
+                code.variable(pattern.format(k), v.dtype, code.lanes_of(v), inner=True)
+                for k, v in enumerate(initial)
+            ]
 
         printer = printer or self.printer
         first = printer.block(results=initial)
@@ -126,9 +131,17 @@ class Draft:
         (start,) = printer.block(results=[job.first_column(point)]).results
         loop = self.loop("state", job.begin(point), functools.partial(job.advance, point), printer)
         save = printer.block(job.end(point, loop.results))
-        return {"row_prologue": printer.prologue, "from": start, "along": loop, "save": save, "blocked": job.sums}
+        return {
+            "row_prologue": printer.prologue,
+            "from": start,
+            "along": loop,
+            "save": save,
+            "blocked": job.sums,
+        }
 
-    def launch(self, template: str, tasks: Size, sizes: dict[str, Size], threads: int = 1, **values: Any) -> plan.Launch:
+    def launch(
+        self, template: str, tasks: Size, sizes: dict[str, Size], threads: int = 1, **values: Any
+    ) -> plan.Launch:
         """Finish the kernel. `sizes` become i64 values of those names."""
         kernels, job = self.kernels, self.job
         name = f"{values.pop('label', job.name)}{len(kernels.texts)}"
@@ -137,7 +150,12 @@ class Draft:
         addresses = [argument in self.arguments.addresses for argument in self.arguments.numbers]
         kernels.texts[name] = kernels.context.render(
             f"{kernels.folder}/{template}.mlir.j2",
-            head={"name": name, "addresses": addresses, "prologue": self.printer.prologue, "threads": threads},
+            head={
+                "name": name,
+                "addresses": addresses,
+                "prologue": self.printer.prologue,
+                "threads": threads,
+            },
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
         )
