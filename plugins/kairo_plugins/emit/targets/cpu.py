@@ -19,6 +19,7 @@ PIPELINE = (
 )
 VECTOR_BYTES = 32
 LANES = 8
+MOST_DOUBLED_NODES, MOST_DOUBLED_ACCESSES = 120, 16
 TASK_COST = 1 << 20
 """Instructions, counted as if they were scalar: enough to be worth waking a thread for."""
 
@@ -42,13 +43,20 @@ class _Cpu:
     def map(self, job: Work, in_order: bool = False) -> Sequence[Step]:
         """A task covers a stretch of one row, or a band of whole rows."""
         draft = self.kernels.draft(job)
-        run = draft.run(job.stores, draft.point(LANES) if job.vectorises else None)
+        # Two vectors at a time hide each other's latency, unless they crowd each other out of the registers.
+        nodes, accesses = draft.survey()
+        lanes = (
+            LANES
+            if in_order or len(nodes) > MOST_DOUBLED_NODES or accesses > MOST_DOUBLED_ACCESSES
+            else 2 * LANES
+        )
+        run = draft.run(job.stores, draft.point(lanes) if job.vectorises else None)
         points = 1 << max(TASK_COST // ((run.vector or run.scalar).cost + 8), 1024).bit_length()
         tile = size.maximum(job.columns, 1) if in_order else points
         tiles, band = size.ceil_divide(job.columns, tile), _rows_a_task(job, points)
         tasks = size.multiply(tiles, size.ceil_divide(job.rows, band))
         return [
-            draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=LANES, run=run)
+            draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=lanes, run=run)
         ]
 
     def sequential(self, job: Work) -> Sequence[Step]:

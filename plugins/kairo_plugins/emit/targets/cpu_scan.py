@@ -12,6 +12,7 @@ from typing import Any
 from kairo_plugins.emit.kernel import code, joining
 from kairo_plugins.emit.kernel.joining import Matrices, Records
 from kairo_plugins.emit.kernel.linear_system import LinearSystem
+from kairo_plugins.emit.kernel.phases import Phase, split_into_phases
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.tiles import Tiles
 from kairo_plugins.emit.kernel.work import Compute
@@ -19,18 +20,22 @@ from kairo_plugins.emit.schedule.plan import BATCH, Step
 from kairo_plugins.emit.schedule.planner import Target
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_plugins.emit.targets.kernels import COLUMN, Draft, Kernels
-from kairo_tool.api import F64, I64, Node, Size, constant, select, size
+from kairo_tool.api import F64, I64, Node, Size, apply, constant, select, size
 
 TILE = 256
 """Samples of each lane at a time."""
 PITCH = TILE + 16
 STEP = 4
-"""Samples that are transposed at once. Each section of a cascade does them all before the next starts."""
+"""Samples that are transposed at once."""
+PHASE_STATES = 4
 MOST_LANES = 128
 """In all, which gives as many as 16 threads a task each."""
 ENOUGH_INSTANCES = 32
 LEVELS = 48
-_STRETCH, _LANE, _PLACE = code.variable("stretch"), code.variable("lane"), code.variable("place")
+_STRETCH, _LANE, _PLACE, _FIRST_LANE, _DONE = map(
+    code.variable, ("stretch", "lane", "place", "first_lane", "done")
+)
+_WORDS = Buffer("%words", 0, F64)
 
 
 class CpuScan:
@@ -104,62 +109,42 @@ class CpuScan:
     def _pass(self, final: bool) -> Step:
         system, tiles, lanes = self.system, self.tiles, self.lanes
         draft = self.kernels.draft(self.job)
-        point, printer = draft.point(), draft.part()
+        point, entering, leaving = draft.point(), draft.part(), draft.part()
         carried = system.filled([None] * len(system.states)) if final else system.empty_summary()
 
         # Each lane's states and scalars pass between scalar and vector code through %words.
-        words = Buffer("%words", 0, F64)
         scalars = self.job.evaluate(point, system.scalars)
         initial, skipped = self._start(point, carried, final)
-        entering = [*initial, *(scalars[value] for value in system.scalars)]
-        enter = printer.block(
-            [
-                code.Store(words, _LANE + k * lanes, (joining.to_word(value),))
-                for k, value in enumerate(entering)
-            ],
-            [skipped],
-        )
-        vectors = [
-            joining.from_word(draft.arguments.load(words, _late(k * lanes), 0, lanes), like)
-            for k, like in enumerate(entering)
-        ]
-        given = dict(zip(system.scalars, vectors[len(carried) :], strict=True))
-        core = draft.part()
-        loop = draft.loop(
-            "state", vectors[: len(carried)], functools.partial(self._advance, draft, given, final), core
-        )
-        keep = core.block(
-            [
-                code.Store(words, constant(k * lanes, I64), (joining.to_word(v),), lanes)
-                for k, v in enumerate(loop.results)
-            ]
-        )
-
-        leaving = draft.part()
-        results = [
-            joining.from_word(draft.arguments.load(words, _LANE + k * lanes), like)
-            for k, like in enumerate(carried)
-        ]
+        numbers = [*initial, *(scalars[value] for value in system.scalars)]
+        enter = entering.block([_put(_LANE + k * lanes, value) for k, value in enumerate(numbers)], [skipped])
+        results = [_get(draft, _LANE + k * lanes, like) for k, like in enumerate(carried)]
         leave = leaving.block((self.ends if final else self.summaries).stores(point, _STRETCH, results))
-        values: dict[str, Any] = {
-            "enter": f"{printer.prologue}\n{enter.text}",
-            "skipped": enter.results[0],
-            "feed": draft.run(lambda p: tiles.feed(p, _PLACE + COLUMN), draft.point(lanes)),
-            "drain": draft.run(lambda p: tiles.drain(p, _PLACE + COLUMN), draft.point(lanes))
-            if final
-            else None,
-            "core_prologue": core.prologue,
-            "along": loop,
-            "keep": keep,
-            "leave": f"{leaving.prologue}\n{leave.text}",
-            "tiles": tiles.sizes(lanes * PITCH, with_outputs=final) | {"%words": 8 * lanes * len(entering)},
+
+        vectors = [_get(draft, _late(k * lanes), like, lanes) for k, like in enumerate(numbers)]
+        phases = split_into_phases(system, PHASE_STATES, len(carried))
+        # Straight from memory, a long cascade computes while it waits. A short one would only have
+        # all its lanes' rows, in and out, compete for the same cache sets.
+        core = _Core(self, draft, vectors, final, direct=len(phases) > 1)
+        between = {
+            _between(array).address: 8 * lanes * TILE for phase in phases for array in phase.gives.values()
         }
+        values: dict[str, Any] = {
+            "enter": f"{entering.prologue}\n{enter.text}",
+            "skipped": enter.results[0],
+            "phases": [core.loop(number, phase) for number, phase in enumerate(phases)],
+            "leave": f"{leaving.prologue}\n{leave.text}",
+            "tiles": tiles.sizes(lanes * PITCH, final) | between | {_WORDS.address: 8 * lanes * len(numbers)},
+        }
+        for name, stores, wanted in (
+            ("feed", tiles.feed, not core.reads),
+            ("drain", tiles.drain, final and not core.writes),
+        ):
+            values[name] = wanted and draft.run(
+                functools.partial(stores, offset=_PLACE + COLUMN), draft.point(lanes)
+            )
+
         total = size.multiply(BATCH, self.count)
-        tasks = (
-            size.ceil_divide(total, lanes)
-            if final
-            else size.select(self.joins, size.ceil_divide(total, lanes), 0)
-        )
+        tasks = size.select(1 if final else self.joins, size.ceil_divide(total, lanes), 0)
         sizes: dict[str, Size] = {"stretches": self.count, "length": self.length, "total": total}
         sizes |= {"lanes": lanes, "tile": TILE, "pitch": PITCH, "step": STEP}
         return draft.launch(
@@ -181,29 +166,103 @@ class CpuScan:
             return carried, nothing
         return carried, (point.size(self.length) - self.memory.load(point, 0, [nothing])[0]) & -STEP
 
-    def _advance(
-        self, draft: Draft, scalars: dict[Node, Node], final: bool, summary: list[Node]
-    ) -> tuple[list[code.Store], list[Node]]:
-        system, lanes = self.system, self.lanes
+
+class _Core:
+    """The loops that go through a tile in order, with a stretch in each lane."""
+
+    def __init__(self, scan: CpuScan, draft: Draft, vectors: list[Node], final: bool, direct: bool) -> None:
+        self.system, self.tiles, self.draft, self.final, self.lanes = (
+            scan.system,
+            scan.tiles,
+            draft,
+            final,
+            scan.lanes,
+        )
+        job, storage, count = scan.job, scan.job.storage, len(vectors) - len(scan.system.scalars)
+        self.summary, self.scalars = (
+            vectors[:count],
+            dict(zip(scan.system.scalars, vectors[count:], strict=True)),
+        )
+
+        def is_plain(value: Node) -> bool:
+            return storage.homes[value].width == 1 and storage.window(value) == job.window
+
+        self.reads = direct and all(
+            storage.is_loaded(v, job.kernel) and is_plain(v) for v in self.system.inputs
+        )
+        parts = {value: value.operands[0] if value.op == "output" else value for value in job.kernel.stored}
+        self.writes = direct and all(is_plain(v) and part in self.system.outputs for v, part in parts.items())
+        self.stored = parts
+
+        size_of, self.points = draft.arguments.size, []
+        for lane in range(self.lanes):
+            number = apply("min", _FIRST_LANE + lane, size_of(BATCH) * size_of(scan.count) - 1)
+            instance, stretch = (apply(op, number, size_of(scan.count)) for op in ("quotient", "remainder"))
+            start = size_of(job.first) + stretch * size_of(scan.length) + _DONE
+            self.points.append(job.point(draft.arguments, instance, start + COLUMN, STEP))
+
+    def loop(self, number: int, phase: Phase) -> dict[str, Any]:
+        printer, initial = self.draft.part(), [self.summary[k] for k in phase.states]
+        loop = self.draft.loop(f"phase{number}_", initial, functools.partial(self._advance, phase), printer)
+        kept = zip(phase.states, loop.results, strict=True)
+        keep = printer.block([_put(constant(k * self.lanes, I64), value) for k, value in kept])
+        return {"prologue": printer.prologue, "along": loop, "keep": keep}
+
+    def _advance(self, phase: Phase, own: list[Node]) -> tuple[list[code.Store], list[Node]]:
+        """`own` is the phase's part of the summary. Code that needs any other part is never printed."""
+        lanes, load = self.lanes, self.draft.arguments.load
         columns = {
-            value: _transpose(
-                [draft.arguments.load(tile, COLUMN + lane * PITCH, 0, STEP) for lane in range(lanes)]
-            )
-            for value, tile in self.tiles.inputs.items()
+            value: _transpose([self._read(value, k) for k in range(lanes)]) for value in self.system.inputs
         }
-        results = []
+        stores, results = [], []
         for step in range(STEP):
-            given = scalars | {value: samples[step].cast(value.dtype) for value, samples in columns.items()}
-            summary, values = system.extend(summary, given)
+            place = (COLUMN + step) * lanes
+            given = self.scalars | {
+                value: samples[step].cast(value.dtype) for value, samples in columns.items()
+            }
+            given |= {
+                v: load(_between(array), place, 0, lanes).cast(v.dtype) for v, array in phase.takes.items()
+            }
+            summary = dict(enumerate(self.summary)) | dict(zip(phase.states, own, strict=True))
+            following, values = self.system.extend(list(summary.values()), given)
+            own = [following[k] for k in phase.states]
+            stores += [
+                code.Store(_between(k), place, (values[v].cast(F64),), lanes) for v, k in phase.gives.items()
+            ]
             results.append(values)
-        stores = [
-            code.Store(tile, COLUMN + lane * PITCH, (row,), STEP)
-            for value, tile in (self.tiles.outputs.items() if final else ())
+        for value in phase.outputs if self.final else ():
             for lane, row in enumerate(
                 _transpose_back([code.splat(values[value], lanes) for values in results])
-            )
+            ):
+                stores += self._write(value, lane, row)
+        return stores, own
+
+    def _read(self, value: Node, lane: int) -> Node:
+        if self.reads:
+            return self.points[lane].read(value)
+        return self.draft.arguments.load(self.tiles.inputs[value], COLUMN + lane * PITCH, 0, STEP)
+
+    def _write(self, value: Node, lane: int, row: Node) -> list[code.Store]:
+        if not self.writes:
+            return [code.Store(self.tiles.outputs[value], COLUMN + lane * PITCH, (row,), STEP)]
+        job, homes = self.system.job, self.system.job.storage.homes
+        return [
+            self.points[lane].store(homes[v], v.space, job.window, [row])
+            for v, part in self.stored.items()
+            if part is value
         ]
-        return stores, summary
+
+
+def _put(offset: Node, value: Node) -> code.Store:
+    return code.Store(_WORDS, offset, (joining.to_word(value),), code.lanes_of(value))
+
+
+def _get(draft: Draft, offset: Node, like: Node, lanes: int = 1) -> Node:
+    return joining.from_word(draft.arguments.load(_WORDS, offset, 0, lanes), like)
+
+
+def _between(array: int) -> Buffer:
+    return Buffer(f"%between{array}", 0, F64)
 
 
 def _late(offset: int) -> Node:

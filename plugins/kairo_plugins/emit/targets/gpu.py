@@ -40,9 +40,7 @@ class _Gpu:
     def map(self, job: Work) -> Sequence[Step]:
         """A block covers a stretch of one row, or several short rows."""
         draft = self.kernels.draft(job)
-        parts = [part for store in job.stores(draft.point()) for part in store.parts]
-        nodes = list(walk(parts))
-        accesses = len(parts) + sum(value.op.startswith("load") for value in nodes)
+        nodes, accesses = draft.survey()
         lanes = LANES if job.vectorises and accesses <= MOST_VECTOR_ACCESSES else 1
         point = draft.point(lanes, aligned=True)
         run = draft.run(job.stores, point if lanes > 1 else None)

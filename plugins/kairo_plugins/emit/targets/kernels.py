@@ -10,7 +10,7 @@ from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_tool.api import Context, DType, Node, Size, size
+from kairo_tool.api import Context, DType, Node, Size, size, walk
 
 ROW = code.variable("row")
 COLUMN = code.variable("column", inner=True)
@@ -94,6 +94,12 @@ class Draft:
     def part(self) -> Printer:
         """A printer for a region of the kernel that has its own `%row`."""
         return Printer(self.arguments, self.kernels.routines, self.printer)
+
+    def survey(self) -> tuple[list[Node], int]:
+        """The job's code at a single point, and how many numbers that loads and stores."""
+        parts = [part for store in self.job.stores(self.point()) for part in store.parts]
+        nodes = list(walk(parts))
+        return nodes, len(parts) + sum(value.op.startswith("load") for value in nodes)
 
     def run(self, stores: Callable[[Point], Sequence[code.Store]], vector_point: Point | None) -> Run:
         job, printer = self.job, self.part()
