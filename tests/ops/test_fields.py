@@ -1,0 +1,73 @@
+"""`laplacian` and `flow` against SciPy."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from support import assert_close, noise
+
+from kairo_tool.runtime import KairoError
+
+BOUNDARIES = {
+    'boundary="periodic"': "grid-wrap",
+    'boundary="clamp"': "nearest",
+    'boundary="zero"': "grid-constant",
+    'boundary="reflect"': "reflect",
+    'boundary="reflect", centering="node"': "mirror",
+}
+EIGHTH_ORDER = [-1 / 560, 8 / 315, -1 / 5, 8 / 5, -205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560]
+
+
+@pytest.mark.parametrize("attributes", BOUNDARIES)
+def test_boundaries_even_where_the_field_is_narrower_than_the_stencil(scene, attributes):
+    s = scene(f"in u: field<f64, 2>({attributes}, spacing=0.5)", "out y = laplacian(u, order=8)")
+    for shape in (1, 1), (2, 3), (0, 4), (5, 24), (3, 41, 70):
+        u = noise(*shape, dtype=float)
+        expected = sum(
+            ndimage.correlate1d(u, EIGHTH_ORDER, axis, mode=BOUNDARIES[attributes]) for axis in (-2, -1)
+        )
+        assert_close(s(u=u)["y"], 4 * expected, 1e-13)
+
+
+def test_heat_for_any_number_of_steps(scene):
+    s = scene(
+        "in u0: field<f32, 3>",
+        "param steps: i32 = 1",
+        "param c: f32 = 0.1",
+        "var u = u0",
+        "flow(steps=steps) { u = u + c * laplacian(u) }",
+        "out u = u",
+    )
+    u0, rates = noise(7, 9, 36), np.array([0.05, 0.15])
+    u = np.stack([u0, u0]).astype(float)
+    for steps in range(5):
+        assert_close(s(u0=u0, steps=steps, c=rates)["u"], u)
+        u = np.stack(
+            [each + c * ndimage.laplace(each, mode="nearest") for each, c in zip(u, rates, strict=True)]
+        )
+    assert np.array_equal(u0, noise(7, 9, 36))
+    with pytest.raises(KairoError, match="'steps' gives a flow -1 steps"):
+        s(u0=u0, steps=-1)
+
+
+def test_fields_that_meet_must_have_one_shape(scene):
+    s = scene(
+        "in a: field<f32, 2>", "in b: field<f32, 2>", "in c: field<f32, 2>", "out y = a + b", "out z = c"
+    )
+    assert s(a=noise(2, 3), b=noise(2, 3), c=noise(4, 5))["z"].shape == (4, 5)
+    with pytest.raises(KairoError, match="axis 1 of 'a' has 3 values and axis 1 of 'b' has 4"):
+        s(a=noise(2, 3), b=noise(2, 4), c=noise(1, 1))
+
+
+def test_a_loaded_array_meets_a_field(scene):
+    mask = noise(4, 6) > 0
+    s = scene("in u: field<f32, 2>", 'out y = u * load("mask.npy")', files={"mask.npy": mask})
+    assert np.array_equal(s(u=noise(2, 4, 6))["y"], noise(2, 4, 6) * mask)
+    with pytest.raises(KairoError, match="'u' has 5"):
+        s(u=noise(4, 5))
+
+
+def test_a_filter_in_a_flow_of_unknown_length_is_refused(build):
+    with pytest.raises(KairoError, match=r"(?s)main.kairo:5:.*constant number of steps"):
+        build(
+            "scene S {\nin x: stream<f32>\nparam n: i32 = 2\nvar y = x\nflow(steps=n) { y = lpf(y, 1kHz) }\nout y = y\n}"
+        )
