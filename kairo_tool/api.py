@@ -46,10 +46,11 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Expanding it
     "Builder", "Clock", "Complex", "Node", "Size", "Space", "Vector", "size",
-    "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select", "zero_like",
+    "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
+    "zero_like",
     # Writing a stage
     "Artifact", "Context", "Options", "Settings", "Stage",
     # Making and reading the IR between the built-in stages
-    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes", "regions",
-    "scenes", "walk", "write_scene",
+    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes",
+    "regions", "scenes", "walk", "write_scene",
 ]  # fmt: skip

@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 import pytest
-from support import write_project
 
 from kairo_tool.engine.load import inspect_scenes, load_scenes
 from kairo_tool.engine.request import Request
@@ -13,8 +12,9 @@ from kairo_tool.ir import reference
 from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.verify.check import run_in_blocks
 from kairo_tool.verify.compare import compare
+from support import write_project
 
-SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "36:50").split(":")))
 
 # {a} and {b} are earlier streams, {name} is the new one, {n} a delay, {f} a frequency and {mode} a mode.
 STATEMENTS = [
@@ -63,8 +63,8 @@ def random_scene(choose):
         lines.append(filled(choose.choice(STATEMENTS), f"s{index}"))
         names.append(f"s{index}")
     lines += [f"out y{k} = {filled(choose.choice(ENDINGS))}" for k in range(choose.randint(1, 2))]
-    head = 'const TAPS = load("taps.npy")\nscene S {\nin x: stream<f32>\nparam gain: f32 = 0.9\nat 3ms { gain = 0.4 }\n'
-    return head + "\n".join(lines) + "\n}\n"
+    head = ["in x: stream<f32>", "param gain: f32 = 0.9", "at 3ms { gain = 0.4 }"]
+    return "\n".join(['const TAPS = load("taps.npy")', "scene S {", *head, *lines, "}"])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -111,7 +111,7 @@ class Program:
     def to_text(self) -> str:
         """JSON with a line for each node: number, op, type, space, operands, attributes."""
         numbers = {value: number for number, value in enumerate(self.nodes())}
-        sections = {
+        sections: dict[str, list[Any]] = {
             "nodes": [
                 [
                     k,
@@ -162,7 +162,10 @@ class Program:
 
 
 def delay_range(gather: Node) -> tuple[int, int]:
-    """How far back a `shift` or a `tap` on a stream reads, at least and at most."""
+    """How far back a gather on a stream of its own rate reads, at least and at most."""
+    if gather.op == "polyphase":
+        _, taps, start = gather.attributes
+        return -start - taps + 1, -start
     if gather.op == "tap":
         return gather.attributes[0], gather.attributes[1]
     return -gather.attributes[0][0], -gather.attributes[0][0]

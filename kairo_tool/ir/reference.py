@@ -41,7 +41,7 @@ class Run:
         return -(-self.given_samples * rate // self.scene_rate)
 
     def recall(self, key: Hashable, default: Any) -> Any:
-        """What `remember` was given in the window before. An op with memory needs both to stand in a cycle."""
+        """What `remember` was given in the window before. Ops with memory need both to be in a cycle."""
         return self.earlier.get(key, default)
 
     def remember(self, key: Hashable, state: Any) -> None:
@@ -277,4 +277,4 @@ class _Evaluator:
 def _stretched(array: np.ndarray, like: np.ndarray) -> np.ndarray:
     if array.ndim == like.ndim > 1 and array.shape[1] > like.shape[1] > 1:
         array = array[:, : like.shape[1]]
-    return array + np.zeros_like(like)
+    return np.asarray(array + np.zeros_like(like))

@@ -46,13 +46,15 @@ class Nvptx(Stage):
         module = _with_libdevice(context, artifact.text)
         tables = {f"${name}": f"ptx/data/{artifact.unit}/{name}.bin" for name in artifact.files}
         files = dict(zip(tables.values(), artifact.files.values(), strict=True))
-        modules = {}
+        modules: dict[str, Any] = {}
+        texts = []
         for arch in [options.arch] if isinstance(options.arch, str) else options.arch:
             path, ptx = f"ptx/{arch}/{artifact.unit}.ptx", _compile(context, module, arch)
             files[path] = ptx.encode()
+            texts.append(ptx)
             modules[arch] = {"path": path, "kernels": _assemble(context, ptx, arch)}
         target = {"modules": modules, "tables": tables, "plan": artifact.info["plan"]}
-        text = "\n".join(files[entry["path"]].decode() for entry in modules.values())
+        text = "\n".join(texts)
         return [
             Artifact(
                 "ptx", artifact.unit, text, files, {"signature": artifact.info["signature"], "target": target}

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from scipy import signal
+
 from support import X, noise
 
 CHAIN = (

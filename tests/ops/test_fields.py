@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import assert_close, noise
 
 from kairo_tool.runtime import KairoError
+from support import assert_close, noise
 
 BOUNDARIES = {
     'boundary="periodic"': "grid-wrap",
@@ -69,5 +69,25 @@ def test_a_loaded_array_meets_a_field(scene):
 def test_a_filter_in_a_flow_of_unknown_length_is_refused(build):
     with pytest.raises(KairoError, match=r"(?s)main.kairo:5:.*constant number of steps"):
         build(
-            "scene S {\nin x: stream<f32>\nparam n: i32 = 2\nvar y = x\nflow(steps=n) { y = lpf(y, 1kHz) }\nout y = y\n}"
+            "scene S {\nin x: stream<f32>\nparam n: i32 = 2\nvar y = x\n"
+            "flow(steps=n) { y = lpf(y, 1kHz) }\nout y = y\n}"
         )
+
+
+@pytest.mark.parametrize("attributes", ['boundary="periodic"', 'boundary="reflect"'])
+def test_many_steps_a_pass_equal_one_step_at_a_time(build, attributes):
+    s = build(f"""scene S {{
+      in u0: field<f32, 2>({attributes}); in v0: field<f32, 2>
+      param steps: i32 = 1; param start: f32 = 0
+      var u = u0; var v = v0
+      flow(steps=steps) {{ v = v + 0.1 * laplacian(u, order=4); u = u + v + (start + step) / 64 }}
+      out u = u; out v = v
+    }}""")
+    for shape in (3, 40), (9, 33), (70, 50), (2, 389, 300), (131, 9000):
+        u0, v0 = noise(*shape), noise(*shape[-2:], seed=1)
+        stepped = {"u": u0, "v": v0}
+        for steps in range(1, 36):
+            stepped = s(u0=stepped["u"], v0=stepped["v"], start=steps - 1)
+            if steps in (2, 3, 17, 18, 35):
+                swept = s(u0=u0, v0=v0, steps=steps)
+                assert all(np.array_equal(swept[name], stepped[name]) for name in "uv"), (shape, steps)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import signal
+
 from support import RATE, X, assert_close, noise
 
 

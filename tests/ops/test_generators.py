@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import signal
+
 from support import RATE, X, assert_close, noise, tone
 
 

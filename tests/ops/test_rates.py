@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy import interpolate, signal
-from support import X, assert_close, noise, tone
 
 from kairo_tool.runtime import KairoError
+from support import X, assert_close, noise, tone
 
 
 def test_delays(scene):

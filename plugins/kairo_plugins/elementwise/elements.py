@@ -151,7 +151,7 @@ OPS = (
     Component(),
     _part("real", "The real part.", np.real, lambda x: x, lambda z: z.real),
     _part("imag", "The imaginary part.", np.imag, zero_like, lambda z: z.imag),
-    Elementwise("conj", "z", "The complex conjugate.", np.conj, lambda x: x, lambda z: Complex(z.real, -z.imag)),
+    Elementwise("conj", "z", "The conjugate.", np.conj, lambda x: x, lambda z: Complex(z.real, -z.imag)),
     Elementwise(
         "angle", "z", "The argument, in radians from -pi to pi.", np.angle,
         lambda x: complex_math.angle(as_complex(x)), complex_math.angle,

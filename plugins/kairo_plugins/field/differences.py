@@ -41,7 +41,7 @@ class Laplacian(Op):
         field = site.result
 
         def ring(distance: int) -> Node:
-            """The neighbours at one distance less the centre, which is exactly 0 where a 2-D field is flat."""
+            """The neighbours at one distance, less the centre as many times."""
             pairs = (
                 neighbours.neighbour(builder, field, u, axis, -distance)
                 + neighbours.neighbour(builder, field, u, axis, distance)

@@ -1,11 +1,11 @@
 """Finds the sizes that must be equal, requires it of each call, and gives them one name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from kairo_tool.api import Clock, Node, Size, node, primitives, size
 
-_OPERATIONS = {
+_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
     "add": size.add,
     "sub": size.subtract,
     "mul": size.multiply,
@@ -37,7 +37,8 @@ def unify_sizes(program: primitives.Program) -> primitives.Program:
 
     for a, b, unit in _equalities(program):
         if leader(a) != leader(b):
-            message = f"{_describe(program, a)} has %ld {unit} and {_describe(program, b)} has %ld, but they must agree"
+            one, other = _describe(program, a), _describe(program, b)
+            message = f"{one} has %ld {unit} and {other} has %ld, but they must agree"
             requirements.append(primitives.Requirement(size.equal(a, b), message, (a, b)))
             first, second = sorted((leader(a), leader(b)), key=_complexity)
             if not isinstance(second, int):

@@ -62,7 +62,8 @@ class Biquad(Op):
     def infer(self, site: Site, x: Value, cutoff: Value, q: Value) -> Type:
         nyquist = site.types["x"].sample_rate / 2
         if cutoff.constant is not None and not 0 < cutoff.constant < nyquist:
-            message = f"the cutoff must lie between 0 and half the sample rate, {nyquist:g} Hz, not at {cutoff.constant:g} Hz"
+            wanted = f"between 0 and half the sample rate, {nyquist:g} Hz"
+            message = f"the cutoff must lie {wanted}, not at {cutoff.constant:g} Hz"
             raise Mismatch(message, argument="cutoff")
         if q.constant is not None and not 0 < q.constant < math.inf:
             raise Mismatch(f"q must be above 0, not {q.constant:g}", argument="q")
@@ -81,10 +82,8 @@ class Biquad(Op):
         x = np.broadcast_to(x, (max(len(x), len(g)), *x.shape[1:]))
         if steady:
             g, k = (np.broadcast_to(values[:, 0], len(x)) for values in (g, k))
-            rows = (
-                lfilter(run, (site, n), *map(np.array, self.coefficients(g[n], k[n])), x[n : n + 1])
-                for n in range(len(x))
-            )
+            filters = (map(np.array, self.coefficients(*pair)) for pair in zip(g, k, strict=True))
+            rows = (lfilter(run, (site, n), b, a, x[n : n + 1]) for n, (b, a) in enumerate(filters))
             return np.concatenate([x[:0], *rows])
 
         g, k = (values.reshape(values.shape + (1,) * (x.ndim - 2)) for values in (g, k))

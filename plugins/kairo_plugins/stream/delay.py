@@ -83,7 +83,7 @@ class Delay(Op):
         nearer = np.broadcast_to(line.shape[1] - length + np.arange(length) - whole, (batch, length))
         a, b = (line[np.arange(batch)[:, None], np.maximum(nearer - k, 0)] for k in (0, 1))
         fraction: Any = (by - whole).reshape(by.shape + (1,) * (x.ndim - 2))
-        return np.where(fraction > 0, a + fraction * (b - a), a)
+        return np.asarray(np.where(fraction > 0, a + fraction * (b - a), a))
 
     def expand(self, builder: Builder, site: Site, x: Node, by: Node, max_delay: float | None) -> Node:
         if by.value is not None and not by.space:

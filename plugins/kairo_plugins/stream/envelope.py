@@ -62,7 +62,7 @@ class Adsr(Generator):
         for state, update in ((level, following), (last_origin, origin), (last_progress, progress)):
             builder.update(state, update)
         builder.update(was_on, on.cast(F64))
-        # This is `level`, in the form that shows it to be known a tick ahead: interpolating it adds no latency.
+        # This is `level`, in a form that shows it is known a tick ahead, so interpolation adds no latency.
         return builder.delay(following.cast(F32), 1)
 
 

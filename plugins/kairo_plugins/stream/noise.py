@@ -1,4 +1,4 @@
-"""White noise as a hash of seed, instance and position, so that it needs no state and has the same bits everywhere."""
+"""White noise as a hash of seed, instance and position: no state, and the same bits everywhere."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ from kairo_tool.api import (
     constant,
 )
 
-# Shifts and odd factors that spread every bit over the word: those of SplitMix64, and of MurmurHash3's last step.
+# Shifts and odd factors that spread every bit over the word: SplitMix64's, and MurmurHash3's.
 _ROUNDS = {
     64: ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)),
     32: ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)),
@@ -56,7 +56,7 @@ class Noise(Generator):
         Attribute("call", int, UNIQUE, internal=True),
     )
 
-    def infer(self, site: Site, seed: Value | None, call: int) -> Stream:  # type: ignore[override]
+    def infer(self, site: Site, seed: Value | None, call: int) -> Stream:
         if seed and seed.type.element.dtype.is_float:
             raise Mismatch("'seed' of noise must be a whole number that fits an i32", argument="seed")
         return super().infer(site)

@@ -49,7 +49,7 @@ class Pan(Op):
 
 
 class Sample(Op):
-    """The stream's value at the current time. In dialect IR it may be typed as a scalar, as may what is made of it."""
+    """The stream's value at the current time. Dialect IR may type it, and what is made of it, as a scalar."""
 
     name = None
     qualified_name = "kairo.stream.sample"

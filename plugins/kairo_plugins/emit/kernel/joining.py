@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.linear_system import LinearSystem, Matrix
@@ -23,7 +24,7 @@ class Records:
     width: int
 
     @classmethod
-    def reserve(cls, storage: Storage, count: Size, width: int) -> "Records":
+    def reserve(cls, storage: Storage, count: Size, width: int) -> Self:
         return cls(storage.reserve(size.multiply(count, width), F64), width)
 
     def offset(self, point: Point, index: Node | int) -> Node:
@@ -239,5 +240,5 @@ def final_stores(system: LinearSystem, point: Point, states: Sequence[Node]) -> 
 
 
 def unhoistable(index: Node) -> Node:
-    """Zero, in a form that LLVM cannot see through. A whole matrix loaded ahead of a loop would only be spilled."""
+    """Zero, in a form that LLVM cannot see through: a matrix loaded ahead of its loop would be spilled."""
     return index >> 62

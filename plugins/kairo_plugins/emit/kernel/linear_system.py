@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.work import Compute
-from kairo_plugins.emit.schedule.fusion import GATHERS
 from kairo_plugins.emit.schedule.linearity import Linearity, linearity
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_tool.api import BOOL, F64, I32, DType, Node, constant, graph, select, walk
@@ -22,62 +21,55 @@ class LinearSystem:
     def __init__(self, job: Compute) -> None:
         self.job, self.states = job, job.kernel.states
         self.varying = job.kernel.driver is Driver.VARYING_SCAN
-        self.core, self.inputs = self._find_core()
+        self._kinds = dict.fromkeys(self.states, Linearity.INVARIANT)
+        for value in job.nodes:
+            if value not in self._kinds and not job.storage.is_loaded(value, job.kernel):
+                self._kinds[value] = linearity(value, self._kinds)
+
+        self.core = self._find_core()
+        """Operands first, with the states and the inputs."""
+        self.inputs = [value for value in self.core if value.op != "state" and not self._core_operands(value)]
         inside = set(self.core)
         around = job.storage.computed(job.kernel, job.kernel.stored, inside)
-        self.outputs = [
-            value
-            for value in around
-            if value in inside and value not in self.inputs and self._is_stateful[value]
+        self.outputs = [value for value in around if value in inside and self._is_stateful(value)]
+        operands = (operand for value in self.core if value not in self.inputs for operand in value.operands)
+        self.scalars = [
+            scalar for scalar in dict.fromkeys(operands) if not scalar.space and scalar.value is None
         ]
-        self.scalars = list(
-            dict.fromkeys(
-                o
-                for v in self.core
-                if v not in self.inputs
-                for o in v.operands
-                if not o.space and o.value is None
-            )
-        )
-        self.scalars += [u for u in job.updates if not u.space and u.value is None]
         self.entries = self._find_entries()
 
-    def _find_core(self) -> tuple[list[Node], list[Node]]:
-        job, kinds = self.job, dict.fromkeys(self.states, Linearity.INVARIANT)
-        for value in job.nodes:
-            if value not in kinds and not job.storage.is_loaded(value, job.kernel):
-                kinds[value] = (
-                    Linearity.NONLINEAR
-                    if value.op in GATHERS and any(kinds.get(o) for o in value.operands[1:])
-                    else linearity(value, kinds)
-                )
-        self._is_stateful = {value: bool(kinds.get(value)) for value in job.nodes}
+    def _is_stateful(self, value: Node) -> bool:
+        return self._kinds.get(value, Linearity.FREE) is not Linearity.FREE
 
-        def widens(value: Node) -> bool:
-            """Such a cast is made in the core, which keeps the tile small."""
-            return value in kinds and value.op == "cast" and value.operands[0].dtype.bits < value.dtype.bits
+    def _core_operands(self, value: Node) -> list[Node]:
+        # A cast to a wider type is made in the core, which keeps the tile small.
+        widens = (
+            value in self._kinds and value.op == "cast" and value.operands[0].dtype.bits < value.dtype.bits
+        )
+        return (
+            [operand for operand in value.operands if operand.space]
+            if widens or self._is_stateful(value)
+            else []
+        )
 
-        def operands(value: Node) -> list[Node]:
-            return [o for o in value.operands if o.space] if kinds.get(value) or widens(value) else []
-
-        core = dict.fromkeys(walk([*job.updates, *self.states], operands))
-        inputs = [value for value in core if value.op != "state" and not operands(value)]
-        for value in job.nodes:
+    def _find_core(self) -> list[Node]:
+        core = dict.fromkeys(walk([*self.job.updates, *self.states], self._core_operands))
+        for value in self.job.nodes:
             # Sums of what is there already join it, so that fewer values have to leave it.
-            if Linearity.FREE < kinds.get(value, Linearity.FREE) < Linearity.NONLINEAR:
-                core |= dict.fromkeys(
-                    [value] if all(o in core or not o.space for o in value.operands) else []
-                )
-        return list(core), inputs
+            linear = self._is_stateful(value) and self._kinds[value] is not Linearity.NONLINEAR
+            if linear and all(operand in core for operand in self._core_operands(value)):
+                core[value] = None
+        return list(core)
 
     def _find_entries(self) -> list[tuple[int, int]]:
         """Where a power of A may not be zero."""
         unknown = {value: code.variable("any", value.dtype) for value in (*self.inputs, *self.scalars)}
         values = self.step([code.variable("any", state.dtype) for state in self.states], unknown)
-        feeds = [
-            [i for i, entry in enumerate(self.propagate(self.unit(j), values)) if entry is not None]
-            for j in range(len(self.states))
-        ]
+
+        def fed_by(j: int) -> list[int]:
+            return [i for i, entry in enumerate(self.propagate(self.unit(j), values)) if entry is not None]
+
+        feeds = list(map(fed_by, range(len(self.states))))
         return [(i, j) for j in range(len(self.states)) for i in sorted(graph.walk([j], feeds.__getitem__))]
 
     def unit(self, position: int) -> Vector:
@@ -105,7 +97,7 @@ class LinearSystem:
         """A times `vector`: the core with its inputs left out. `values` has the weights, from `step`."""
         parts = dict(zip(self.states, vector, strict=True))
         for value in self.core:
-            if value not in parts and self._is_stateful[value]:
+            if value not in parts and self._is_stateful(value):
                 weights = [values.get(operand, operand) for operand in value.operands]
                 parts[value] = _linear_part(
                     value, [parts.get(operand) for operand in value.operands], weights

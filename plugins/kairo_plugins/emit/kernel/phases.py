@@ -45,7 +45,7 @@ def split_into_phases(system: LinearSystem, most_states: int, summary_length: in
     last_use = {value: max(n for v, n in crossing if v is value) for value, _ in crossing}
     free_from: list[int] = []
     for value in sorted(last_use, key=own.__getitem__):
-        # A phase reads a sample before it writes it, so it may overwrite an array that it is the last to read.
+        # A phase reads each sample before it writes it, so the last to read an array may overwrite it.
         array = next((k for k, number in enumerate(free_from) if number <= own[value]), len(free_from))
         free_from[array : array + 1] = [last_use[value]]
         phases[own[value]].gives[value] = array

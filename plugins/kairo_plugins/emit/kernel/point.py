@@ -55,7 +55,7 @@ class Point:
             case "step":
                 return self.size(plan.step_variable(value.attributes[0]))
             case "index":
-                axis = value.attributes[0] - len(value.space)
+                axis: int = value.attributes[0] - len(value.space)
                 return self.coordinates[axis] + (code.lane(self.lanes) if axis == -1 else 0)
             case "shift":
                 return self.read(self.storage.source_of(value), *value.attributes)
@@ -173,7 +173,7 @@ class Point:
         return select(moved < n, moved, self.size(period) - int(boundary == "reflect") - moved)
 
     def _aligned(self, buffer: Buffer, skew: Size) -> bool:
-        """Ask that this buffer's rows start on a whole vector; `skew` is how far apart else they may start."""
+        """Ask that this buffer's rows start on a whole vector, and that `skew` is a whole number of them."""
         if self.wants_alignment and self.lanes > 1:
             self.alignment += [
                 size.equal(size.remainder(buffer.address, 16), 0),
@@ -209,6 +209,9 @@ class Point:
                 else self.sample(value, position + shift)
             )
         self.lowest.append(size.subtract(window.origin, shift))
+        if shift and self.wants_alignment:
+            # The aligned vector at this point is read too, and a source that lags has not got that far.
+            self.limits.append(window.last)
         offset = self._stream_offset(buffer, window, position)
         return self._load_vector(buffer, offset, part, shift, size.subtract(self.first, window.origin))
 

@@ -20,7 +20,8 @@ _FLOAT_OPS = {
 }  # fmt: skip
 _INTEGER_OPS = {
     "add": "arith.addi", "sub": "arith.subi", "mul": "arith.muli", "min": "arith.minsi", "max": "arith.maxsi",
-    "quotient": "arith.divsi", "remainder": "arith.remsi", "and": "arith.andi", "or": "arith.ori", "xor": "arith.xori",
+    "quotient": "arith.divsi", "remainder": "arith.remsi",
+    "and": "arith.andi", "or": "arith.ori", "xor": "arith.xori",
     "shift_left": "arith.shli", "shift_right": "arith.shrsi", "shift_right_unsigned": "arith.shrui",
     "lt": "arith.cmpi slt,", "le": "arith.cmpi sle,", "eq": "arith.cmpi eq,", "ne": "arith.cmpi ne,",
 }  # fmt: skip
@@ -186,9 +187,8 @@ class Printer:
         if scattered:
             everywhere = self._emit(f"arith.constant dense<true> : {type_name(BOOL, lanes)}")
             types = f"({_pointers(value)}, {type_name(BOOL, lanes)}) -> {result}"
-            return self._emit(
-                f"llvm.intr.masked.gather {pointer}, {everywhere} {{alignment = {value.dtype.size} : i32}} : {types}"
-            )
+            alignment = f"{{alignment = {value.dtype.size} : i32}}"
+            return self._emit(f"llvm.intr.masked.gather {pointer}, {everywhere} {alignment} : {types}")
         aligned = value.op == "load" and value.attributes[3]
         return self._emit(
             f"llvm.load {pointer} {_alignment(value.dtype, lanes, aligned)} : !llvm.ptr -> {result}"
@@ -204,9 +204,8 @@ class Printer:
         for k, name in enumerate(names[1:], start=1):
             # After each turn the vector holds the first k + 1 parts of every element.
             order = [length + i if part == k else i * k + part for i in range(lanes) for part in range(k + 1)]
-            joined = self._emit(
-                f"vector.shuffle {joined}, {name} {order} : {type_name(dtype, length)}, {type_name(dtype, lanes)}"
-            )
+            types = f"{type_name(dtype, length)}, {type_name(dtype, lanes)}"
+            joined = self._emit(f"vector.shuffle {joined}, {name} {order} : {types}")
             length += lanes
         alignment = _alignment(dtype, count, store.aligned)
         self._lines.append(

@@ -112,7 +112,7 @@ class _Fuser:
                 message = (
                     "an op with memory, such as a filter or an oscillator, is fed by this flow's variables"
                 )
-                hint = "that needs a constant number of steps, 256 at most, and only streams and scalars as variables"
+                hint = "that needs a constant number of steps, 256 at most, and no field or tensor variable"
                 raise CompileError.at(self.program.loops[loop].place, message, hint)
             if source.space and source.op not in IN_MEMORY:
                 hoisted = self.scopes[source] != self.scopes[reader]

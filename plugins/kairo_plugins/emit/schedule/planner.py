@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from kairo_plugins.emit.kernel import work
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import Repeat, Schedule, fuse
+from kairo_plugins.emit.schedule.fusion import Kernel, Repeat, Schedule, fuse
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.stages import Driver
@@ -17,6 +17,21 @@ from kairo_tool.api import Node, Size, primitives, size
 
 MOST_SAMPLES = 2**62
 """Of a position times a rate."""
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """A flow whose every step is one kernel over a field."""
+
+    job: work.Compute
+    steps: Size
+    counter: str
+    reach: int
+    """How far along the first axis it reads its variables."""
+    buffers: Sequence[tuple[Buffer, Buffer]]
+    """Each variable's at the start of a step, and at its end."""
+    aim: Sequence[Step]
+    """Points those at the right memory for the step that `counter` holds."""
 
 
 class Target(Protocol):
@@ -33,6 +48,9 @@ class Target(Protocol):
         """A kernel whose states are linear."""
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]: ...
+
+    def stencil(self, stencil: Stencil) -> Sequence[Step]:
+        """All steps of the flow."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +69,7 @@ def make_plan(program: primitives.Program, target: Target) -> Planned:
         for out in planner.program.outputs
         if out in timings
     ]
-    latency = functools.reduce(size.maximum, lags, 0)
+    latency = functools.reduce(size.maximum, [0, *lags])
     return Planned(planner.plan, planner.storage.tables, {**program.signature, "latency": latency})
 
 
@@ -96,7 +114,8 @@ class _Planner:
                 before, now = (
                     size.rescale(n, self.rate, port["sample_rate"]) for n in (plan.SEEN, primitives.SAMPLES)
                 )
-                message = f"'{name}' has %ld samples in this block, but needs %ld to keep up with '{streams[0]['name']}'"
+                leader = streams[0]["name"]
+                message = f"'{name}' has %ld samples in this block, but needs %ld to keep up with '{leader}'"
                 yield Set(variable, size.add(before, extent))
                 yield Require(
                     size.select(FINAL, 1, size.equal(variable, now)),
@@ -160,20 +179,39 @@ class _Planner:
         counter = plan.step_variable(repeat.loop)
         to_result = size.remainder(size.subtract(steps, counter), 2)
         results = {value.operands[0]: storage.homes[value] for value in storage.nodes if value.op == "result"}
-        before: list[Step] = []
-        after: list[Step] = []
+        aim: list[Step] = []
+        buffers = []
         for variable in repeat.variables:
             current, following = storage.homes[variable], storage.homes[self.program.updates[variable]]
             initial = storage.homes[variable.operands[0]]
             result, spare = results.get(variable) or storage.scratch(variable), storage.scratch(variable)
-            yield from _point(current, 1, initial, initial)
-            before += _point(following, to_result, result, spare)
-            after += _point(current, 1, following, following)
+            buffers.append((current, following))
+            aim += [
+                *_point(following, to_result, result, spare),
+                *_point(current, to_result, spare, result),
+                *_point(current, counter, current, initial),
+            ]
             if variable in results and not (isinstance(steps, int) and steps > 0):
                 yield from self.target.map(
                     work.Copy(storage, variable, initial, result, when=size.less(steps, 1))
                 )
-        yield plan.Loop(counter, steps, (*before, *self._steps(repeat.body), *after))
+        if job := self._only_stencil(repeat):
+            shifts = (v for v in job.nodes if v.op == "shift" and v.operands[0] in repeat.variables)
+            reach = max((abs(shift.attributes[0][0]) for shift in shifts), default=0)
+            yield from self.target.stencil(Stencil(job, steps, counter, max(reach, 1), buffers, aim))
+        else:
+            yield plan.Loop(counter, steps, (*aim, *self._steps(repeat.body)))
+
+    def _only_stencil(self, repeat: Repeat) -> work.Compute | None:
+        busy = [step for step in repeat.body if not isinstance(step, Kernel) or step.stored]
+        if len(busy) != 1 or not isinstance(kernel := busy[0], Kernel):
+            return None
+        job = work.Compute(self.storage, kernel)
+        return (
+            job
+            if job.outer and all(variable.space == kernel.space for variable in repeat.variables)
+            else None
+        )
 
     def _carry_over(self) -> None:
         """What the next segment or call will need. After a flush there is none."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, SINKS, Fusion, Kernel, Repeat, Schedule
+from kairo_plugins.emit.schedule.plan import Plan, Set
 from kairo_plugins.emit.schedule.timing import Timing, history
 from kairo_tool.api import BOOL, I32, Clock, CompileError, DType, Node, Size, Space, size, walk
 
@@ -61,7 +62,7 @@ class Ring:
 @dataclass
 class Storage:
     fusion: Fusion
-    plan: plan.Plan
+    plan: Plan
     windows: dict[Timing, Window] = field(default_factory=dict)
     homes: dict[Node, Buffer] = field(default_factory=dict)
     rings: dict[Node, Ring] = field(default_factory=dict)
@@ -108,7 +109,7 @@ class Storage:
         padded = 1 if count == 1 else size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT)
         name = f"$scratch{len(self.plan.prepare)}"
         self.plan.prepare += [
-            plan.Set(f"{name}.stride", padded),
+            Set(f"{name}.stride", padded),
             plan.Allocate(name, size.multiply(plan.BATCH, f"{name}.stride", dtype.size)),
         ]
         return Buffer(name, f"{name}.stride", dtype)
@@ -117,9 +118,9 @@ class Storage:
         self.tables[name] = data
         return Buffer(f"${name}", 0, dtype)
 
-    def name(self, value: Size) -> plan.Set:
+    def name(self, value: Size) -> Set:
         """A step that gives a size a variable, so that it is evaluated once."""
-        return plan.Set(f"$size{next(self._serial)}", value)
+        return Set(f"$size{next(self._serial)}", value)
 
     def source_of(self, gather: Node) -> Node:
         source = gather.operands[0]

@@ -34,7 +34,7 @@ def time_streams(program: primitives.Program) -> tuple[primitives.Program, dict[
     demands: defaultdict[Node, list[tuple[int, Size]]] = defaultdict(list)
     for group in reversed(groups):
         if clock := clock_of(group[0].space):
-            wanted = [demand for member in group for demand in demands[member]]
+            wanted: list[tuple[float, Size]] = [demand for member in group for demand in demands[member]]
             if not wanted:
                 wanted = [
                     (min(furthest[group[0]], 0), size.rescale(primitives.SAMPLES, _rate(program), clock.rate))

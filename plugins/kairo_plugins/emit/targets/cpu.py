@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.plan import Step
-from kairo_plugins.emit.schedule.planner import make_plan
+from kairo_plugins.emit.schedule.planner import Stencil, make_plan
 from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.targets.cpu_scan import CpuScan
+from kairo_plugins.emit.targets.cpu_sweep import sweep
 from kairo_plugins.emit.targets.host import host_files
-from kairo_plugins.emit.targets.kernels import Kernels
+from kairo_plugins.emit.targets.kernels import Draft, Kernels
 from kairo_plugins.emit.vector_math import ROUTINES
 from kairo_tool.api import Artifact, Context, Node, Size, primitives, size
 
@@ -43,13 +44,7 @@ class _Cpu:
     def map(self, job: Work, in_order: bool = False) -> Sequence[Step]:
         """A task covers a stretch of one row, or a band of whole rows."""
         draft = self.kernels.draft(job)
-        # Two vectors at a time hide each other's latency, unless they crowd each other out of the registers.
-        nodes, accesses = draft.survey()
-        lanes = (
-            LANES
-            if in_order or len(nodes) > MOST_DOUBLED_NODES or accesses > MOST_DOUBLED_ACCESSES
-            else 2 * LANES
-        )
+        lanes = LANES if in_order else _lanes(draft)
         run = draft.run(job.stores, draft.point(lanes) if job.vectorises else None)
         points = 1 << max(TASK_COST // ((run.vector or run.scalar).cost + 8), 1024).bit_length()
         tile = size.maximum(job.columns, 1) if in_order else points
@@ -70,12 +65,23 @@ class _Cpu:
         job.vectorises &= width >= LANES
         return self.map(job, in_order=True)
 
+    def stencil(self, stencil: Stencil) -> Sequence[Step]:
+        draft = self.kernels.draft(stencil.job)
+        lanes = _lanes(draft)
+        return sweep(draft, draft.run(stencil.job.stores, draft.point(lanes)), lanes, stencil)
+
     def scan(self, job: Compute) -> Sequence[Step]:
         return CpuScan(self, self.kernels, job, LANES).steps()
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
         job = choose_filter(storage, value, VECTOR_BYTES // value.dtype.size)
         return [*self.map(Stage(storage, job)), *self.sequential(job)]
+
+
+def _lanes(draft: Draft) -> int:
+    """Two vectors at a time hide each other's latency, unless they crowd each other out of the registers."""
+    nodes, accesses = draft.survey()
+    return LANES if len(nodes) > MOST_DOUBLED_NODES or accesses > MOST_DOUBLED_ACCESSES else 2 * LANES
 
 
 def _rows_a_task(job: Work, points: int) -> Size:

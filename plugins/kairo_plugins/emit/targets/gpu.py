@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
-from kairo_plugins.emit.schedule.plan import Step
-from kairo_plugins.emit.schedule.planner import make_plan
+from kairo_plugins.emit.schedule.plan import Loop, Step
+from kairo_plugins.emit.schedule.planner import Stencil, make_plan
 from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
 from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
@@ -65,6 +65,9 @@ class _Gpu:
         draft = self.kernels.draft(job)
         threads = min(-(-width // WARP) * WARP, 2 * THREADS)
         return [draft.launch("window", job.rows, {"width": width}, threads, run=draft.run(job.stores, None))]
+
+    def stencil(self, stencil: Stencil) -> Sequence[Step]:
+        return [Loop(stencil.counter, stencil.steps, (*stencil.aim, *self.map(stencil.job)))]
 
     def scan(self, job: Compute) -> Sequence[Step]:
         return GpuScan(self, self.kernels, job).steps()

@@ -95,7 +95,7 @@ def _string(text: str) -> str:
 
 
 class _PlanCompiler:
-    """Each variable is a slot of the handle, `%self`. Each section becomes a function that returns a status."""
+    """Each variable is a slot of the handle, `%self`. Each section is a function that returns a status."""
 
     def __init__(self, kernels: list[str]) -> None:
         self.kernels = kernels
@@ -173,7 +173,8 @@ class _PlanCompiler:
                     self._lines.append(
                         f"store i64 {value}, ptr {self._emit(f'getelementptr i64, ptr %context, i64 {k}')}"
                     )
-                launch = f"call void @launch(ptr %self, i64 {self.kernels.index(step.kernel)}, ptr %context, i64 {tasks})"
+                kernel = self.kernels.index(step.kernel)
+                launch = f"call void @launch(ptr %self, i64 {kernel}, ptr %context, i64 {tasks})"
                 self._lines += [launch, f"br label %{done}", f"{done}:"]
             case plan.Loop():
                 top = f"loop{next(self._serial)}"

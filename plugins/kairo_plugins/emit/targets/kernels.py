@@ -59,7 +59,7 @@ class Kernels:
 
 @dataclass(frozen=True)
 class Loop:
-    """An `scf.for` that carries values. The template names them `%NAME0`, ..., and the results `%NAME#0`, ..."""
+    """An `scf.for` that carries the values `%NAME0`, `%NAME1`, ... and gives `%NAME#0`, `%NAME#1`, ..."""
 
     name: str
     types: list[str]
@@ -70,7 +70,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Run:
-    """The code for a stretch of one row: vectors between the columns `start` and `stop`, single points outside."""
+    """The code for a stretch of a row: vectors from the column `start` to `stop`, single points outside."""
 
     prologue: str
     scalar: Block

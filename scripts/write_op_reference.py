@@ -1,0 +1,56 @@
+"""Writes docs/ops.md from the ops' definitions."""
+
+from pathlib import Path
+
+from kairo_tool.api import UNIQUE, Attribute, Op, Operand
+from kairo_tool.engine.messages import Listener
+from kairo_tool.engine.request import Request
+from kairo_tool.engine.workspace import Workspace
+from kairo_tool.ir.op import REQUIRED
+
+PAGE = Path(__file__).parent.parent / "docs/ops.md"
+HEAD = """# Ops
+
+`scripts/write_op_reference.py` writes this page from the ops' definitions. Arguments are positional or
+named. A unit in brackets is what a bare number means there. Operators have names too, for Graph IR.
+"""
+SECTIONS = {
+    "kairo": "Element-wise, on every kind of value",
+    "kairo.stream": "Streams",
+    "kairo.schedule": "Rates",
+    "kairo.field": "Fields",
+}
+
+
+def spelled(parameter: Operand | Attribute) -> str:
+    text = parameter.name + ("..." if isinstance(parameter, Operand) and parameter.variadic else "")
+    if parameter.unit:
+        text += f" [{parameter.unit}]"
+    if parameter.default is None:
+        return f"{text}?"
+    if parameter.default in (REQUIRED, UNIQUE):
+        return text
+    return (
+        f'{text}="{parameter.default}"'
+        if isinstance(parameter.default, str)
+        else f"{text}={parameter.default:.4g}"
+    )
+
+
+def row(op: Op) -> str:
+    visible = [p for p in op.signature if isinstance(p, Operand) or not p.internal]
+    aliases = "".join(f" In Graph IR also `{alias}`." for alias in op.aliases)
+    return f"| `{op.name}({', '.join(map(spelled, visible))})` | {op.summary}{aliases} |"
+
+
+def page() -> str:
+    ops = Workspace(Request(PAGE.parent, in_project=False), Listener()).plugins.ops
+    parts = [HEAD]
+    for namespace, title in SECTIONS.items():
+        rows = sorted(row(op) for op in ops if op.name and op.qualified_name.rpartition(".")[0] == namespace)
+        parts.append("\n".join([f"## {title}", "", "| op | meaning |", "| --- | --- |", *rows, ""]))
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
