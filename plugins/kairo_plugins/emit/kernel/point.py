@@ -61,10 +61,6 @@ class Point:
                 return self.read(self.storage.source_of(value), *value.attributes)
             case "tap":
                 return self._tap(value, operands[0])
-            case "polyphase":
-                buffer, origin = self.storage.filtered[value]
-                offset = self.instance * self.size(buffer.stride) - self.size(origin) + self.coordinates[-1]
-                return self._load_vector(buffer, offset, 0, 0, size.subtract(self.first, origin))
             case "instance":
                 return self.instance
             case "tick":

@@ -1,9 +1,5 @@
-"""The kernels of a polyphase filter.
-
-The source's part that a segment needs is first copied to one padded run, zeros and history included.
-Each row of the filter's kernel is then a tile of outputs, whose sums stay in registers while the
-columns go through the taps. No kernel has an edge to test for.
-"""
+"""The kernels of a polyphase filter. Each row is a tile of outputs, whose sums stay in registers while
+the columns go through the taps."""
 
 import functools
 import math
@@ -15,9 +11,8 @@ import numpy as np
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.work import Work
-from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
-from kairo_tool.api import Node, Size, apply, constant, mul_add, select, size
+from kairo_tool.api import Node, Size, apply, constant, mul_add, size
 
 MOST_BAND_ENTRIES = 1 << 20
 
@@ -37,19 +32,17 @@ class Filter(Work):
         self.name, self.decays, self.sums = type(self).__name__.lower(), True, True
         self.tile, self.span = self.arrange()
 
-        window = storage.window(value)
-        self.origin = size.subtract(window.first, size.remainder(window.first, self.alignment))
-        self.tiles = size.ceil_divide(size.subtract(window.last, self.origin), self.tile)
+        self.overrun = 2 * self.lanes
+        """How many outputs past its end a tile may store."""
+
+        # The plan says which tiles a launch computes, and where their first input and output lie.
+        self.variables = name = storage.fresh_name()
+        self.origin, self.tiles = f"{name}.origin", f"{name}.tiles"
+        self.source, self.result = (
+            Buffer(f"{name}.{x}", f"{name}.{x}_stride", value.dtype) for x in ("source", "result")
+        )
+        self.source_skip, self.result_skip = f"{name}.source_skip", f"{name}.result_skip"
         self.outer = [self.tiles, *self.outer]
-        self.when = size.less(window.first, window.last)
-        most_tiles = size.ceil_divide(
-            size.add(size.subtract(window.end, window.origin), self.alignment), self.tile
-        )
-        self.source = storage.reserve(self.inputs_for(most_tiles), value.dtype)
-        self.result = storage.reserve(
-            size.add(size.multiply(most_tiles, self.tile), 2 * self.lanes), value.dtype
-        )
-        storage.filtered[value] = (self.result, self.origin)
 
     alignment = 1
     """The first tile starts at a multiple of this."""
@@ -73,12 +66,11 @@ class Filter(Work):
         return self.storage.table(name, np.ascontiguousarray(taps).tobytes(), self.value.dtype)
 
     def input(self, point: Point, offset: Node, lanes: int = 1) -> Node:
-        return point.arguments.load(
-            self.source, point.instance * point.size(self.source.stride) + offset, 0, lanes
-        )
+        start = point.instance * point.size(self.source.stride) + point.size(self.source_skip)
+        return point.arguments.load(self.source, start + offset, 0, lanes)
 
     def output(self, point: Point, offset: Node, value: Node) -> code.Store:
-        start = point.instance * point.size(self.result.stride)
+        start = point.instance * point.size(self.result.stride) + point.size(self.result_skip)
         return code.Store(self.result, start + offset, (value,), code.lanes_of(value))
 
     def zeros(self, count: int) -> list[Node]:
@@ -221,33 +213,6 @@ class Dot(Filter):
             )
         lanes = [code.extract(total, k) for k in range(code.lanes_of(total))]
         return [self.output(point, point.coordinates[0], functools.reduce(Node.__add__, lanes))]
-
-
-@dataclass
-class Stage(Work):
-    """Copies what a filter will read."""
-
-    filter: Filter
-
-    def __post_init__(self) -> None:
-        self.name, self.vectorises, self.when = "stage", True, self.filter.when
-        self.first = self.filter.source_origin
-        self.last = size.add(self.first, self.filter.inputs_for(self.filter.tiles))
-
-    def stores(self, point: Point) -> list[code.Store]:
-        source, position, staged = self.filter.value.operands[0], point.coordinates[-1], self.filter.source
-        window = self.storage.window(source)
-        present = size.minimum(size.select(plan.FINAL, window.timing.end, window.end), window.last)
-        if point.lanes > 1:
-            point.limits.append(present)
-            sample = point.read(source)
-        else:
-            # What lies before the history, or is not there yet, feeds only outputs that are thrown away.
-            oldest = point.size(window.origin) - self.storage.rings[source].length
-            exists = (position >= oldest) & (position < point.size(present))
-            sample = select(exists, point.sample(source, select(exists, position, oldest)), 0)
-        offset = point.instance * point.size(staged.stride) - point.size(self.first) + position
-        return [code.Store(staged, offset, (sample,), point.lanes)]
 
 
 def choose_filter(storage: Storage, value: Node, lanes: int) -> Filter:

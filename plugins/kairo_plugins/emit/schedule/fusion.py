@@ -14,7 +14,7 @@ from kairo_plugins.emit.schedule.stages import FIRST, Driver, Stage
 from kairo_plugins.emit.schedule.timing import Timing
 from kairo_tool.api import FUNCTIONS, CompileError, Node, Space, graph, primitives
 
-IN_MEMORY = ("input", "table", "carried", "result", "loopback")
+IN_MEMORY = ("input", "table", "carried", "result", "loopback", "polyphase")
 SINKS = ("output", "copy")
 GATHERS = ("shift", "tap", "tick", "polyphase")
 """Their first operand is read from memory, at other points."""

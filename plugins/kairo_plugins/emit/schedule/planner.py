@@ -11,7 +11,7 @@ from kairo_plugins.emit.schedule.fusion import Kernel, Repeat, Schedule, fuse
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.stages import Driver
-from kairo_plugins.emit.schedule.storage import Buffer, Storage
+from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
 from kairo_plugins.emit.schedule.timing import time_streams
 from kairo_tool.api import Node, Size, primitives, size
 
@@ -179,17 +179,17 @@ class _Planner:
         counter = plan.step_variable(repeat.loop)
         to_result = size.remainder(size.subtract(steps, counter), 2)
         results = {value.operands[0]: storage.homes[value] for value in storage.nodes if value.op == "result"}
-        aim: list[Step] = []
+        aiming: list[Step] = []
         buffers = []
         for variable in repeat.variables:
             current, following = storage.homes[variable], storage.homes[self.program.updates[variable]]
             initial = storage.homes[variable.operands[0]]
             result, spare = results.get(variable) or storage.scratch(variable), storage.scratch(variable)
             buffers.append((current, following))
-            aim += [
-                *_point(following, to_result, result, spare),
-                *_point(current, to_result, spare, result),
-                *_point(current, counter, current, initial),
+            aiming += [
+                *aim(following, to_result, result, spare),
+                *aim(current, to_result, spare, result),
+                *aim(current, counter, current, initial),
             ]
             if variable in results and not (isinstance(steps, int) and steps > 0):
                 yield from self.target.map(
@@ -198,9 +198,9 @@ class _Planner:
         if job := self._only_stencil(repeat):
             shifts = (v for v in job.nodes if v.op == "shift" and v.operands[0] in repeat.variables)
             reach = max((abs(shift.attributes[0][0]) for shift in shifts), default=0)
-            yield from self.target.stencil(Stencil(job, steps, counter, max(reach, 1), buffers, aim))
+            yield from self.target.stencil(Stencil(job, steps, counter, max(reach, 1), buffers, aiming))
         else:
-            yield plan.Loop(counter, steps, (*aim, *self._steps(repeat.body)))
+            yield plan.Loop(counter, steps, (*aiming, *self._steps(repeat.body)))
 
     def _only_stencil(self, repeat: Repeat) -> work.Compute | None:
         busy = [step for step in repeat.body if not isinstance(step, Kernel) or step.stored]
@@ -226,10 +226,3 @@ class _Planner:
                 )
             self.plan.finish.append(Set(window.origin, window.end))
         self.plan.finish.append(Set(plan.SEEN, primitives.SAMPLES))
-
-
-def _point(buffer: Buffer, condition: Size, if_true: Buffer, if_false: Buffer) -> list[Step]:
-    return [
-        Set(buffer.address, size.select(condition, if_true.address, if_false.address)),
-        Set(str(buffer.stride), size.select(condition, if_true.stride, if_false.stride)),
-    ]

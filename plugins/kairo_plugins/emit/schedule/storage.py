@@ -10,6 +10,7 @@ from kairo_plugins.emit.schedule.plan import Plan, Set
 from kairo_plugins.emit.schedule.timing import Timing, history
 from kairo_tool.api import BOOL, I32, Clock, CompileError, DType, Node, Size, Space, size, walk
 
+_MADE_BY_STEPS = ("result", "polyphase")
 ROW_ALIGNMENT = 16
 """Elements. Each instance's scratch starts on a cache line."""
 
@@ -68,8 +69,6 @@ class Storage:
     rings: dict[Node, Ring] = field(default_factory=dict)
     slots: dict[Node, tuple[Buffer, int]] = field(default_factory=dict)
     """For each state and ramp, a buffer and the row of instances in it."""
-    filtered: dict[Node, tuple[Buffer, Size]] = field(default_factory=dict)
-    """For each polyphase filter, its buffer and the position at which that starts in this segment."""
     tables: dict[str, bytes] = field(default_factory=dict)
     """The constants that kernels read, in the layout that they read them in."""
 
@@ -83,7 +82,7 @@ class Storage:
         self._place_given()
         self._merge_copies()
         for value in self.nodes:
-            if value not in self.homes and (value in fusion.stored or value.op == "result"):
+            if value not in self.homes and (value in fusion.stored or value.op in _MADE_BY_STEPS):
                 self.homes[value] = self.scratch(value)
         for value in self.nodes:
             if self._is_readable_as(value):
@@ -118,9 +117,12 @@ class Storage:
         self.tables[name] = data
         return Buffer(f"${name}", 0, dtype)
 
+    def fresh_name(self) -> str:
+        return f"$size{next(self._serial)}"
+
     def name(self, value: Size) -> Set:
         """A step that gives a size a variable, so that it is evaluated once."""
-        return Set(f"$size{next(self._serial)}", value)
+        return Set(self.fresh_name(), value)
 
     def source_of(self, gather: Node) -> Node:
         source = gather.operands[0]
@@ -169,7 +171,7 @@ class Storage:
                 fusion.stored.remove(sink)
             elif sink.op in SINKS and sink in self.homes and value not in self.homes:
                 same_place = fusion.scopes[value] == fusion.scopes[sink] and self._laid_out_alike(value, sink)
-                if same_place and (value in fusion.stored or value.op == "result"):
+                if same_place and (value in fusion.stored or value.op in _MADE_BY_STEPS):
                     self.homes[value] = self.homes[sink]
                     fusion.stored.remove(sink)
         for kernel in kernels(fusion.schedule):
@@ -183,6 +185,10 @@ class Storage:
                 if kernel.timing and source in fusion.timings:
                     needed = history(reader, kernel.timing, fusion.timings[source])
                     lengths[source] = max(lengths.get(source, 0), needed)
+        for value in (value for value in self.nodes if value.op == "polyphase"):
+            (source,) = value.operands
+            needed = history(value, fusion.timings[value], fusion.timings[source])
+            lengths[source] = max(lengths.get(source, 0), needed)
         for value, needed in lengths.items():
             if needed > 0:
                 if (loop := fusion.scopes[value]) is not None:
@@ -231,6 +237,14 @@ class Storage:
                 yield None, value
             elif value.op in GATHERS:
                 yield value, self.source_of(value)
+
+
+def aim(buffer: Buffer, condition: Size, if_true: Buffer, if_false: Buffer) -> list[Set]:
+    """Steps that make `buffer` stand for one of two others."""
+    return [
+        Set(buffer.address, size.select(condition, if_true.address, if_false.address)),
+        Set(str(buffer.stride), size.select(condition, if_true.stride, if_false.stride)),
+    ]
 
 
 def _stored_dtype(value: Node) -> DType:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
+from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
+from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.plan import Step
 from kairo_plugins.emit.schedule.planner import Stencil, make_plan
 from kairo_plugins.emit.schedule.storage import Storage
@@ -75,7 +76,7 @@ class _Cpu:
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
         job = choose_filter(storage, value, VECTOR_BYTES // value.dtype.size)
-        return [*self.map(Stage(storage, job)), *self.sequential(job)]
+        return filter_steps(job, self.map, self.sequential)
 
 
 def _lanes(draft: Draft) -> int:

@@ -1,9 +1,11 @@
 """Kernels for GPUs, and the plan that a device interprets."""
 
+import functools
 from collections.abc import Sequence
 
-from kairo_plugins.emit.kernel.polyphase import Stage, choose_filter
+from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
+from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.plan import Loop, Step
 from kairo_plugins.emit.schedule.planner import Stencil, make_plan
 from kairo_plugins.emit.schedule.storage import Storage
@@ -74,7 +76,7 @@ class _Gpu:
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
         job = choose_filter(storage, value, lanes=1)
-        return [*self.map(Stage(storage, job)), *self.sequential(job, THREADS // 2)]
+        return filter_steps(job, self.map, functools.partial(self.sequential, threads=THREADS // 2))
 
 
 def _threads_a_row(wanted: Size) -> tuple[Size, Size]:
