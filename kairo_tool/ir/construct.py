@@ -21,7 +21,7 @@ from kairo_tool.ir.scenes import (
     Scene,
     Value,
 )
-from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Tensor
+from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor
 from kairo_tool.units import Unit
 
 I32_RANGE = range(-(2**31), 2**31)
@@ -31,7 +31,7 @@ _RESERVED = ("samples", "events", "options", "out")
 
 def literal(value: Any, place: Place = None, components: int | None = None) -> Constant:
     """A number or an array, whose last axis is a vector's if it has `components`."""
-    array = np.asarray(value)
+    array = _array(value)
     if array.dtype.kind not in "biufc":
         raise Mismatch(f"a constant must hold numbers, not {array.dtype}")
     whole = array.dtype.kind in "biu" and not components
@@ -41,6 +41,13 @@ def literal(value: Any, place: Place = None, components: int | None = None) -> C
     type_ = Tensor(element, shape) if shape else Scalar(element)
     array = array.astype(np.int64 if whole else element.numpy)
     return Constant(replace(type_, firmness=Firmness.LITERAL), constant=array, place=place)
+
+
+def _array(value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise Mismatch("the rows of a list must be equally long") from None
 
 
 def param(name: str, element: Element, default: float | None, unit: Unit | None, place: Place) -> Param:
@@ -71,9 +78,8 @@ def call(
 ) -> Value:
     """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes.
     `serial` differs from that of the op's other uses in the scene."""
-    given = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE} | dict(
-        given
-    )
+    unique = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE}
+    given = {**unique, **given}
     arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
     types = {
         parameter.name: tuple(v.type for v in argument) if parameter.variadic else argument and argument.type
@@ -100,12 +106,14 @@ def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) 
     if isinstance(parameter, Attribute):
         return _attribute(op, parameter, argument)
     if parameter.variadic:
+        argument = argument if isinstance(argument, tuple) else (argument,)
         return tuple(_operand(op, parameter, item) for item in argument)
     return _operand(op, parameter, argument)
 
 
 def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
-    kinds = " or ".join(kind.kind for kind in parameter.kinds)
+    takes_any = set(parameter.kinds) == {Scalar, Stream, Field, Tensor}
+    kinds = "number or an array" if takes_any else " or ".join(kind.kind for kind in parameter.kinds)
     wanted = f"'{parameter.name}' of {op.label} must be a {'real ' * parameter.real}{kinds}"
     if isinstance(argument, str):
         raise Mismatch(f"{wanted}, not a string", argument=parameter.name)
@@ -122,7 +130,10 @@ def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
 def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
     subject = f"'{parameter.name}' of {op.label}"
     if parameter.type is np.ndarray:
-        array = argument.constant if isinstance(argument, Value) else np.asarray(argument)
+        array = argument.constant if isinstance(argument, Value) else _array(argument)
+        if array is None and isinstance(argument.type, Tensor):
+            message = f"a tensor input as {subject} is not available yet"
+            raise Mismatch(message, "give a constant", parameter.name)
         if array is None or array.dtype.kind not in "biuf":
             raise Mismatch(f"{subject} must be a constant array of real numbers", argument=parameter.name)
         return array.astype(float)
@@ -179,21 +190,16 @@ def scene(
     fences: Sequence[Fence],
     place: Place,
 ) -> Scene:
-    # Names end up in file names, C headers and IR, so nothing else may pass.
-    for word in (name, *(argument.name for argument in arguments), *outputs):
-        if not isinstance(word, str) or not _NAME.fullmatch(word):
-            raise Mismatch(
-                f"'{word}' cannot be a name", "use up to 100 letters, digits and _, and no digit first"
-            )
+    for word in (name, *outputs):
+        check_name(word)
     names = [argument.name for argument in arguments]
+    params = {argument.name for argument in arguments if isinstance(argument, Param)}
     for argument in arguments:
         check_argument_name(argument.name)
         if names.count(argument.name) > 1:
             raise Mismatch(f"the scene has two arguments named '{argument.name}'")
         spacing = argument.type.grid.spacing if isinstance(argument.type, Field) else None
-        if isinstance(spacing, str) and not any(
-            isinstance(a, Param) and a.name == spacing for a in arguments
-        ):
+        if isinstance(spacing, str) and spacing not in params:
             raise Mismatch(f"the spacing of '{argument.name}' is '{spacing}', which is not a param")
     if not outputs:
         raise Mismatch(f"the scene {name} has no output", "add a line such as: out y = ...")
@@ -201,7 +207,15 @@ def scene(
     return Scene(name, sample_rate, tuple(arguments), dict(outputs), in_order, place)
 
 
+def check_name(name: object) -> None:
+    """Names end up in file names, C headers and IR, so nothing else may pass."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        hint = "use up to 100 ASCII letters, digits and _, and no digit first"
+        raise Mismatch(f"'{name}' cannot be a name", hint)
+
+
 def check_argument_name(name: str) -> None:
+    check_name(name)
     if name in _RESERVED:
         raise Mismatch(
             f"'{name}' cannot name an input or a param", "a call to the scene uses that keyword itself"

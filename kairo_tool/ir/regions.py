@@ -18,7 +18,7 @@ def flow(
     body: Callable[[Flow], Sequence[Value]],
     parent: Region | None,
     place: Place,
-) -> list[Value]:
+) -> list[Result]:
     """Repeat `body`. A scalar that a step makes into a field, or an f32 that it makes an f64, is of
     that type from the start."""
     if not isinstance(steps.type, Scalar) or steps.type.element != Element(I32) or steps.scope:
@@ -37,15 +37,13 @@ def feedback(
     body: Callable[[Feedback], Sequence[Value]],
     parent: Region | None,
     place: Place,
-) -> list[Value]:
+) -> list[Result]:
     """Streams that `body` defines in terms of each other. Their types are at least as wide as `guesses`."""
     region = Feedback(parent, place)
     _settle(region, [replace(guess, endless=True) for guess in guesses], lambda: body(region))
     calls = [value for value in region.inside() if isinstance(value, Call)]
-    if (
-        len({value.type.sample_rate for value in (*region.carried, *calls) if isinstance(value.type, Stream)})
-        > 1
-    ):
+    types = [value.type for value in (*region.carried, *calls)]
+    if len({type_.sample_rate for type_ in types if isinstance(type_, Stream)}) > 1:
         raise Mismatch("all streams of a cycle must run at one rate")
 
     # A delay that can be 0 is held to one sample or more if a cycle has no other.
@@ -75,7 +73,7 @@ def _settle(region: Region, types: list[Type], body: Callable[[], Sequence[Value
         types = widened
 
 
-def _results(region: Region) -> list[Value]:
+def _results(region: Region) -> list[Result]:
     scope = innermost((*region.operands, *region.captured()))
     return [
         Result(v.type, region, index, place=region.place, scope=scope)

@@ -50,9 +50,10 @@ def from_attributes(attributes: Mapping[str, Attribute], prefix: str = "") -> di
     }
 
 
-def parse_literal(parser: AttrParser) -> Attribute:
+def parse_optional_literal(parser: AttrParser) -> Attribute | None:
     """A string, a truth value or a number with no type after it."""
-    value: Any = parser.parse_optional_str_literal()
-    if value is None:
-        value = parser.parse_optional_boolean()
-    return to_attribute(parser.parse_number() if value is None else value)
+    parsers = (parser.parse_optional_str_literal, parser.parse_optional_boolean, parser.parse_optional_number)
+    for parse in parsers:
+        if (value := parse()) is not None:
+            return to_attribute(value)
+    return None

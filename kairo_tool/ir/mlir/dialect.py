@@ -10,13 +10,14 @@ from typing import ClassVar, Self
 
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func
-from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 
-from kairo_tool.ir.mlir.attributes import parse_literal
+from kairo_tool.ir.mlir.attributes import parse_optional_literal
 from kairo_tool.ir.mlir.types import FieldType, StreamType
 from kairo_tool.ir.op import Op
+from kairo_tool.ir.types import Mismatch
 
 
 class KairoOp(IRDLOperation):
@@ -29,24 +30,43 @@ class KairoOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = cls._parse_arguments(parser)
+        arguments = cls._parse_arguments(parser)
+        operands, attributes = cls._separate(arguments)
         attributes |= parser.parse_optional_attr_dict()
         types = _parse_types(parser) if parser.parse_optional_punctuation(":") else []
         results = _parse_types(parser) if parser.parse_optional_punctuation("->") else []
-        known = {operand.type for operand in operands}
-        if not attributes.keys() & cls.POSITIONS and (stray := [t for t in types if t and t not in known]):
-            parser.raise_error(f"no operand of {cls.name} has the type {stray[0]}")
+        if len(types) == 1:
+            types *= len(arguments)
+        if types and len(types) != len(arguments):
+            raise Mismatch(f"{cls.name} has {len(arguments)} arguments, but {len(types)} types")
+        for number, (argument, type_) in enumerate(zip(arguments, types, strict=False), start=1):
+            if isinstance(argument, SSAValue) and not _is_written_as(argument.type, type_):
+                raise Mismatch(f"argument {number} of {cls.name} is {argument.type}, not {type_ or 'string'}")
         return cls.create(operands=operands, result_types=[t for t in results if t], attributes=attributes)
 
     @classmethod
-    def _parse_arguments(cls, parser: Parser) -> tuple[list[SSAValue], dict[str, Attribute]]:
-        arguments = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, lambda: parser.parse_optional_operand() or parse_literal(parser)
-        )
+    def _parse_arguments(cls, parser: Parser) -> list[SSAValue | Attribute]:
+        def argument() -> SSAValue | Attribute | None:
+            return parser.parse_optional_operand() or parse_optional_literal(parser)
+
+        def required() -> SSAValue | Attribute:
+            return parser.expect(argument, "expected a value or a literal")
+
+        return parser.parse_optional_undelimited_comma_separated_list(argument, required) or []
+
+    @classmethod
+    def _separate(cls, arguments: list[SSAValue | Attribute]) -> tuple[list[SSAValue], dict[str, Attribute]]:
         if any(isinstance(argument, Attribute) for argument in arguments[len(cls.POSITIONS) :]):
-            parser.raise_error(f"{cls.name} takes at most {len(cls.POSITIONS)} arguments")
+            raise Mismatch(f"{cls.name} takes at most {len(cls.POSITIONS)} arguments")
         literals = {n: a for n, a in zip(cls.POSITIONS, arguments, strict=False) if isinstance(a, Attribute)}
         return [argument for argument in arguments if isinstance(argument, SSAValue)], literals
+
+
+def _is_written_as(actual: Attribute, written: Attribute | None) -> bool:
+    """A stream's attributes may be left out, so that one type can stand for several operands."""
+    if isinstance(actual, StreamType) and isinstance(written, StreamType) and not written.attributes.data:
+        return actual.element == written.element
+    return actual == written
 
 
 def _parse_types(parser: Parser) -> list[Attribute | None]:
@@ -63,7 +83,7 @@ class RegionOp(KairoOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = cls._parse_arguments(parser) if cls.POSITIONS else ([], {})
+        operands, attributes = cls._separate(cls._parse_arguments(parser))
         if stated := parser.parse_optional_attr_dict_with_keyword():
             attributes |= stated.data
         body = parser.parse_region()
@@ -97,7 +117,7 @@ class FlowOp(RegionOp):
 
 @irdl_op_definition
 class HopOp(RegionOp):
-    """Runs its block for every sample from `start` on, in hops of `size`. The block may take the sample's index."""
+    """Runs its block for every sample from `start` on, in hops of `size`. It may take the sample's index."""
 
     name = "kairo.schedule.hop"
     POSITIONS: ClassVar[tuple[str, ...]] = ("start", "size")
@@ -125,6 +145,9 @@ class BlobOp(KairoOp):
     name = "kairo.blob"
 
 
+STRUCTURE: tuple[type[Operation], ...] = (YieldOp, RateOp, FlowOp, HopOp, FeedbackOp, FenceOp, BlobOp)
+
+
 class CallOp(KairoOp):
     """A use of a plugin's op."""
 
@@ -144,12 +167,7 @@ def op_class(op: Op) -> type[CallOp]:
 def context(ops: Sequence[Op]) -> Context:
     """Unknown ops parse, so that the reader can refuse them with a better message."""
     result = Context(allow_unregistered=True)
-    classes = [YieldOp, RateOp, FlowOp, HopOp, FeedbackOp, FenceOp, BlobOp, *map(op_class, ops)]
-    for dialect in (
-        builtin.Builtin,
-        func.Func,
-        arith.Arith,
-        Dialect("kairo", classes, [StreamType, FieldType]),
-    ):
+    kairo = Dialect("kairo", [*STRUCTURE, *map(op_class, ops)], [StreamType, FieldType])
+    for dialect in (builtin.Builtin, func.Func, arith.Arith, kairo):
         result.load_dialect(dialect)
     return result

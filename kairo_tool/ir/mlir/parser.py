@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
@@ -13,6 +14,9 @@ from kairo_tool.errors import did_you_mean
 from kairo_tool.ir.mlir import dialect
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Place
+from kairo_tool.ir.types import Mismatch
+
+_STANDARD_OPS = ("arith.constant", "func.func", "func.return")
 
 
 @dataclass
@@ -36,31 +40,39 @@ class Module:
 
 
 class _LocatingParser(Parser):
-    def __init__(self, module: Module, ops: Sequence[Op]) -> None:
+    def __init__(self, module: Module, ops: Sequence[Op], planned: Sequence[str]) -> None:
         super().__init__(dialect.context(ops), module.text)
         self.module = module
-        self.names = [op.qualified_name for op in ops]
+        self.planned = planned
+        self.names = [op.qualified_name for op in ops] + [op.name for op in dialect.STRUCTURE]
 
     def parse_operation(self) -> Operation:
         start = self.pos
-        operation = super().parse_operation()
+        try:
+            operation = super().parse_operation()
+        except Mismatch as error:
+            raise CompileError.at(self.module.span(start), str(error), error.hint) from None
         self.module.offsets[operation] = start
         return operation
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         found = super()._get_op_by_name(name)
-        if issubclass(found, builtin.UnregisteredOp):
+        is_unknown = issubclass(found, builtin.UnregisteredOp)
+        if is_unknown or (name.startswith(("arith.", "func.")) and name not in _STANDARD_OPS):
             start = self.module.text.rfind(name, 0, self.pos)
             place = self.module.span(max(start, 0), len(name))
-            raise CompileError.at(place, f"unknown op '{name}'", did_you_mean(name, self.names))
+            if any(fnmatchcase(name, pattern) for pattern in self.planned):
+                raise CompileError.at(place, f"'{name}' is not available yet")
+            if is_unknown:
+                raise CompileError.at(place, f"unknown op '{name}'", did_you_mean(name, self.names))
         return found
 
 
-def parse_module(text: str, ops: Sequence[Op], file: str | None) -> Module:
+def parse_module(text: str, ops: Sequence[Op], file: str | None, planned: Sequence[str]) -> Module:
     module = Module(text, file)
     parser = None
     try:
-        parser = _LocatingParser(module, ops)
+        parser = _LocatingParser(module, ops, planned)
         module.operations = list(parser.parse_module().ops)
     except CompileError:
         raise

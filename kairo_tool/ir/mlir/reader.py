@@ -6,17 +6,26 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, builtin, func
+from xdsl.dialects import arith, func
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from kairo_tool.diagnostics import CompileError, Diagnostic
 from kairo_tool.errors import suggest
 from kairo_tool.ir import construct, declared, regions
 from kairo_tool.ir.mlir import dialect
-from kairo_tool.ir.mlir.attributes import from_attribute, from_attributes
+from kairo_tool.ir.mlir.attributes import from_attributes
+from kairo_tool.ir.mlir.operations import (
+    attributes_of,
+    bind,
+    check_attributes,
+    constant_of,
+    only_block,
+    port_attributes,
+    whole_number,
+)
 from kairo_tool.ir.mlir.parser import Module, parse_module
 from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
-from kairo_tool.ir.op import Op, Operand
+from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Feedback, Fence, Flow, Input, Param, Region, Scene, Value
 from kairo_tool.ir.types import Firmness, Mismatch, Scalar, Stream, Tensor
 from kairo_tool.units import Unit
@@ -30,20 +39,19 @@ def read_scenes(
     file: str | None = None,
     blobs: Mapping[str, bytes] = {},
     input_rates: Mapping[str, int] = {},
+    planned: Sequence[str] = (),
 ) -> list[Scene]:
-    """Each public function as a scene. Places are lines of `file` if it is given, else op ids."""
-    module = parse_module(text, ops, file)
+    """Each public function as a scene. Places are lines of `file` if it is given, else op ids.
+    `planned` holds shell patterns for the names of ops that are not built yet."""
+    module = parse_module(text, ops, file, planned)
+    by_name = {op.qualified_name: op for op in ops}
     scenes, errors = [], list[Diagnostic]()
     for operation in module.operations:
         try:
             if not isinstance(operation, func.FuncOp):
                 raise CompileError.at(module.place(operation), f"expected func.func, not {operation.name}")
             if operation.sym_visibility is None or operation.sym_visibility.data == "public":
-                scenes.append(
-                    _Reader(module, {op.qualified_name: op for op in ops}, rates, blobs, input_rates).scene(
-                        operation
-                    )
-                )
+                scenes.append(_Reader(module, by_name, rates, blobs, input_rates).scene(operation))
         except CompileError as error:
             errors += error.diagnostics
     if errors:
@@ -88,7 +96,11 @@ class _Reader:
 
             results = self._block(block)
             self._check_types(function.function_type.outputs.data, results)
-            names = [_stated(function.res_attrs, k).get("name", f"out{k}") for k in range(len(results))]
+            names = [
+                port_attributes(function.res_attrs, k).get("name", f"out{k}") for k in range(len(results))
+            ]
+            for name in names:
+                construct.check_name(name)
             if len(set(names)) < len(names):
                 raise Mismatch("two results have the same kairo.name")
             outputs = dict(zip(names, results, strict=True))
@@ -98,7 +110,7 @@ class _Reader:
             )
 
     def _argument(self, function: func.FuncOp, argument: BlockArgument) -> Input | Param:
-        stated, place = _stated(function.arg_attrs, argument.index), self.module.place(function)
+        stated, place = port_attributes(function.arg_attrs, argument.index), self.module.place(function)
         name = str(stated.get("name", f"arg{argument.index}"))
         type_ = from_mlir(argument.type, self.rates, self.input_rates.get(name, self.rates["audio"]))
         value: Input | Param
@@ -125,6 +137,8 @@ class _Reader:
                     raise Mismatch(f"an operand of {operation.name} is used before its definition")
                 operands = [self.values[operand] for operand in operation.operands]
                 if isinstance(operation, func.ReturnOp | dialect.YieldOp):
+                    if operation is not block.last_op:
+                        raise Mismatch(f"{operation.name} must be the last op of its block")
                     return operands
                 results = self._operation(operation, operands)
                 self._check_types(operation.result_types, results)
@@ -144,7 +158,7 @@ class _Reader:
             case dialect.CallOp():
                 return [self._call(operation, operands)]
             case arith.ConstantOp():
-                return [construct.literal(_constant(operation.value))]
+                return [construct.literal(constant_of(operation.value))]
             case dialect.BlobOp():
                 return [self._blob(operation)]
             case dialect.RateOp():
@@ -156,27 +170,15 @@ class _Reader:
             case dialect.FeedbackOp():
                 return self._feedback(operation)
             case dialect.FenceOp():
-                self._fence(_bind(operation, operands))
+                check_attributes(operation, ("time", "param", "value"))
+                self._fence(bind(operation, operands))
                 return []
         raise Mismatch(f"{operation.name} cannot be used in a scene")
 
     def _call(self, operation: dialect.CallOp, operands: list[Value]) -> Value:
-        op, given = operation.DEFINITION, _bind(operation, operands)
-        for name in given.keys() - (known := {parameter.name for parameter in op.signature}):
-            raise Mismatch(f"{op.qualified_name} has no attribute '{name}'", suggest(name, sorted(known)))
-        rate_name, rate = self.block_rate or (None, self.scene_rate)
-        if op.generates and not self.block_rate:
-            if op.generates != "audio":
-                rate_name, rate = op.generates, self.rates[op.generates]
-            written = next(iter(operation.result_types), None)
-            if isinstance(written, StreamType) and stated_attributes(written).keys() & {
-                "rate",
-                "sample_rate",
-            }:
-                stream = from_mlir(written, self.rates, rate)
-                assert isinstance(stream, Stream)
-                rate_name, rate = None, stream.sample_rate
-        rate_name, rate = (rate_name, rate) if op.generates else (None, self.scene_rate)
+        op, given = operation.DEFINITION, bind(operation, operands)
+        check_attributes(operation, [parameter.name for parameter in op.signature])
+        rate_name, rate = self._generator_rate(operation) if op.generates else (None, self.scene_rate)
         value = construct.call(
             op, given, rate, self.module.place(operation), rate_name, self.module.offsets[operation]
         )
@@ -184,8 +186,20 @@ class _Reader:
             self.sampled.add(value)
         return value
 
+    def _generator_rate(self, operation: dialect.CallOp) -> tuple[str | None, int]:
+        """That of its block, else the one that its type states, else the op's own."""
+        if self.block_rate:
+            return self.block_rate
+        written = next(iter(operation.result_types), None)
+        if written and stated_attributes(written).keys() & {"rate", "sample_rate"}:
+            stream = from_mlir(written, self.rates, self.scene_rate)
+            if isinstance(stream, Stream):
+                return None, stream.sample_rate
+        name = operation.DEFINITION.generates
+        return (None, self.scene_rate) if name is None or name == "audio" else (name, self.rates[name])
+
     def _blob(self, operation: dialect.BlobOp) -> Value:
-        stated = from_attributes(operation.attributes)
+        stated = attributes_of(operation)
         if "hex" not in stated and stated.get("file") not in self.blobs:
             raise Mismatch(
                 "this large constant's data is not in the text", "build from the source that loads it"
@@ -203,39 +217,42 @@ class _Reader:
         return construct.literal(array, components=components)
 
     def _rate(self, operation: dialect.RateOp, operands: list[Value]) -> list[Value]:
-        stated = _bind(operation, operands)
+        check_attributes(operation, operation.POSITIONS)
+        stated = bind(operation, operands)
         name = stated.get("rate_name")
         if not isinstance(name, str) or name not in self.rates:
             raise Mismatch(f"unknown rate '{name}'", suggest(str(name), self.rates))
         rate = declared.checked_rate(stated.get("sample_rate", self.rates[name]), "sample_rate")
         outer, self.block_rate = self.block_rate, (name, rate)
-        results = self._block(_body(operation, arguments=0))
+        results = self._block(only_block(operation, arguments=0))
         self.block_rate = outer
         return results
 
-    def _flow(self, operation: dialect.FlowOp, operands: list[Value]) -> list[Value]:
-        stated = from_attributes(operation.attributes)
+    def _flow(self, operation: dialect.FlowOp, operands: list[Value]) -> Sequence[Value]:
+        stated = attributes_of(operation)
         if "steps" in stated:
             operands = [construct.literal(stated["steps"]), *operands]
         if not operands:
             raise Mismatch("a flow needs its number of steps")
         steps, *initial = operands
-        block, outer = _body(operation, arguments=1 + len(initial)), self.region
+        block, outer = only_block(operation, arguments=1 + len(initial)), self.region
 
         def body(flow: Flow) -> list[Value]:
             return self._region_body(flow, block, (flow.step, *flow.carried))
 
-        return regions.flow(steps, initial, body, outer, self.module.place(operation))
+        results = regions.flow(steps, initial, body, outer, self.module.place(operation))
+        self._check_types(block.arg_types, [self.values[argument] for argument in block.args])
+        return results
 
     def _hop(self, operation: dialect.HopOp, operands: list[Value]) -> list[Value]:
         """Hops of any size give the same result, so the block is read as if it stood outside."""
-        stated = _bind(operation, operands)
-        start, size = (_whole_number(stated.get(name)) for name in ("start", "size"))
+        check_attributes(operation, operation.POSITIONS)
+        stated = bind(operation, operands)
+        start, size = (whole_number(stated.get(name)) for name in ("start", "size"))
         if start != 0 or size is None or size < 1:
             raise Mismatch("a hop must start at the constant 0, and have a constant size of 1 or more")
-        block = _body(
-            operation, arguments=any(block.args for region in operation.regions for block in region.blocks)
-        )
+        takes_index = any(block.args for region in operation.regions for block in region.blocks)
+        block = only_block(operation, arguments=int(takes_index))
         for argument in block.args:
             _, rate = self.block_rate or (None, self.scene_rate)
             self.values[argument] = construct.call(
@@ -244,8 +261,8 @@ class _Reader:
             self.sampled.add(self.values[argument])
         return self._block(block)
 
-    def _feedback(self, operation: dialect.FeedbackOp) -> list[Value]:
-        block, outer = _body(operation, arguments=len(operation.results)), self.region
+    def _feedback(self, operation: dialect.FeedbackOp) -> Sequence[Value]:
+        block, outer = only_block(operation, arguments=len(operation.results)), self.region
         _, rate = self.block_rate or (None, self.scene_rate)
         guesses = [
             t for t in (from_mlir(a.type, self.rates, rate) for a in block.args) if isinstance(t, Stream)
@@ -268,7 +285,7 @@ class _Reader:
         return following
 
     def _fence(self, stated: Mapping[str, Any]) -> None:
-        if (time := _whole_number(stated.get("time"))) is None:
+        if (time := whole_number(stated.get("time"))) is None:
             raise Mismatch("the time of a fence must be a constant number of samples")
         # With no param to change, a fence only splits a block, and no split changes a result.
         if "param" in stated:
@@ -276,43 +293,3 @@ class _Reader:
             if name not in self.params:
                 raise Mismatch(f"the scene has no param '{name}'", suggest(name, self.params))
             self.fences.append(construct.fence(time, self.params[name], stated.get("value")))
-
-
-def _whole_number(given: Any) -> int | None:
-    """From a literal or a constant."""
-    number = given.constant.tolist() if isinstance(given, Value) and given.constant is not None else given
-    return number if isinstance(number, int) else None
-
-
-def _stated(entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, index: int) -> dict[str, Any]:
-    """The `kairo.` attributes of a function's argument or result."""
-    return from_attributes(entries.data[index].data, "kairo.") if entries and index < len(entries) else {}
-
-
-def _bind(operation: dialect.KairoOp, operands: list[Value]) -> dict[str, Any]:
-    """All arguments by name: the operands fill the positions that no attribute has taken."""
-    given = from_attributes(operation.attributes)
-    free = [name for name in operation.POSITIONS if name not in given]
-    last = operation.DEFINITION.signature[-1] if isinstance(operation, dialect.CallOp) else None
-    values: list[Any] = list(operands)
-    if isinstance(last, Operand) and last.variadic and free:
-        values[len(free) - 1 :] = [tuple(values[len(free) - 1 :])]
-    if len(values) > len(free):
-        raise Mismatch(f"{operation.name} takes at most {len(free)} operands, not {len(values)}")
-    return given | dict(zip(free, values, strict=False))
-
-
-def _body(operation: dialect.RegionOp, arguments: int) -> Block:
-    blocks = [block for region in operation.regions for block in region.blocks]
-    if len(blocks) != 1 or len(blocks[0].args) != arguments:
-        raise Mismatch(f"{operation.name} needs one block with {arguments} arguments")
-    return blocks[0]
-
-
-def _constant(attribute: Attribute) -> Any:
-    if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
-        values = np.array(attribute.get_values())
-        if isinstance(attribute.get_element_type(), builtin.ComplexType):
-            values = values @ [1, 1j]
-        return values.reshape(attribute.get_shape())
-    return from_attribute(attribute)

@@ -13,7 +13,7 @@ from xdsl.printer import Printer
 
 from kairo_tool.ir import declared
 from kairo_tool.ir.dtype import F16, F32, F64, I32, DType
-from kairo_tool.ir.mlir.attributes import from_attributes, parse_literal, to_attributes
+from kairo_tool.ir.mlir.attributes import from_attributes, parse_optional_literal, to_attributes
 from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor, Type
 
 _NUMBERS: dict[DType, Any] = {F16: builtin.f16, F32: builtin.f32, F64: builtin.f64, I32: builtin.i32}
@@ -70,7 +70,9 @@ def _parse_attributes(parser: AttrParser) -> builtin.DictionaryAttr:
     while parser.parse_optional_punctuation(","):
         name = parser.parse_identifier()
         parser.parse_punctuation("=")
-        attributes[name] = parse_literal(parser)
+        attributes[name] = parser.expect(
+            lambda: parse_optional_literal(parser), "expected a number or a string"
+        )
     return builtin.DictionaryAttr(attributes)
 
 

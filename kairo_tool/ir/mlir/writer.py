@@ -91,7 +91,8 @@ class _Writer:
 
     def _call(self, call: Call, block: Block) -> Operation:
         """An array that an op takes as an attribute is written as a constant operand, as it may be large."""
-        operands, attributes = [], {}
+        operands: list[SSAValue] = []
+        attributes = {}
         for parameter, argument in zip(call.op.signature, call.arguments, strict=True):
             if isinstance(argument, np.ndarray):
                 block.add_op(constant := self._constant(construct.literal(argument)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from kairo_plugins.frontend import planned
 from kairo_plugins.frontend.calls import Calls
 from kairo_plugins.frontend.graph_ir import read_graph
 from kairo_plugins.frontend.modules import Modules
@@ -21,7 +22,12 @@ class Frontend(Stage):
         defines: list[str] = []
         if artifact.kind == ".mlir":
             scenes = read_scenes(
-                artifact.text, context.ops, settings.rates, file=path, input_rates=settings.input_rates
+                artifact.text,
+                context.ops,
+                settings.rates,
+                file=path,
+                input_rates=settings.input_rates,
+                planned=planned.DIALECT_OPS,
             )
         elif artifact.kind == ".json":
             scenes = read_graph(artifact.text, path, calls)

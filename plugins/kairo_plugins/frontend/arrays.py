@@ -14,7 +14,8 @@ from kairo_tool.api import KairoError, Mismatch, suggest
 
 _SAFETENSORS_TYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "C64": "<c8", "BOOL": "?",
-    "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "u1",
+    "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1",
+    "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "u1",
 }  # fmt: skip
 _DAMAGE = (
     AttributeError, EOFError, KeyError, MemoryError, OSError, TypeError, ValueError,
@@ -32,7 +33,7 @@ def load_array(path: str, data: bytes, name: str | None) -> np.ndarray:
                 raise Mismatch(f"{path} holds one array, which has no name", argument="name")
             return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
         arrays = _npz(data) if suffix == "npz" else _safetensors(data)
-        if name not in arrays:
+        if name is None or name not in arrays:
             problem = f"has no array '{name}'" if name else "holds arrays by name, so load needs one"
             raise Mismatch(f"{path} {problem}", suggest(name or "", sorted(arrays)), "name")
         return arrays[name]()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from kairo_plugins.frontend.planned import not_available
 from kairo_tool.api import (
     CompileError,
     Context,
@@ -35,6 +36,23 @@ class Term:
     value: Value | str
     span: Span
     unit: Unit | None = None
+
+
+Arguments = Sequence[tuple[str | None, Span, Term]]
+"""Each one's name if it has one, its place and its term."""
+
+
+@dataclass
+class Findings:
+    """What reading a cycle has shown, while its rate and its types are still guesses."""
+
+    fastest_entering: int = 0
+    """The rate of the fastest stream that meets it."""
+    doubt: CompileError | None = None
+    """An error, unless the guessed types turn out to be too narrow."""
+
+    def enter(self, rate: int) -> None:
+        self.fastest_entering = max(self.fastest_entering, rate)
 
 
 def number(text: str, span: Span) -> Term:
@@ -73,13 +91,8 @@ def located(span: Span, arguments: Mapping[str, Span] = {}) -> Iterator[None]:
         raise CompileError.at(span, str(error)) from None
 
 
-def bind(
-    callee: str,
-    names: Sequence[str],
-    arguments: Sequence[tuple[str | None, Span, Term]],
-    variadic: bool = False,
-) -> dict[str, Any]:
-    """Arguments by name, from each one's name if it has one, place and term."""
+def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: bool = False) -> dict[str, Any]:
+    """Each argument's term by name. If `variadic`, the last name has a tuple of terms."""
     bound: dict[str, Any] = {}
     named = False
     for position, (name, span, term) in enumerate(arguments):
@@ -112,8 +125,7 @@ class Calls:
         self.scene_rate = self.rates["audio"]
         self.block_rate: str | None = None
         self.region: scenes.Region | None = None
-        self.fastest_entering: dict[scenes.Region, int] = {}
-        """For each cycle, the rate of the fastest stream that meets it."""
+        self.findings: dict[scenes.Region, Findings] = {}
         self.uses: Counter[Op] = Counter()
         self.spent = 0
         self.errors = 0
@@ -121,8 +133,9 @@ class Calls:
 
     def report(self, diagnostic: Diagnostic) -> None:
         self.errors += diagnostic.severity == "error"
-        if diagnostic not in self._reported:
-            self._reported.add(diagnostic)
+        # An error in a fn is shown with its first call only.
+        if (bare := replace(diagnostic, notes=())) not in self._reported:
+            self._reported.add(bare)
             self.context.report(diagnostic)
 
     def report_warnings(self, scene: scenes.Scene) -> None:
@@ -141,69 +154,77 @@ class Calls:
     def syntax(self, qualified_name: str, spelled: str, span: Span, *operands: Term) -> Term:
         """The op behind an operator or another piece of syntax."""
         if qualified_name not in self.by_qualified_name:
-            raise CompileError.at(span, f"{spelled} is not available: no plugin provides {qualified_name}")
+            raise not_available(spelled, span, f"no plugin provides {qualified_name}")
         return self.apply(self.by_qualified_name[qualified_name], [(None, t.span, t) for t in operands], span)
 
-    def apply(self, op: Op, arguments: Sequence[tuple[str | None, Span, Term]], span: Span) -> Term:
+    def assume_vector(self, term: Term, otherwise: CompileError) -> None:
+        """A stream of a cycle is taken for plain numbers at first, and may yet turn out to hold vectors."""
+        scope = None if isinstance(term.value, str) else term.value.scope
+        if scope is None or scope not in self.findings:
+            raise otherwise
+        self.findings[scope].doubt = otherwise
+
+    def apply(self, op: Op, arguments: Arguments, span: Span) -> Term:
         self.spend(span)
         parameters = {p.name: p for p in op.signature if isinstance(p, Operand) or not p.internal}
-        variadic = any(isinstance(p, Operand) and p.variadic for p in op.signature)
-        bound = bind(op.label, list(parameters), arguments, variadic)
-        groups = {
-            name: bound[name] if type(bound[name]) is tuple else (bound[name],)
-            for name in parameters
-            if name in bound
-        }
-        operands = [
-            term for name, terms in groups.items() if isinstance(parameters[name], Operand) for term in terms
-        ]
-
+        bound = bind(op.label, list(parameters), arguments, is_variadic(op))
+        groups: dict[str, tuple[Term, ...]] = {}
+        operands: list[Term] = []
+        for name, parameter in parameters.items():
+            if name in bound:
+                groups[name] = bound[name] if isinstance(bound[name], tuple) else (bound[name],)
+                operands += groups[name] if isinstance(parameter, Operand) else ()
         self._note_entering(operands)
         self.uses[op] += 1
 
-        rate_name = op.generates and (self.block_rate or (op.generates if op.generates != "audio" else None))
+        rate_name = self._rate_name(op)
         own_rate = self.rates[rate_name] if rate_name else self.scene_rate
-        rate = own_rate if op.generates else max(map(rate_of, operands), default=0) or own_rate
+        fastest = max(map(rate_of, operands), default=0)
+        rate = fastest if fastest and not op.generates else own_rate
         given: dict[str, Any] = {}
         for name, terms in groups.items():
             unit, what = parameters[name].unit, f"'{name}' of {op.label}"
             values = tuple(self.at_rate(self._in_unit(term, unit, what, rate), rate).value for term in terms)
-            given[name] = values if type(bound[name]) is tuple else values[0]
+            given[name] = values if isinstance(bound[name], tuple) else values[0]
         with located(span, {name: terms[0].span for name, terms in groups.items()}):
             value = construct.call(op, given, own_rate, span, rate_name, self.uses[op])
             return Term(value, span, op.unit([term.unit for term in operands]))
 
+    def _rate_name(self, op: Op) -> str | None:
+        """The rate that a generator runs at here, if it is not the scene's."""
+        if not op.generates:
+            return None
+        return self.block_rate or (None if op.generates == "audio" else op.generates)
+
     def _note_entering(self, operands: Sequence[Term]) -> None:
-        values = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
-        for cycle in (value.scope for value in values if isinstance(value.scope, scenes.Feedback)):
-            if fastest := max(
-                (rate for value, rate in values.items() if not cycle.encloses(value)), default=0
-            ):
-                self.fastest_entering[cycle] = max(fastest, self.fastest_entering.get(cycle, 0))
+        rates = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
+        for cycle in (value.scope for value in rates if isinstance(value.scope, scenes.Feedback)):
+            for value, rate in rates.items():
+                if not cycle.encloses(value):
+                    self.findings[cycle].enter(rate)
 
     def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:
         if unit is Unit.SAMPLES and term.unit is Unit.SECONDS:
-            samples = self.syntax(
-                "kairo.mul", "*", term.span, term, Term(construct.literal(float(rate)), term.span)
-            )
+            per_second = Term(construct.literal(float(rate)), term.span)
+            samples = self.syntax("kairo.mul", "*", term.span, term, per_second)
             return replace(self.syntax("kairo.round", "round", term.span, samples), unit=unit)
         if unit:
             check_unit(term, unit, what)
         return term
 
     def at_rate(self, term: Term, rate: int) -> Term:
-        """A slower stream is interpolated. A faster one, which only a generator takes, is read at its ticks."""
+        """A slower stream is interpolated. A faster one, as a generator may take, is read at its ticks."""
         if rate_of(term) in (0, rate):
             return term
-        given = {
-            "x": term.value,
-            "to": rate,
-            "mode": "linear" if rate_of(term) < rate else "hold",
-            "fit": True,
-        }
+        mode = "linear" if rate_of(term) < rate else "hold"
+        given = {"x": term.value, "to": rate, "mode": mode, "fit": True}
         with located(term.span):
             resample = self.by_qualified_name["kairo.schedule.resample"]
             return replace(term, value=construct.call(resample, given, self.scene_rate, term.span))
+
+
+def is_variadic(op: Op) -> bool:
+    return any(isinstance(parameter, Operand) and parameter.variadic for parameter in op.signature)
 
 
 def rate_of(term: Term) -> int:

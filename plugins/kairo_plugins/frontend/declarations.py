@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend import planned, syntax
 from kairo_plugins.frontend.calls import Calls, Term, check_unit, located, real_constant
 from kairo_tool.api import (
     F16,
@@ -23,6 +23,8 @@ from kairo_tool.api import (
     suggest,
 )
 
+_LARGEST_SIZE = 2**48
+_LATEST_TIME = 1e10
 _DTYPES = {str(dtype): dtype for dtype in (F32, F64, F16, I32)}
 _EXAMPLES = {"stream": "stream<f32>", "field": "field<f32, 2>", "tensor": "tensor<f32>[M, 128]"}
 
@@ -50,9 +52,8 @@ def declare_input(
         raise CompileError.at(
             head.span, f"an input is a stream, a field or a tensor, not '{head.name}'", hint
         )
-    well_formed = (head.rank is not None) == (head.name == "field") and bool(type_.sizes) == (
-        head.name == "tensor"
-    )
+    has_rank, has_sizes = head.rank is not None, bool(type_.sizes)
+    well_formed = has_rank == (head.name == "field") and has_sizes == (head.name == "tensor")
     if not isinstance(head.inner, syntax.Element) or not well_formed:
         raise CompileError.at(
             head.span, f"malformed {head.name} type", f"write it like {_EXAMPLES[head.name]}"
@@ -65,11 +66,12 @@ def declare_input(
             rate = calls.context.settings.input_rates.get(name, calls.rates["audio"])
             result = declared.stream_type(element, stated, calls.rates, rate)
         elif head.rank:
-            result = declared.field_type(
-                element, int(head.rank.text) if head.rank.text.isdigit() else 0, stated
-            )
+            rank = int(head.rank.text) if head.rank.text.isdigit() else 0
+            result = declared.field_type(element, rank, stated)
         else:
             for key, term in attributes.items():
+                if key in planned.TENSOR_ATTRIBUTES:
+                    raise planned.not_available(f"the sparsity promise '{key}'", term.span)
                 raise CompileError.at(term.span, f"a tensor has no attribute '{key}'")
             result = Tensor(element, tuple(map(size, type_.sizes or ())))
     with located(span):
@@ -77,16 +79,34 @@ def declare_input(
     return scenes.Input(result, name, place=span)
 
 
+def named_attributes(type_: syntax.Type, evaluate: Callable[[syntax.Expression], Term]) -> dict[str, Term]:
+    attributes = {}
+    for attribute in type_.attributes:
+        name, value = attribute.name, attribute.value
+        if name is None:
+            raise CompileError.at(value.span, "an attribute needs its name", 'as in boundary="zero"')
+        if name.text in attributes:
+            raise CompileError.at(name.span, f"the attribute '{name.text}' is given twice")
+        attributes[name.text] = evaluate(value)
+    return attributes
+
+
+def fixed_size(term: Term) -> int:
+    size = real_constant(term, "a size")
+    if not 0 <= size < _LARGEST_SIZE or size != int(size):
+        raise CompileError.at(term.span, f"a size is a whole number, not {size:g}")
+    return int(size)
+
+
 def event(time: Term, param: scenes.Param, value: Term, rate: int) -> scenes.Fence:
     check_unit(value, param.unit, f"'{param.name}'")
     counted = time.unit is Unit.SAMPLES
     when = real_constant(time, "the time of an event", Unit.SAMPLES if counted else Unit.SECONDS)
-    if not 0 <= when < 1e10:
+    if not 0 <= when < _LATEST_TIME:
         raise CompileError.at(time.span, f"an event cannot happen at the time {when:g}")
+    sample = round(when if counted else when * rate)
     with located(value.span):
-        return construct.fence(
-            round(when * (1 if counted else rate)), param, real_constant(value, f"'{param.name}'")
-        )
+        return construct.fence(sample, param, real_constant(value, f"'{param.name}'"))
 
 
 def _attribute(name: str, term: Term) -> Any:
@@ -110,5 +130,5 @@ def _element(written: syntax.Element) -> Element:
         if written.name == "vec" and shape:
             with located(written.span):
                 return declared.vector(_DTYPES[shape[2]], int(shape[1]))
-    hint = "it is one of f32, f64, complex<f32>, complex<f64>, vec<2xf32> of any width, and for tensors f16 or i32"
+    hint = "use f32, f64, complex<f32>, complex<f64>, vec<2xf32> of any width, or for a tensor f16 or i32"
     raise CompileError.at(written.span, f"unknown element type '{written.name}'", hint)

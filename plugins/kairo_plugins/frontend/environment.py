@@ -25,6 +25,8 @@ class Environment:
     module: Module
     parent: "Environment | None" = None
     variables: dict[str, Variable] = field(default_factory=dict)
+    hints: dict[str, str] = field(default_factory=dict)
+    """For names that the block mentions: why one cannot be used, if it is not found."""
 
     def inner(self) -> "Environment":
         return Environment(self.module, self)
@@ -34,6 +36,9 @@ class Environment:
 
     def names(self) -> list[str]:
         return [*self.variables, *(self.parent.names() if self.parent else self.module.names())]
+
+    def hint(self, name: str) -> str:
+        return self.hints.get(name) or (self.parent.hint(name) if self.parent else "")
 
     def declare(self, name: str, keyword: str, span: Span) -> Variable:
         if name in self.variables:

@@ -3,13 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend import planned, syntax
 from kairo_plugins.frontend.arrays import load_array
-from kairo_plugins.frontend.calls import Calls, Term, bind, check_unit, located, number, real_constant
+from kairo_plugins.frontend.calls import (
+    Arguments,
+    Calls,
+    Term,
+    bind,
+    check_unit,
+    located,
+    number,
+    real_constant,
+)
 from kairo_plugins.frontend.environment import AlreadyReported, Environment
 from kairo_plugins.frontend.modules import Definition, beside
 from kairo_plugins.frontend.parser import parse_part
@@ -21,8 +29,6 @@ _BINARY = {
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "and": "and", "or": "or",
 }  # fmt: skip
 _OTHERS = {"-": "neg", "not": "not", "if": "select"}
-
-Arguments = Sequence[tuple[str | None, Span, Term]]
 
 
 class Evaluator:
@@ -45,6 +51,8 @@ class Evaluator:
             chain.append(first)
         if self.depth >= MOST_NESTING or len(chain) > 100 * MOST_NESTING:
             raise CompileError.at(expression.span, "expressions and calls are nested beyond the limit")
+        for link in chain:
+            self._check_available(link, names)
         self.depth += 1
         try:
             term = None
@@ -54,6 +62,13 @@ class Evaluator:
             self.depth -= 1
         assert term
         return term
+
+    def _check_available(self, call: syntax.Expression, names: Environment) -> None:
+        """Before its arguments are read, since they may use words that only it gives a meaning."""
+        if isinstance(call, syntax.Call) and call.name in planned.FUNCTIONS:
+            provided = call.name in self.calls.by_name or names.module.find(call.name, call.span)
+            if not provided and names.module.complete:
+                raise planned.not_available(f"'{call.name}'", call.span)
 
     def _evaluate(self, expression: syntax.Expression, names: Environment, first: Term | None) -> Term:
         """`first` is the value of its first operand, if it has one."""
@@ -80,12 +95,11 @@ class Evaluator:
     def arguments(
         self, written: Sequence[syntax.Argument], names: Environment, first: Term | None = None
     ) -> Arguments:
-        arguments = []
+        arguments: list[tuple[str | None, Span, Term]] = []
         for position, argument in enumerate(written):
             term = first if first and position == 0 else self.evaluate(argument.value, names)
-            arguments.append(
-                (argument.name.text, argument.name.span, term) if argument.name else (None, term.span, term)
-            )
+            name = argument.name
+            arguments.append((name.text, name.span, term) if name else (None, term.span, term))
         return arguments
 
     def _name(self, name: syntax.Name, names: Environment) -> Term:
@@ -100,18 +114,17 @@ class Evaluator:
             return Term(construct.literal(math.pi), name.span)
         if not names.module.complete:
             raise AlreadyReported
-        if definition or name.text in self.calls.by_name:
+        hint = names.hint(name.text)
+        if not hint and (definition or name.text in self.calls.by_name):
             raise CompileError.at(name.span, f"'{name.text}' is a function", f"call it: {name.text}(...)")
-        hint = (
-            "it counts the steps inside a flow"
-            if name.text == "step"
-            else did_you_mean(name.text, names.names())
-        )
+        if name.text == "step":
+            hint = "it counts the steps inside a flow"
+        hint = hint or did_you_mean(name.text, names.names())
         raise CompileError.at(name.span, f"unknown name '{name.text}'", hint)
 
     def constant(self, definition: Definition) -> Term:
         statement = definition.statement
-        if not isinstance(statement, syntax.Binding):
+        if definition.failed or not isinstance(statement, syntax.Binding):
             raise AlreadyReported
         if definition in self.active:
             raise CompileError.at(
@@ -124,6 +137,7 @@ class Evaluator:
                 check_constant(term, statement)
                 definition.term = self._overridden(statement, term, definition)
             finally:
+                definition.failed = definition.term is None
                 self.active.pop()
         return definition.term
 
@@ -135,9 +149,8 @@ class Evaluator:
         if isinstance(term.value, str):
             return replace(term, value=text.strip('"'))
         try:
-            _, given = self.value(
-                parse_part(text, "expression", statement.span), Environment(definition.module)
-            )
+            expression = parse_part(text, "expression", statement.span)
+            _, given = self.value(expression, Environment(definition.module))
             check_constant(given, statement)
             check_unit(given, term.unit, statement.name)
         except CompileError as error:
@@ -179,9 +192,12 @@ class Evaluator:
         self.active.append(definition)
         try:
             for name, default in function.parameters:
-                if name.text not in bound and default is None:
+                if name.text in bound:
+                    term = bound[name.text]
+                elif default:
+                    term = self.evaluate(default, names)
+                else:
                     raise CompileError.at(span, f"{function.name} needs the argument '{name.text}'")
-                term = bound.get(name.text) or (default and self.evaluate(default, names))
                 names.declare(name.text, "let", name.span).term = term
             return replace(self.run_body(function, names.inner()), span=span)
         except CompileError as error:
@@ -199,20 +215,27 @@ class Evaluator:
 
     def _index(self, index: syntax.Index, term: Term, names: Environment) -> Term:
         value, (subscript, *more) = term.value, index.subscripts
-        if (
-            isinstance(value, Value)
-            and value.type.element.components
-            and not more
-            and isinstance(subscript, syntax.Expression)
-        ):
-            return self.calls.syntax(
-                "kairo.component", "[]", index.span, term, self.evaluate(subscript, names)
-            )
-        if isinstance(value, str) or value.constant is None:
-            raise CompileError.at(index.span, "only vectors and constant arrays can be indexed so far")
+        if isinstance(value, str):
+            raise CompileError.at(index.span, "a string cannot be indexed")
+        hint = "only a vector or a constant array can be indexed"
+        unavailable = planned.not_available(f"indexing a {value.type}", index.span, hint)
+        if not more and isinstance(subscript, syntax.Expression):
+            if value.type.element.components:
+                component = self.evaluate(subscript, names)
+                return self.calls.syntax("kairo.component", "[]", index.span, term, component)
+            if value.constant is None:
+                self.calls.assume_vector(term, otherwise=unavailable)
+                return term
+        if value.constant is None:
+            raise unavailable
 
-        def whole(expression: syntax.Expression | None) -> Any:
-            return expression and real_constant(self.evaluate(expression, names), "an index")
+        def whole(expression: syntax.Expression | None) -> int | None:
+            if expression is None:
+                return None
+            position = real_constant(self.evaluate(expression, names), "an index")
+            if not float(position).is_integer():
+                raise CompileError.at(expression.span, f"an index is a whole number, not {position:g}")
+            return int(position)
 
         key = tuple(
             slice(*map(whole, s.bounds)) if isinstance(s, syntax.Slice) else whole(s)
@@ -220,7 +243,7 @@ class Evaluator:
         )
         try:
             return Term(construct.literal(value.constant[key]), index.span, term.unit)
-        except (IndexError, TypeError, ValueError) as error:
+        except (IndexError, OverflowError, ValueError) as error:
             raise CompileError.at(index.span, f"cannot index this {value.type}: {error}") from None
 
 

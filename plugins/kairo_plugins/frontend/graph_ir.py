@@ -7,21 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from kairo_plugins.frontend import located_json, syntax
-from kairo_plugins.frontend.calls import Calls, Term, located, number, rate_of, real_constant
-from kairo_plugins.frontend.declarations import declare_input, declare_param, event
+from kairo_plugins.frontend import located_json, planned
+from kairo_plugins.frontend.calls import Calls, Term, is_variadic, located, rate_of, real_constant
+from kairo_plugins.frontend.declarations import event
 from kairo_plugins.frontend.environment import AlreadyReported
 from kairo_plugins.frontend.feedback import tie
+from kairo_plugins.frontend.graph_values import constant, input_node, param_node
 from kairo_plugins.frontend.located_json import Object
-from kairo_plugins.frontend.parser import parse_part
 from kairo_tool.api import (
     Attribute,
     CompileError,
     Mismatch,
     Op,
-    Operand,
     Span,
     Unit,
     Value,
@@ -34,6 +31,7 @@ from kairo_tool.api import (
 )
 
 _STEREO_PORTS = ("left", "right")
+_DECLARATIONS = {"input": input_node, "param": param_node}
 
 
 def read_graph(text: str, file: str, calls: Calls) -> list[scenes.Scene]:
@@ -62,6 +60,8 @@ class _Node:
     edges: list[tuple[_Port, _Port]] = field(default_factory=list)
     """Those that end here: from, to."""
     term: Term | None = None
+    lacks_an_edge: bool = False
+    """Whether one that ends here was refused."""
 
     def sources(self) -> list["_Node"]:
         return [source.node for source, _ in self.edges]
@@ -86,7 +86,7 @@ class _Graph:
     def scene(self) -> scenes.Scene:
         document, calls = self.document, self.calls
         if document.get("sample_rate") is not None:
-            stated = _term(document, "sample_rate")
+            stated = constant(document, "sample_rate")
             with located(stated.span):
                 calls.rates["audio"] = declared.checked_rate(
                     real_constant(stated, "sample_rate", Unit.HERTZ), "sample_rate"
@@ -96,11 +96,7 @@ class _Graph:
                 self._add_node(entry)
         for entry in document.objects("edges", []):
             with self._recovering():
-                entry.warn_of_others(("from", "to", "type"), calls.report)
-                source, target = (
-                    self._port(entry.take(key, str), entry.spans[key]) for key in ("from", "to")
-                )
-                target.node.edges.append((source, target))
+                self._add_edge(entry)
 
         declared_terms = [node.term for node in self.nodes.values() if node.term]
         calls.scene_rate = next(filter(None, map(rate_of, declared_terms)), calls.rates["audio"])
@@ -110,12 +106,25 @@ class _Graph:
         outputs, fences = self._outputs(), self._events()
         if calls.errors:
             raise AlreadyReported
+        if not outputs:
+            hint = 'name one, as in "outputs": {"y": ["node:out"]}'
+            raise CompileError.at(document.span, "the graph has no output", hint)
 
-        file_stem = posixpath.basename(document.span.file).partition(".")[0]
-        name = document.take("metadata", dict, Object()).take("scene_name", str, file_stem)
         arguments = [t.value for t in declared_terms if isinstance(t.value, scenes.Input | scenes.Param)]
         with located(document.span):
-            return construct.scene(name, calls.scene_rate, arguments, outputs, fences, document.span)
+            return construct.scene(self._name(), calls.scene_rate, arguments, outputs, fences, document.span)
+
+    def _name(self) -> str:
+        metadata, span = self.document.take("metadata", dict, Object()), self.document.span
+        name: str = metadata.take("scene_name", str, posixpath.basename(span.file).partition(".")[0])
+        try:
+            construct.check_name(name)
+        except Mismatch as error:
+            if "scene_name" in metadata:
+                raise CompileError.at(metadata.spans["scene_name"], str(error), error.hint) from None
+            hint = 'rename the file, or add "metadata": {"scene_name": "Name"}'
+            raise CompileError.at(span, f"the file's name, '{name}', cannot name a scene", hint) from None
+        return name
 
     def _add_node(self, entry: Object) -> None:
         entry.warn_of_others(("id", "op", "params", "rate", "outputs"), self.calls.report)
@@ -123,25 +132,19 @@ class _Graph:
         if name in self.nodes:
             raise CompileError.at(entry.spans["id"], f"two nodes have the id '{name}'")
         node = self.nodes[name] = _Node(name, entry)
-        op, params, span = entry.take("op", str), entry.take("params", dict, Object()), entry.spans["id"]
-        if op not in ("input", "param"):
-            return
-        type_text = params.take("type", str, "stream<f32>" if op == "input" else "f32")
-        type_: syntax.Type = parse_part(type_text, "type", params.spans["type"] if "type" in params else span)
-        if op == "param":
-            params.warn_of_others(("type", "default"), self.calls.report)
-            if "default" not in params:
-                raise CompileError.at(
-                    span, f"the param '{name}' needs a default", 'add "params": {"default": 1}'
-                )
-            default = _term(params, "default")
-            node.term = Term(declare_param(name, type_, default, span), span, default.unit)
-            return
-        attributes = {a.name.text if a.name else "": _written(a.value) for a in type_.attributes}
-        attributes |= {key: _term(params, key, text=key != "sample_rate") for key in params if key != "type"}
-        if entry.get("rate") not in (None, "audio"):
-            attributes.setdefault("rate", _term(entry, "rate", text=True))
-        node.term = Term(declare_input(name, type_, attributes, _size, self.calls, span), span)
+        op = entry.take("op", str)
+        if op in _DECLARATIONS:
+            node.term = _DECLARATIONS[op](entry, self.calls)
+
+    def _add_edge(self, entry: Object) -> None:
+        entry.warn_of_others(("from", "to", "type"), self.calls.report)
+        target = self._port(entry.take("to", str), entry.spans["to"])
+        try:
+            source = self._port(entry.take("from", str), entry.spans["from"])
+        except CompileError:
+            target.node.lacks_an_edge = True
+            raise
+        target.node.edges.append((source, target))
 
     def _port(self, reference: Any, span: Span) -> _Port:
         if not isinstance(reference, str):
@@ -159,9 +162,12 @@ class _Graph:
         stereo = isinstance(term.value, Value) and term.value.type.element.components == 2
         ports = ("out", *_STEREO_PORTS) if stereo else ("out",)
         if port.name and port.name not in ports:
-            raise CompileError.at(
-                port.span, f"'{port.node.id}' has no output '{port.name}'", suggest(port.name, ports)
-            )
+            message = f"'{port.node.id}' has no output '{port.name}'"
+            error = CompileError.at(port.span, message, suggest(port.name, ports))
+            if port.name not in _STEREO_PORTS:
+                raise error
+            self.calls.assume_vector(term, otherwise=error)
+            return term
         if port.name in _STEREO_PORTS:
             side = Term(construct.literal(_STEREO_PORTS.index(port.name)), port.span)
             return self.calls.syntax("kairo.component", port.name, port.span, term, side)
@@ -178,12 +184,17 @@ class _Graph:
 
     def _tie(self, group: list[_Node]) -> None:
         """Each edge that leads back to an earlier node of a cycle reads a placeholder."""
-        order = list(
-            graph.walk(group[:1], lambda node: [source for source in node.sources() if source in group])
-        )
-        fed_back = [
-            node for k, node in enumerate(order) if any(node in other.sources() for other in order[: k + 1])
-        ]
+        members = set(group)
+        order = list(graph.walk(group[:1], lambda node: filter(members.__contains__, node.sources())))
+        position = {node: k for k, node in enumerate(order)}
+        read_early = {
+            source
+            for node in order
+            for source in node.sources()
+            if position.get(source, -1) >= position[node]
+        }
+        fed_back = [node for node in order if node in read_early]
+        spans = [node.entry.spans["id"] for node in fed_back]
 
         def evaluate(terms: Sequence[Term], nodes: Sequence[_Node]) -> list[Term]:
             for node, term in zip(fed_back, terms, strict=True):
@@ -194,11 +205,7 @@ class _Graph:
             return [results[node] for node in fed_back if node in results]
 
         try:
-            tied = tie(
-                self.calls,
-                [node.entry.spans["id"] for node in fed_back],
-                lambda terms: evaluate(terms, order),
-            )
+            tied = tie(self.calls, spans, lambda terms: evaluate(terms, order))
         finally:
             for node in group:
                 node.term = None
@@ -208,15 +215,21 @@ class _Graph:
         entry, calls = node.entry, self.calls
         name, params = entry.take("op", str), entry.take("params", dict, Object())
         if name not in self.ops:
+            if name in planned.FUNCTIONS:
+                raise planned.not_available(f"'{name}'", entry.spans["op"])
+            if name in _DECLARATIONS:
+                raise CompileError.at(node.edges[0][1].span, f"'{node.id}' takes no edges")
             hint = did_you_mean(name, [*self.ops, "input", "param"])
             raise CompileError.at(entry.spans["op"], f"unknown op '{name}'", hint)
         op, rate = self.ops[name], entry.take("rate", str, "")
         if rate and rate not in calls.rates:
             raise CompileError.at(entry.spans["rate"], f"unknown rate '{rate}'", suggest(rate, calls.rates))
 
+        if node.lacks_an_edge:
+            raise AlreadyReported
         texts = {p.name for p in op.signature if isinstance(p, Attribute) and p.type is str}
         arguments = self._edge_arguments(node, op)
-        arguments += [(key, params.spans[key], _term(params, key, key in texts)) for key in params]
+        arguments += [(key, params.spans[key], constant(params, key, key in texts)) for key in params]
         # In a graph, "audio" is the scene's own rate, whatever its input sets that to.
         calls.rates["audio"], project_rate = calls.scene_rate, calls.rates["audio"]
         calls.block_rate = rate or None
@@ -228,41 +241,45 @@ class _Graph:
             calls.rates["audio"], calls.block_rate = project_rate, None
 
     def _edge_arguments(self, node: _Node, op: Op) -> list[tuple[str | None, Span, Term]]:
-        def position(port: _Port) -> int | None:
-            numbered = re.fullmatch(r"(?:in([1-9]\d{0,5})?)?", port.name)
-            return int(numbered[1] or 1) - 1 if numbered else None
-
-        variadic = any(isinstance(parameter, Operand) and parameter.variadic for parameter in op.signature)
-        arguments: list[tuple[str | None, Span, Term]] = []
-        for source, target in sorted(
-            node.edges, key=lambda edge: (position(edge[1]) is None, position(edge[1]))
-        ):
-            index = position(target)
-            if index is not None and index >= len(op.signature) and not variadic:
+        numbered: dict[int, tuple[Span, Term]] = {}
+        named: list[tuple[str | None, Span, Term]] = []
+        for source, target in node.edges:
+            index = _position(target)
+            if index is None:
+                named.append((target.name, target.span, self._read(source)))
+            elif index >= len(op.signature) and not is_variadic(op):
                 raise CompileError.at(target.span, f"{op.label} has no input '{target.name}'")
-            name = target.name if index is None else None if variadic else op.signature[index].name
-            arguments.append((name, target.span, self._read(source)))
-        return arguments
+            elif index in numbered:
+                message = f"two edges end at input {index + 1} of '{node.id}'"
+                raise CompileError.at(target.span, message, "give each its own port: in1, in2, ...")
+            else:
+                numbered[index] = target.span, self._read(source)
+        if is_variadic(op):
+            return [(None, *numbered[index]) for index in sorted(numbered)] + named
+        return [(op.signature[index].name, *numbered[index]) for index in numbered] + named
 
     def _outputs(self) -> dict[str, Value]:
         stated = self.document.take("outputs", dict, Object())
+        places = stated.spans if stated else {node.id: node.entry.spans["id"] for node in self._unread()}
+        outputs = {}
+        for name, span in places.items():
+            with self._recovering(), located(span):
+                term = self._output(stated[name], span) if stated else self.nodes[name].term
+                construct.check_name(name)
+                if term and isinstance(term.value, Value):
+                    outputs[name] = term.value
+        return outputs
+
+    def _unread(self) -> list[_Node]:
         read = {source for node in self.nodes.values() for source in node.sources()}
-        terms = (
-            {}
-            if stated
-            else {n.id: n.term for n in self.nodes.values() if n not in read and n.entry.get("op") != "param"}
-        )
-        for name, references in stated.items():
-            with self._recovering():
-                span = stated.spans[name]
-                ports = [
-                    self._read(self._port(r, span))
-                    for r in (references if isinstance(references, list) else [references])
-                ]
-                terms[name] = (
-                    ports[0] if len(ports) == 1 else self.calls.syntax("kairo.vec", "vec", span, *ports)
-                )
-        return {name: term.value for name, term in terms.items() if term and isinstance(term.value, Value)}
+        return [node for node in self.nodes.values() if node not in read and node.entry.get("op") != "param"]
+
+    def _output(self, references: Any, span: Span) -> Term:
+        references = references if isinstance(references, list) else [references]
+        if not references:
+            raise CompileError.at(span, "an output needs at least one port")
+        ports = [self._read(self._port(reference, span)) for reference in references]
+        return ports[0] if len(ports) == 1 else self.calls.syntax("kairo.vec", "vec", span, *ports)
 
     def _events(self) -> list[scenes.Fence]:
         fences = []
@@ -274,40 +291,12 @@ class _Graph:
                     raise CompileError.at(entry.spans["id"], f"'{entry['id']}' is not a param")
                 for change in entry.objects("data"):
                     change.warn_of_others(("time", "value"), self.calls.report)
-                    fences.append(
-                        event(_term(change, "time"), target, _term(change, "value"), self.calls.scene_rate)
-                    )
+                    time, value = constant(change, "time"), constant(change, "value")
+                    fences.append(event(time, target, value, self.calls.scene_rate))
         return fences
 
 
-def _term(entry: Object, key: str, text: bool = False) -> Term:
-    """A string is a number with a unit, unless `text`."""
-    value, span = entry.take(key, object), entry.spans[key]
-    if isinstance(value, str):
-        return Term(value, span) if text else number(value, span)
-    try:
-        return Term(
-            construct.literal(
-                np.array(value, float if isinstance(value, int) and abs(value) > 2**62 else None)
-            ),
-            span,
-        )
-    except (ValueError, OverflowError, Mismatch):
-        raise CompileError.at(
-            span, f'"{key}" must be a number, a string or a regular list of numbers'
-        ) from None
-
-
-def _written(expression: syntax.Expression) -> Term:
-    """A literal inside a type's string."""
-    if isinstance(expression, syntax.String):
-        return Term(expression.text, expression.span)
-    if isinstance(expression, syntax.Number):
-        return number(expression.text, expression.span)
-    raise CompileError.at(expression.span, "in a graph, a type holds only plain numbers and strings")
-
-
-def _size(expression: syntax.Expression) -> int | str:
-    if isinstance(expression, syntax.Name):
-        return expression.text
-    return int(real_constant(_written(expression), "a size"))
+def _position(port: _Port) -> int | None:
+    """Of `in`, `in1`, `in2`, ..., counted from 0; None for an argument's name."""
+    numbered = re.fullmatch(r"(?:in([1-9]\d{0,5})?)?", port.name)
+    return int(numbered[1] or 1) - 1 if numbered else None

@@ -9,7 +9,8 @@ from typing import Any
 
 from kairo_tool.api import CompileError, Diagnostic, Span, did_you_mean
 
-_NOUNS = {str: "a string", list: "a list", dict: "an object"}
+_NOUNS: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
+_LONGEST_SPAN = 80
 
 
 class Object(dict[str, Any]):
@@ -21,6 +22,8 @@ class Object(dict[str, Any]):
         """The value of `key`, which must be there unless there is a default."""
         value = self.get(key)
         if value is None and default is None:
+            if key in self:
+                raise CompileError.at(self.spans[key], f'"{key}" cannot be null')
             near = did_you_mean(key, self).replace("did you mean", "is it misspelt as")
             raise CompileError.at(self.span, f'this object needs the key "{key}"', near)
         if value is not None and not isinstance(value, kind):
@@ -36,11 +39,8 @@ class Object(dict[str, Any]):
     def warn_of_others(self, known: Sequence[str], report: Callable[[Diagnostic], None]) -> None:
         for key in self:
             if key not in known:
-                report(
-                    Diagnostic(
-                        f'the key "{key}" is ignored', self.spans[key], did_you_mean(key, known), "warning"
-                    )
-                )
+                hint = did_you_mean(key, known)
+                report(Diagnostic(f'the key "{key}" is ignored', self.spans[key], hint, "warning"))
 
 
 def parse(text: str, file: str) -> Any:
@@ -48,12 +48,8 @@ def parse(text: str, file: str) -> Any:
 
     def span(start: int, end: int) -> Span:
         line = bisect.bisect_right(line_starts, start)
-        return Span(
-            file,
-            line,
-            start - line_starts[line - 1] + 1,
-            len(text[start : min(end, start + 80)].split("\n")[0]) or 1,
-        )
+        first_line = text[start : min(end, start + _LONGEST_SPAN)].partition("\n")[0]
+        return Span(file, line, start - line_starts[line - 1] + 1, len(first_line) or 1)
 
     def parse_object(position: tuple[str, int], strict: bool, scan: Any, *hooks: Any) -> tuple[Object, int]:
         spans = []

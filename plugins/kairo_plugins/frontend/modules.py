@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import dataclass, field
 
-from kairo_plugins.frontend import syntax
+from kairo_plugins.frontend import planned, syntax
 from kairo_plugins.frontend.calls import Calls, Term, located
 from kairo_plugins.frontend.parser import parse_file
 from kairo_tool.api import CompileError, Diagnostic, Span
@@ -19,6 +19,7 @@ class Definition:
     module: "Module"
     term: Term | None = None
     """A constant's value, once it has been needed."""
+    failed: bool = False
 
 
 @dataclass(eq=False)
@@ -47,6 +48,13 @@ def beside(span: Span, path: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(span.file), path.replace("\\", "/")))
 
 
+def _define_as_failed(module: Module, statement: syntax.Statement) -> None:
+    names = statement.names if isinstance(statement, syntax.Invalid) else syntax.defined_names(statement)
+    for name in names:
+        stand_in = syntax.Invalid(statement.span, [], [name], is_import=False)
+        module.own.setdefault(name, Definition(stand_in, module))
+
+
 class Modules:
     def __init__(self, calls: Calls) -> None:
         self.calls = calls
@@ -71,6 +79,7 @@ class Modules:
                 self._add(module, statement)
             except CompileError as error:
                 module.complete &= not isinstance(statement, syntax.Import)
+                _define_as_failed(module, statement)
                 for diagnostic in error.diagnostics:
                     self.calls.report(diagnostic)
         self.loaded[self.loading.pop()] = module
@@ -82,11 +91,11 @@ class Modules:
                 self._import(module, statement)
             case syntax.Scene():
                 module.scenes.append(statement)
-            case syntax.Invalid(name=name):
-                module.complete &= name is not None
-                module.own.setdefault(name or "", Definition(statement, module))
+            case syntax.Invalid():
+                module.complete &= not statement.is_import
+                _define_as_failed(module, statement)
             case syntax.Function(name=name) | syntax.Binding(keyword="const", name=name):
-                if name in module.own:
+                if name in module.own and not isinstance(module.own[name].statement, syntax.Invalid):
                     notes = (("first defined here", module.own[name].statement.span),)
                     raise CompileError(Diagnostic(f"'{name}' is defined twice", statement.span, notes=notes))
                 module.own[name] = Definition(statement, module)
@@ -95,6 +104,9 @@ class Modules:
                 raise CompileError.at(statement.span, "this statement belongs inside a scene", hint)
 
     def _import(self, module: Module, statement: syntax.Import) -> None:
+        if statement.path.startswith(planned.LIBRARY):
+            hint = f'a file of your own in such a folder is "./{statement.path}"'
+            raise planned.not_available("the standard library", statement.span, hint)
         path = beside(statement.span, statement.path)
         if path in self.loading:
             chain = " -> ".join([*self.loading[self.loading.index(path) :], path])

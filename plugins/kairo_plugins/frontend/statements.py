@@ -4,9 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from kairo_plugins.frontend import syntax
-from kairo_plugins.frontend.calls import MOST_OPS, Calls, Term, bind, located, rate_of, real_constant
-from kairo_plugins.frontend.declarations import declare_input, declare_param, event
+from kairo_plugins.frontend import planned, syntax
+from kairo_plugins.frontend.calls import MOST_OPS, Calls, Term, bind, located, rate_of
+from kairo_plugins.frontend.declarations import (
+    declare_input,
+    declare_param,
+    event,
+    fixed_size,
+    named_attributes,
+)
 from kairo_plugins.frontend.environment import AlreadyReported, Environment, Variable
 from kairo_plugins.frontend.expressions import Evaluator, check_constant
 from kairo_plugins.frontend.feedback import tie
@@ -80,6 +86,7 @@ class _Elaborator:
         rates = (argument.type.sample_rate for argument in arguments if isinstance(argument.type, Stream))
         self.calls.scene_rate = next(rates, self.calls.rates["audio"])
 
+        names.hints = dict(_hints(scene.body))
         self._block((statement for statement in scene.body if statement not in declarations), names, top=True)
         if self.calls.errors:
             raise AlreadyReported
@@ -90,27 +97,23 @@ class _Elaborator:
             )
 
     def _declare(self, declaration: syntax.Declaration, names: Environment) -> None:
+        def evaluate(expression: syntax.Expression) -> Term:
+            return self.evaluator.evaluate(expression, names)
+
         def size(expression: syntax.Expression) -> int | str:
-            if isinstance(expression, syntax.Name) and not names.module.find(
-                expression.text, expression.span
-            ):
-                return expression.text
-            value = real_constant(self.evaluator.evaluate(expression, names), "a size")
-            if not 0 <= value < 2**48 or value != int(value):
-                raise CompileError.at(expression.span, f"a size is a whole number, not {value:g}")
-            return int(value)
+            if isinstance(expression, syntax.Name):
+                is_constant = names.module.find(expression.text, expression.span)
+                if not is_constant:
+                    return expression.text
+            return fixed_size(evaluate(expression))
 
         name, span, type_ = declaration.name, declaration.span, declaration.type
         value: scenes.Input | scenes.Param
         with self._defining(name, "param" if declaration.default else "in", declaration, names) as variable:
             if declaration.default:
-                value = declare_param(name, type_, self.evaluator.evaluate(declaration.default, names), span)
+                value = declare_param(name, type_, evaluate(declaration.default), span)
             else:
-                arguments = self.evaluator.arguments(type_.attributes, names)
-                for key, place, _ in arguments:
-                    if key is None:
-                        raise CompileError.at(place, "an attribute needs its name", 'as in boundary="zero"')
-                attributes = bind("the type", [key or "" for key, _, _ in arguments], arguments)
+                attributes = named_attributes(type_, evaluate)
                 value = declare_input(name, type_, attributes, size, self.calls, span)
             variable.term = Term(value, span, getattr(value, "unit", None))
             self.parts.arguments[declaration] = value
@@ -128,6 +131,7 @@ class _Elaborator:
 
     def _function_body(self, function: syntax.Function, names: Environment) -> Term:
         *statements, last = function.body or [function]
+        names.hints = dict(_hints(statements))
         if isinstance(last, syntax.Invalid):
             raise AlreadyReported
         if not isinstance(last, syntax.Return):
@@ -140,11 +144,13 @@ class _Elaborator:
             if self.calls.spent <= MOST_OPS:
                 with self.recovering():
                     self._statement(statement, names, top)
+                for name in syntax.defined_names(statement):
+                    names.variables.setdefault(name, Variable("var", statement.span, None))
 
     def _statement(self, statement: syntax.Statement, names: Environment, top: bool) -> None:
         match statement:
             case syntax.Invalid():
-                names.variables.setdefault(statement.name or "", Variable("var", statement.span, None))
+                pass
             case syntax.Binding(keyword="let" | "var" | "const"):
                 with self._defining(statement.name, statement.keyword, statement, names) as variable:
                     term = self.evaluator.evaluate(statement.value, names)
@@ -154,11 +160,9 @@ class _Elaborator:
             case syntax.Binding(keyword=""):
                 self._assign(statement, names)
             case syntax.Binding(keyword="out") if top:
-                if statement.name in self.parts.outputs:
-                    raise CompileError.at(
-                        statement.span, f"the scene has two outputs named '{statement.name}'"
-                    )
-                self.parts.outputs[statement.name], _ = self.evaluator.value(statement.value, names)
+                self._out(statement, names)
+            case syntax.Binding(keyword="out", value=syntax.Call(name="record") as record):
+                raise planned.not_available("'record'", record.span)
             case syntax.LetRec():
                 self._let_rec(statement, names)
             case syntax.Flow():
@@ -173,6 +177,13 @@ class _Elaborator:
                 raise CompileError.at(statement.span, "this statement belongs at the top level of the file")
             case _:
                 raise CompileError.at(statement.span, "this statement belongs directly in a scene")
+
+    def _out(self, output: syntax.Binding, names: Environment) -> None:
+        if output.name in self.parts.outputs:
+            raise CompileError.at(output.span, f"the scene has two outputs named '{output.name}'")
+        with located(output.span):
+            construct.check_name(output.name)
+        self.parts.outputs[output.name], _ = self.evaluator.value(output.value, names)
 
     def _let_rec(self, statement: syntax.LetRec, names: Environment) -> None:
         variables = [names.declare(binding.name, "let", binding.span) for binding in statement.bindings]
@@ -262,15 +273,32 @@ class _Elaborator:
     def _at(self, block: syntax.At, names: Environment) -> None:
         time = self.evaluator.evaluate(block.time, names)
         for change in block.body:
-            if isinstance(change, syntax.Invalid):
-                continue
-            if not isinstance(change, syntax.Binding) or change.keyword:
-                raise CompileError.at(change.span, "an 'at' block holds only assignments to params")
-            _, target = self.evaluator.value(syntax.Name(change.span, change.name), names)
-            if not isinstance(target.value, scenes.Param):
-                raise CompileError.at(change.span, f"'{change.name}' is not a param")
-            term = self.evaluator.evaluate(change.value, names)
-            self.parts.fences.append(event(time, target.value, term, self.calls.scene_rate))
+            if not isinstance(change, syntax.Invalid):
+                with self.recovering():
+                    self._change(time, change, names)
+
+    def _change(self, time: Term, change: syntax.Statement, names: Environment) -> None:
+        if not isinstance(change, syntax.Binding) or change.keyword:
+            raise CompileError.at(change.span, "an 'at' block holds only assignments to params")
+        target, _ = self.evaluator.value(syntax.Name(change.span, change.name), names)
+        if not isinstance(target, scenes.Param) or target.name != change.name:
+            raise CompileError.at(change.span, f"'{change.name}' is not a param")
+        term = self.evaluator.evaluate(change.value, names)
+        self.parts.fences.append(event(time, target, term, self.calls.scene_rate))
+
+
+def _hints(statements: Sequence[syntax.Statement]) -> Iterator[tuple[str, str]]:
+    """For each name that they mention, why it may be unknown. A later hint replaces an earlier one."""
+    for statement in statements:
+        if isinstance(statement, syntax.Binding) and statement.keyword == "out":
+            yield statement.name, "'out' names no value; name it with 'let' first"
+        elif isinstance(statement, syntax.Flow):
+            for name, _ in _hints(statement.body):
+                yield name, "it is known only inside its flow; a 'var' carries a value out"
+    for statement in statements:
+        for name in syntax.defined_names(statement):
+            line = statement.span.line
+            yield name, f"it is known only after line {line}; a stream that refers to itself needs 'let rec'"
 
 
 def _assigned(statements: Iterable[syntax.Statement]) -> Iterator[str]:

@@ -90,13 +90,6 @@ class Statement(Syntax):
 
 
 @dataclass(eq=False)
-class Invalid(Statement):
-    """A statement with a syntax error. Uses of the name that it would have defined are not errors too."""
-
-    name: str | None
-
-
-@dataclass(eq=False)
 class Import(Statement):
     path: str
 
@@ -134,6 +127,14 @@ class Block(Statement):
 
 
 @dataclass(eq=False)
+class Invalid(Block):
+    """A statement with a syntax error. Uses of the names that it would have defined are not errors too."""
+
+    names: list[str]
+    is_import: bool
+
+
+@dataclass(eq=False)
 class Function(Block):
     name: str
     parameters: list[tuple[Name, Expression | None]]
@@ -157,3 +158,17 @@ class Rate(Block):
 @dataclass(eq=False)
 class At(Block):
     time: Expression
+
+
+def defined_names(statement: Statement) -> list[str]:
+    """The values that it names for the statements after it."""
+    match statement:
+        case Binding(keyword="let" | "var" | "const") | Declaration() | Function():
+            return [statement.name]
+        case LetRec():
+            return [binding.name for binding in statement.bindings]
+        case Rate():
+            return [name for inner in statement.body for name in defined_names(inner)]
+        case Invalid():
+            return statement.names + [name for inner in statement.body for name in defined_names(inner)]
+    return []

@@ -5,25 +5,16 @@ from itertools import pairwise
 
 from lark import Token
 
+HEADINGS = ("scene", "fn", "flow", "rate", "at")
+_STARTS_A_STATEMENT = (
+    "import", "const", "fn", "return", "scene", "in", "param", "let", "var", "flow", "at", "out",
+)  # fmt: skip
+KEYWORDS = (*_STARTS_A_STATEMENT, "rate", "rec", "if", "then", "else", "and", "or", "not", "true", "false")
 _CONTINUED_AFTER = {
     "+", "-", "*", "/", "%", "@", "**", "<", ">", "<=", ">=", "==", "!=", "|>", "and", "or", "not",
     ",", "=", "if", "then", "else",
 }  # fmt: skip
 _CONTINUED_BEFORE = {"|>", "then", "else", "{"}
-_STARTS_A_STATEMENT = {
-    "import",
-    "const",
-    "fn",
-    "return",
-    "scene",
-    "in",
-    "param",
-    "let",
-    "var",
-    "flow",
-    "at",
-    "out",
-}
 
 
 def statements(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Token | None]]:
@@ -55,10 +46,10 @@ def _continues(current: list[Token], depth: int, following: Token | None) -> boo
     # An unclosed bracket or a dangling operator is then reported on its own line, not on a later one.
     if following is None or following in _STARTS_A_STATEMENT or following == "}":
         return False
+    if depth > 0 or following in _CONTINUED_BEFORE:
+        return True
     closes_a_type = current[0] == "in" and current[-1] == ">"
-    return (
-        depth > 0 or following in _CONTINUED_BEFORE or (current[-1] in _CONTINUED_AFTER and not closes_a_type)
-    )
+    return current[-1] in _CONTINUED_AFTER and not closes_a_type
 
 
 def _append(current: list[Token], token: Token) -> None:

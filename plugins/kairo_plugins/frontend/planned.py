@@ -1,0 +1,23 @@
+"""Parts of the language that are not built yet, so that using one is not reported as a misspelling.
+
+A plugin that provides one of these ops takes precedence over this list.
+"""
+
+from kairo_tool.api import CompileError, Span
+
+FUNCTIONS = (
+    "reduce", "size", "sample_rate", "index", "add_at", "record", "convolve", "transpose",
+    "field", "coords", "stencil", "gradient", "divergence", "advect",
+    "fft", "ifft", "fft2d", "ifft2d", "dct", "idct", "stft", "istft",
+)  # fmt: skip
+TENSOR_ATTRIBUTES = ("rows", "cols", "nm", "nm_axis")
+LIBRARY = "std/"
+DIALECT_OPS = (
+    *(f"kairo.*.{name}" for name in (*FUNCTIONS, "create", "matmul")),
+    "arith.*", "linalg.*", "math.*", "tensor.*", "func.call",
+)  # fmt: skip
+"""As shell patterns."""
+
+
+def not_available(what: str, span: Span, hint: str = "") -> CompileError:
+    return CompileError.at(span, f"{what} is not available yet", hint)
