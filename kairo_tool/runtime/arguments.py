@@ -1,7 +1,6 @@
 """Turns what callers pass into the arrays that devices take. The caller's own are never changed."""
 
 import math
-import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,12 +10,15 @@ from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.executor import Array, Event
 from kairo_tool.runtime.foreign import NEEDS_CUDA, is_on_gpu
-from kairo_tool.runtime.signature import Param, Port
+from kairo_tool.runtime.signature import Param, Port, Signature
 
 Shape = tuple[int, ...]
+LONGEST = 2**62
+"""A bound on lengths and positions, so that sums of two fit in 64 bits."""
 _CACHE_LINE = 64
 _LARGE = 1 << 16
 _OPTIONS = ("threads", "stream")
+_EVENT_FORMS = "(sample, param, value) or (sample, param, value, instance)"
 
 
 def _numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
@@ -27,9 +29,8 @@ def _numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     except (RuntimeError, TypeError, ValueError) as error:
         raise KairoError(f"'{name}' is not an array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
-        raise KairoError(
-            f"'{name}' must hold numbers, not {type(value).__name__ if not array.ndim else array.dtype}"
-        )
+        found = array.dtype if array.ndim else type(value).__name__
+        raise KairoError(f"'{name}' must hold numbers of at most 64 bits, not {found}")
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise KairoError(f"'{name}' must be real, but is complex")
     with np.errstate(all="ignore"):
@@ -55,14 +56,16 @@ def input_array(name: str, port: Port, value: Any, device: str) -> Array:
     else:
         array = value
     if array.ndim < own_axes(port) or (port.components and array.shape[-1] != port.components):
-        sizes = (
-            ["samples"]
-            if port.kind == "stream"
-            else [f"n{k}" if n is None else n for k, n in enumerate(port.shape)]
+        raise KairoError(
+            f"'{name}' is a {port.type}, so its shape must be {_wanted_shape(port)}, not {array.shape}"
         )
-        wanted = ", ".join(map(str, ["...", *sizes, *filter(None, [port.components])]))
-        raise KairoError(f"'{name}' is a {port.type}, so its shape must be ({wanted}), not {array.shape}")
     return array
+
+
+def _wanted_shape(port: Port) -> str:
+    sizes = [f"n{axis}" if size is None else str(size) for axis, size in enumerate(port.shape)]
+    axes = ["samples"] if port.kind == "stream" else sizes
+    return f"({', '.join(['...', *axes, *map(str, port.component_axis)])})"
 
 
 def param_array(name: str, param: Param, value: Any) -> np.ndarray:
@@ -109,6 +112,22 @@ def as_rows(array: Array, own: int, batch: Shape, components: int | None = None)
     return array if has_dense_rows(array, components) else np.array(array, order="C")
 
 
+def all_as_rows(
+    arrays: Mapping[str, Array], signature: Signature, batch: Shape
+) -> tuple[list[Array], list[Array | None]]:
+    """The inputs and the params of a `Block`."""
+    try:
+        inputs = [
+            as_rows(arrays[name], own_axes(port), batch, port.components)
+            for name, port in signature.inputs.items()
+        ]
+        params = [as_rows(arrays[name], 0, batch) if name in arrays else None for name in signature.params]
+    except (MemoryError, ValueError):
+        names = ", ".join(f"'{name}'" for name in arrays)
+        raise KairoError(f"out of memory: {names} cannot be laid out as a batch of shape {batch}") from None
+    return inputs, params
+
+
 def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """A large one starts on a cache line, so that no vector store straddles two."""
     size = math.prod(shape) * dtype.itemsize
@@ -120,6 +139,25 @@ def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
         raise KairoError(f"out of memory: an output of shape {shape} needs {size:,} bytes") from None
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def checked_out(out: Any, outputs: Mapping[str, Port]) -> dict[str, Any]:
+    """Without the entries that are None."""
+    if out is None:
+        return {}
+    if not isinstance(out, Mapping):
+        raise KairoError("'out' must be a dict from outputs' names to arrays")
+    for name in out:
+        if name not in outputs:
+            raise KairoError(f"'out' names '{name}', which is not an output; {suggest(str(name), outputs)}")
+    return {name: array for name, array in out.items() if array is not None}
+
+
+def can_write_directly(array: np.ndarray, in_use: Iterable[np.ndarray]) -> bool:
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned and flags.writeable and array.dtype.isnative):
+        return False
+    return not any(np.may_share_memory(array, other) for other in in_use)
 
 
 def check_destination(name: str, array: Any, shape: Shape, dtype: np.dtype) -> None:
@@ -137,17 +175,21 @@ def check_layout(name: str, array: Array, shape: Shape, dtype: np.dtype) -> None
 
 
 def whole_number(what: str, value: Any, least: int = 0) -> int:
-    if not isinstance(value, numbers.Real) or not least <= float(value) < 2**62 or float(value) % 1:
+    is_number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    if not is_number or not least <= value < LONGEST or value % 1:
         raise KairoError(f"{what} must be a whole number, {least} or more, not {value!r}")
-    return int(value)  # type: ignore[call-overload,no-any-return]
+    return int(value)
 
 
 def checked_options(options: Any, device: str) -> tuple[int, Any]:
     """The number of threads, 0 for the default, and the CUDA stream or None."""
+    if options is None:
+        return 0, None
     if not isinstance(options, Mapping):
         raise KairoError("'options' must be a dict, such as {\"threads\": 1}")
-    for name in options.keys() - _OPTIONS:
-        raise KairoError(f"'options' has no '{name}'; {suggest(str(name), _OPTIONS)}")
+    for name in options:
+        if name not in _OPTIONS:
+            raise KairoError(f"'options' has no '{name}'; {suggest(str(name), _OPTIONS)}")
     if options.get("stream") is not None and device != "cuda":
         raise KairoError(f"the option 'stream' is for the device 'cuda', not '{device}'")
     threads = whole_number("the option 'threads'", options["threads"], 1) if "threads" in options else 0
@@ -155,34 +197,39 @@ def checked_options(options: Any, device: str) -> tuple[int, Any]:
 
 
 def checked_events(given: Any, params: Mapping[str, Param], instances: int, position: int) -> list[Event]:
-    if not isinstance(given, Iterable):
+    try:
+        entries = iter(given)
+    except TypeError:
+        raise KairoError(f"'events' must be a list of {_EVENT_FORMS}") from None
+    return [
+        _checked_event(f"events[{index}]", event, params, instances, position)
+        for index, event in enumerate(entries)
+    ]
+
+
+def _checked_event(
+    where: str, event: Any, params: Mapping[str, Param], instances: int, position: int
+) -> Event:
+    if not isinstance(event, tuple | list) or len(event) not in (3, 4):
+        raise KairoError(f"{where} must be {_EVENT_FORMS}, not {event!r}")
+    sample, name = whole_number(f"the sample of {where}", event[0]), event[1]
+    if sample < position:
         raise KairoError(
-            "'events' must be a list of (sample, param, value) or (sample, param, value, instance)"
+            f"{where} is at sample {sample}, but the stream, counted from its start, is at {position}"
         )
-    numbers_by_name = {name: number for number, name in enumerate(params)}
-    events = []
-    for index, event in enumerate(given):
-        where = f"events[{index}]"
-        if not isinstance(event, tuple | list) or len(event) not in (3, 4):
-            raise KairoError(
-                f"{where} must be (sample, param, value) or (sample, param, value, instance), not {event!r}"
-            )
-        sample, name = whole_number(f"the sample of {where}", event[0]), event[1]
-        if sample < position:
-            raise KairoError(
-                f"{where} is at sample {sample}, but the stream, counted from its start, is at {position}"
-            )
-        if not isinstance(name, str) or name not in params:
-            raise KairoError(f"{where} names '{name}', which is not a param; {suggest(str(name), params)}")
+    if not isinstance(name, str) or name not in params:
+        raise KairoError(f"{where} names '{name}', which is not a param; {suggest(str(name), params)}")
+    try:
         value = param_array(name, params[name], event[2])
-        if value.ndim:
-            raise KairoError(f"the value of {where} must be one number")
-        instance = -1
-        if len(event) == 4 and event[3] is not None:
-            instance = whole_number(f"the instance of {where}", event[3])
-            if params[name].dtype.kind == "i":
-                raise KairoError(f"{where} names an instance, but the i32 '{name}' is the same for all")
-            if instance >= instances:
-                raise KairoError(f"{where} is for instance {instance}, but the batch has {instances}")
-        events.append((sample, numbers_by_name[name], instance, float(value)))
-    return events
+    except KairoError as error:
+        raise KairoError(f"{where}: {error}") from None
+    if value.ndim:
+        raise KairoError(f"the value of {where} must be one number")
+    instance = -1
+    if len(event) == 4 and event[3] is not None:
+        instance = whole_number(f"the instance of {where}", event[3])
+        if params[name].dtype.kind == "i":
+            raise KairoError(f"{where} names an instance, but the i32 '{name}' is the same for all")
+        if instance >= instances:
+            raise KairoError(f"{where} is for instance {instance}, but the batch has {instances}")
+    return sample, list(params).index(name), instance, float(value)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kairo_tool.errors import KairoError, suggest
+from kairo_tool.runtime import cuda
+from kairo_tool.runtime.cuda_versions import unmet_need
 from kairo_tool.runtime.devices import check_sanitize, choose_device
 from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.manifest import read_bundle
@@ -24,14 +26,12 @@ class Bundle(Mapping[str, Scene]):
     def __init__(
         self, manifest: Mapping[str, Any], files: Mapping[str, bytes], device: str, sanitize: bool
     ) -> None:
-        self._entries = manifest["scenes"]
+        self._entries: Mapping[str, Any] = manifest["scenes"]
         self._files, self._sanitize = files, sanitize
         self._scenes: dict[str, Scene] = {}
-        built = [entry["targets"].keys() for entry in self._entries.values()]
-        # "auto" passes over a GPU that the bundle has no code for.
-        self.device, self._target = choose_device(
-            "cpu" if device == "auto" and not all("ptx" in b for b in built) else device
-        )
+        if device == "auto" and self._prefers_cpu():
+            device = "cpu"
+        self.device, self._target = choose_device(device)
         check_sanitize(self.device, sanitize)
 
     def __getitem__(self, name: str) -> Scene:
@@ -58,9 +58,22 @@ class Bundle(Mapping[str, Scene]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def _prefers_cpu(self) -> bool:
+        """Without native code to fall back on, the GPU's own error is the more useful."""
+        built = [entry["targets"] for entry in self._entries.values()]
+        if not all("ptx" in targets for targets in built) or not cuda.is_usable():
+            return True
+        has_native_code = all("cpu" in targets for targets in built)
+        return has_native_code and not all(self._gpu_takes(targets["ptx"]) for targets in built)
+
+    def _gpu_takes(self, target: Mapping[str, Any]) -> bool:
+        driver = cuda.driver()
+        texts = (self._files[module["path"]].decode() for module in target["modules"].values())
+        return any(unmet_need(ptx, driver.version, driver.capability) is None for ptx in texts)
+
 
 def load(folder: str | os.PathLike[str], device: str = "auto", sanitize: bool = False) -> Bundle:
-    """`device` is "cpu", "cuda", "sim", or "auto": "cuda" if it is usable, else "cpu"."""
+    """`device` is "cpu", "cuda", "sim", or "auto": "cuda" if it can run the bundle, else "cpu"."""
     if not isinstance(folder, str | os.PathLike):
         raise KairoError(f"'folder' must be the path of a bundle, not {type(folder).__name__}")
     return Bundle(*read_bundle(Path(folder)), "sim" if sanitize and device == "auto" else device, sanitize)

@@ -7,13 +7,14 @@ import platform
 import struct
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
-from kairo_tool.runtime.signature import Signature
+from kairo_tool.runtime.signature import Port, Signature
 
 _POINTER, _I64, _INT = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -28,6 +29,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "profile": (None, _POINTER),
 }
 _EVENT = struct.Struct("qqqd")
+
+# The words with which the argument struct begins.
+SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD = _LEADING_WORDS = range(5)
 
 _libraries: dict[bytes, ctypes.CDLL] = {}
 _loading = threading.Lock()
@@ -50,6 +54,41 @@ def _load_library(name: str, binary: bytes) -> ctypes.CDLL:
         return _libraries[key]
 
 
+@dataclass(frozen=True, slots=True)
+class ArrayField:
+    """An input, param or output in the argument struct. `data`, `stride` and `shape` are numbers of words."""
+
+    name: str
+    dtype: np.dtype
+    components: int | None
+    component_axis: tuple[int, ...]
+    data: int
+    stride: int
+    shape: int
+    end: int
+
+
+class ArgsLayout:
+    """The argument struct of a scene's C header, as an array of 64-bit words."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._words = len(_LEADING_WORDS)
+        self.inputs = [self._append(name, port.dtype, port) for name, port in signature.inputs.items()]
+        self.params = [self._append(name, param.dtype) for name, param in signature.params.items()]
+        self.outputs = [self._append(name, port.dtype, port) for name, port in signature.outputs.items()]
+
+    def new_args(self) -> "ctypes.Array[ctypes.c_int64]":
+        args = (_I64 * self._words)()
+        args[SIZE_WORD] = ctypes.sizeof(args)
+        return args
+
+    def _append(self, name: str, dtype: np.dtype, port: Port | None = None) -> ArrayField:
+        data, stride, shape = range(self._words, self._words + 3)
+        self._words = shape + (len(port.shape) if port else 0)
+        components, axis = (port.components, port.component_axis) if port else (None, ())
+        return ArrayField(name, dtype, components, axis, data, stride, shape, self._words)
+
+
 class CpuExecutor:
     def __init__(self, files: SceneFiles, signature: Signature) -> None:
         if files.target["machine"] != platform.machine():
@@ -61,14 +100,7 @@ class CpuExecutor:
         for name, (result, *parameters) in _FUNCTIONS.items():
             function = self.functions[name] = library[f"kairo_{files.name}_{name}"]
             function.restype, function.argtypes = result, parameters
-
-        self.inputs = [(len(port.shape), port.components) for port in signature.inputs.values()]
-        before_outputs = 5 + sum(2 + rank for rank, _ in self.inputs) + 2 * len(signature.params)
-        self.leading_words = struct.Struct(f"{before_outputs}q")
-        self.outputs, self.words = [], before_outputs
-        for port in signature.outputs.values():
-            self.outputs.append((self.words, len(port.shape), port.components))
-            self.words += 2 + len(port.shape)
+        self.layout = ArgsLayout(signature)
 
     def open(self, batch: int) -> "CpuInstance":
         return CpuInstance(self, batch)
@@ -80,7 +112,7 @@ class CpuInstance:
     def __init__(self, executor: CpuExecutor, batch: int) -> None:
         self.executor, self._functions = executor, executor.functions
         self.handle = _POINTER()
-        self._args = (_I64 * executor.words)()
+        self._args = executor.layout.new_args()
         if self._functions["create"](batch, ctypes.byref(self.handle)):
             raise KairoError(f"out of memory for the state of {batch:,} instances")
 
@@ -88,27 +120,28 @@ class CpuInstance:
         self._functions["destroy"](self.handle)
 
     def measure(self, block: Block) -> list[tuple[int, ...]]:
-        executor, args = self.executor, self._args
-        words = [8 * executor.words, block.threads, block.samples, 0, len(block.events)]
-        if block.events:
-            self._events = ctypes.create_string_buffer(
-                b"".join(_EVENT.pack(*event) for event in block.events)
-            )
-            words[3] = ctypes.addressof(self._events)
-        for array, (rank, components) in zip(block.inputs, executor.inputs, strict=True):
-            words += (array.ctypes.data, row_stride(array, components), *array.shape[1 : 1 + rank])
-        for values in block.params:
-            words += (0, 0) if values is None else (values.ctypes.data, row_stride(values, None))
-        executor.leading_words.pack_into(args, 0, *words)
+        layout, args = self.executor.layout, self._args
+        self._events = b"".join(_EVENT.pack(*event) for event in block.events)
+        args[THREADS_WORD], args[SAMPLES_WORD] = block.threads, block.samples
+        args[EVENTS_WORD] = np.frombuffer(self._events, np.uint8).ctypes.data if block.events else 0
+        args[EVENT_COUNT_WORD] = len(block.events)
+        for field, array in zip(layout.inputs, block.inputs, strict=True):
+            self._bind(field, array)
+            for axis, word in enumerate(range(field.shape, field.end), start=1):
+                args[word] = array.shape[axis]
+        for field, values in zip(layout.params, block.params, strict=True):
+            if values is None:
+                args[field.data] = 0
+            else:
+                self._bind(field, values)
         if self._functions["measure"](self.handle, args, block.final):
             raise SizeError(self._message())
-        return [tuple(args[start + 2 : start + 2 + rank]) for start, rank, _ in executor.outputs]
+        return [tuple(args[field.shape : field.end]) for field in layout.outputs]
 
     def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
-        args = self._args
-        for array, (start, _, components) in zip(outputs, self.executor.outputs, strict=True):
-            args[start], args[start + 1] = array.ctypes.data, row_stride(array, components)
-        if self._functions["flush" if block.final else "process"](self.handle, args):
+        for field, array in zip(self.executor.layout.outputs, outputs, strict=True):
+            self._bind(field, array)
+        if self._functions["flush" if block.final else "process"](self.handle, self._args):
             raise KairoError(self._message())
 
     def save(self) -> bytes:
@@ -118,6 +151,10 @@ class CpuInstance:
 
     def restore(self, state: bytes) -> None:
         self._functions["restore"](self.handle, state)
+
+    def _bind(self, field: ArrayField, array: np.ndarray) -> None:
+        self._args[field.data] = array.ctypes.data
+        self._args[field.stride] = row_stride(array, field.components)
 
     def _message(self) -> str:
         return str(self._functions["message"](self.handle).decode())

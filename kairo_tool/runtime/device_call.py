@@ -75,7 +75,7 @@ def run_on_device(
     results: dict[str, DeviceArray] = {}
     rows: list[DeviceArray] = []
     for (name, port), own in zip(ports.items(), shapes, strict=True):
-        own = (*own, port.components) if port.components else own
+        own = own + port.component_axis
         array: Array = out.get(name)
         if isinstance(array, DeviceArray):
             _check_destination(name, array, batch + own, port.dtype)
@@ -90,7 +90,7 @@ def run_on_device(
     for name, array in out.items():
         if isinstance(array, np.ndarray):
             array[...] = results[name].to_host()
-        elif array is not None and array is not results[name]:
+        elif array is not results[name]:
             array.assign(results[name])
     return results
 

@@ -16,7 +16,7 @@ def choose_device(device: str) -> tuple[str, str]:
     """The device that a name stands for, and the target that it runs."""
     if device == "auto":
         device = "cuda" if cuda.is_usable() else "cpu"
-    if device not in TARGETS:
+    if not isinstance(device, str) or device not in TARGETS:
         raise KairoError(f"unknown device '{device}'; {suggest(str(device), ['auto', *TARGETS])}")
     if device == "cuda":
         cuda.driver()

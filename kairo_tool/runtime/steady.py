@@ -1,4 +1,4 @@
-"""The short way for a block like the one before: what a real-time caller sends thousands of times a second."""
+"""The short way for a block like the one before, which a real-time caller sends many times a second."""
 
 import ctypes
 from collections.abc import Mapping
@@ -6,65 +6,98 @@ from typing import Any
 
 import numpy as np
 
-from kairo_tool.runtime.cpu import CpuInstance
-from kairo_tool.runtime.signature import Signature
+from kairo_tool.runtime.arguments import LONGEST, Shape, can_write_directly
+from kairo_tool.runtime.cpu import SAMPLES_WORD, CpuInstance
+
+_NO_ARRAYS: dict[str, Any] = {}
 
 
 class SteadyBlocks:
-    """For a stream on `cpu` whose inputs and outputs are all streams. It takes only dense arrays of the
-    right type and batch, and floats for params; anything else, and any fault, is left to the general way."""
+    """For a stream on `cpu` whose inputs and outputs are all streams. It takes only dense arrays of the right
+    type and batch, and plain numbers for float params. All else, faults too, is left to the general way."""
 
-    def __init__(self, instance: CpuInstance, signature: Signature, batch: tuple[int, ...]) -> None:
-        executor = instance.executor
-        self._handle, self._args = instance.handle, (ctypes.c_int64 * executor.words)(8 * executor.words)
-        self._measure, self._process = executor.functions["measure"], executor.functions["process"]
+    def __init__(self, instance: CpuInstance, batch: Shape) -> None:
+        layout, functions = instance.executor.layout, instance.executor.functions
         self._instance, self._batch = instance, batch
-        self._values = (ctypes.c_double * len(signature.params))()
+        self._measure, self._process = functions["measure"], functions["process"]
+        self._args = layout.new_args()
+        self._inputs, self._outputs = layout.inputs, layout.outputs
+        self._params = []
+        for field in layout.params:
+            if field.dtype.kind == "f":
+                cell = ctypes.c_double()
+                self._params.append((field.name, field.data, cell, ctypes.addressof(cell)))
+        self._length_word = layout.inputs[0].shape if layout.inputs else SAMPLES_WORD
 
-        def layout(name: str, port: Any, word: int) -> tuple[str, int, np.dtype, tuple[int, ...]]:
-            return name, word, port.dtype, (port.components,) if port.components else ()
+    @property
+    def samples(self) -> int:
+        """The length of the last block."""
+        length: int = self._args[self._length_word]
+        return length
 
-        self._inputs = [layout(*item, 5 + 3 * k) for k, item in enumerate(signature.inputs.items())]
-        first_param = 5 + 3 * len(self._inputs)
-        self._params = [
-            (name, first_param + 2 * k, k, ctypes.addressof(self._values) + 8 * k)
-            for k, (name, param) in enumerate(signature.params.items())
-            if param.dtype.kind == "f"
-        ]
-        self._outputs = [
-            layout(*item, word)
-            for item, (word, _, _) in zip(signature.outputs.items(), executor.outputs, strict=True)
-        ]
-
-    def process(self, given: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], int] | None:
-        """The outputs and the block's length; or None, and nothing has changed."""
-        args, batch, axis, used = self._args, self._batch, len(self._batch), len(self._inputs)
-        for name, word, dtype, components in self._inputs:
-            array = given.get(name)
-            if type(array) is not np.ndarray or array.dtype != dtype or array.ndim <= axis:
-                return None
-            shape, flags = array.shape, array.flags
-            if shape != (*batch, shape[axis], *components) or not (flags.c_contiguous and flags.aligned):
-                return None
-            args[word], args[word + 1], args[word + 2] = array.ctypes.data, shape[axis], shape[axis]
-        if not self._inputs:
-            if type(samples := given.get("samples")) is not int or not 0 <= samples < 2**62:
-                return None
-            args[2], used = samples, 1
-        for name, word, index, address in self._params:
-            if type(value := given.get(name)) is float:
-                self._values[index], args[word], used = value, address, used + 1
-            else:
-                args[word] = 0
-        if used != len(given) or self._measure(self._handle, args, 0):
+    def process(self, given: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+        """The block's outputs; or None, and nothing has changed."""
+        if not (self._bind_inputs(given) if self._inputs else self._bind_samples(given.get("samples"))):
             return None
+        understood = (len(self._inputs) or 1) + self._bind_params(given) + ("out" in given)
+        handle = self._instance.handle
+        if understood != len(given) or self._measure(handle, self._args, False):
+            return None
+        outputs = self._bind_outputs(given)
+        return None if outputs is None or self._process(handle, self._args) else outputs
 
-        outputs = {}
-        for name, word, dtype, components in self._outputs:
-            length = args[word + 1] = args[word + 2]
-            try:
-                outputs[name] = array = np.empty((*batch, length, *components), dtype)
-            except (MemoryError, ValueError):
-                return None
-            args[word] = array.ctypes.data
-        return None if self._process(self._handle, args) else (outputs, args[7 if self._inputs else 2])
+    def _bind_inputs(self, given: Mapping[str, Any]) -> bool:
+        args, batch, time_axis = self._args, self._batch, len(self._batch)
+        for field in self._inputs:
+            array = given.get(field.name)
+            if type(array) is not np.ndarray or array.dtype != field.dtype or array.ndim <= time_axis:
+                return False
+            shape, flags = array.shape, array.flags
+            length = shape[time_axis]
+            if shape != (*batch, length, *field.component_axis) or not (flags.c_contiguous and flags.aligned):
+                return False
+            args[field.data] = array.ctypes.data
+            args[field.stride] = args[field.shape] = length
+        return True
+
+    def _bind_samples(self, samples: Any) -> bool:
+        if type(samples) is not int or not 0 <= samples < LONGEST:
+            return False
+        self._args[SAMPLES_WORD] = samples
+        return True
+
+    def _bind_params(self, given: Mapping[str, Any]) -> int:
+        """How many it took."""
+        taken = 0
+        for name, word, cell, address in self._params:
+            value = given.get(name)
+            if isinstance(value, float) or (type(value) is int and abs(value) < LONGEST):
+                cell.value = value
+                self._args[word] = address
+                taken += 1
+            else:
+                self._args[word] = 0
+        return taken
+
+    def _bind_outputs(self, given: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+        args, out = self._args, given.get("out", _NO_ARRAYS)
+        if type(out) is not dict:
+            return None
+        outputs: dict[str, np.ndarray] = {}
+        for field in self._outputs:
+            length = args[field.stride] = args[field.shape]
+            shape = (*self._batch, length, *field.component_axis)
+            if field.name in out:
+                array = out[field.name]
+                fits = type(array) is np.ndarray and array.shape == shape and array.dtype == field.dtype
+                in_use = [given[source.name] for source in self._inputs]
+                if not fits or not can_write_directly(array, (*in_use, *outputs.values())):
+                    return None
+            else:
+                try:
+                    array = np.empty(shape, field.dtype)
+                except (MemoryError, ValueError):
+                    return None
+            outputs[field.name] = array
+            args[field.data] = array.ctypes.data
+        return outputs if not out or out.keys() <= outputs.keys() else None

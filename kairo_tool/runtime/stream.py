@@ -1,0 +1,252 @@
+"""Running a scene block by block. A plain call is a stream of one block."""
+
+import bisect
+import math
+import threading
+import warnings
+from collections.abc import Mapping
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.runtime import arguments
+from kairo_tool.runtime.arguments import Shape, own_axes
+from kairo_tool.runtime.cpu import CpuInstance
+from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
+from kairo_tool.runtime.executor import Array, Block, Event, Instance
+from kairo_tool.runtime.signature import Port
+from kairo_tool.runtime.steady import SteadyBlocks
+
+if TYPE_CHECKING:
+    from kairo_tool.runtime.scene import Scene
+
+_sample_of = itemgetter(0)
+_FRAMES_TO_CALLER = 6
+
+
+class _Controls(NamedTuple):
+    """The keywords of a call that are neither inputs nor params, as the caller gave them."""
+
+    samples: Any
+    events: Any
+    out: Any
+    options: Any
+
+
+class Stream:
+    """A scene in progress. Its batch shape is that of its first block. Threads that share it take turns."""
+
+    def __init__(self, scene: "Scene", given: Mapping[str, Any]) -> None:
+        self._scene, self._signature = scene, scene._signature
+        self._turn = threading.RLock()
+        if given and scene.device == "cuda":
+            with DeviceCall(given, scene.params) as call:
+                self._opened_with = self._copies(call.arguments)
+        else:
+            self._opened_with = self._copies(given)
+        self.reset()
+
+    @property
+    def latency(self) -> int:
+        """The most samples, at the scene's rate, by which the outputs lag behind the inputs."""
+        return self._signature.latency
+
+    def reset(self) -> None:
+        """Start again, as just after `open`."""
+        with self._turn:
+            self._instance: Instance | None = None
+            self._steady: SteadyBlocks | None = None
+            self._batch: Shape = ()
+            self._position = 0
+            self._ended = False
+            self._gives_device_arrays = False
+            self._pending: list[Event] = []
+            self._kept = dict(self._opened_with)
+            """Inputs that are not streams, and params that no block has taken yet."""
+
+    def process(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:
+        """The next block. It takes the keywords of a call; a param keeps its last value."""
+        with self._turn:
+            if self._steady and not (positional or self._pending or self._ended):
+                outputs = self._steady.process(given)
+                if outputs is not None:
+                    self._position += self._steady.samples
+                    return outputs
+            outputs = self._run(positional, given, final=False)
+            if not self._steady and isinstance(self._instance, CpuInstance) and self._signature.only_streams:
+                self._steady = SteadyBlocks(self._instance, self._batch)
+            return outputs
+
+    def flush(self) -> dict[str, np.ndarray]:
+        """End the streams, and give what look-ahead held back of each."""
+        signature = self._signature
+        nothing: dict[str, Any] = {"samples": 0} if signature.generates else {}
+        for name in signature.stream_inputs:
+            port = signature.inputs[name]
+            nothing[name] = np.empty((0, *port.component_axis), port.dtype)
+        with self._turn:
+            outputs = self._run((), nothing, final=True, flushing=True)
+        return {name: array for name, array in outputs.items() if signature.outputs[name].kind == "stream"}
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._turn:
+            saved = self._instance.save() if self._instance else None
+            return self.__dict__ | {"_instance": saved, "_steady": None, "_turn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _turn=threading.RLock())
+        if state["_instance"] is not None:
+            self._instance = self._scene._executor.open(math.prod(self._batch))
+            self._instance.restore(state["_instance"])
+
+    def _copies(self, given: Mapping[str, Any]) -> dict[str, Array]:
+        return {name: self._converted(name, value).copy() for name, value in given.items()}
+
+    def _converted(self, name: str, value: Any) -> Array:
+        scene = self._scene
+        if name in scene.inputs:
+            return arguments.input_array(name, scene.inputs[name], value, scene.device)
+        return arguments.param_array(name, scene.params[name], value)
+
+    def _run(
+        self, positional: tuple[Any, ...], given: dict[str, Any], final: bool, flushing: bool = False
+    ) -> dict[str, np.ndarray]:
+        scene = self._scene
+        controls = _Controls(*(given.pop(keyword, None) for keyword in _Controls._fields))
+        self._check_keywords(positional, given)
+        threads, cuda_stream = arguments.checked_options(controls.options, scene.device)
+        out = arguments.checked_out(controls.out, scene.outputs)
+        if scene.device != "cuda":
+            return self._run_block(given, controls, out, threads, final)
+        with DeviceCall(given, scene.params, out, cuda_stream) as call:
+            if not flushing:
+                self._gives_device_arrays = call.is_on_device or has_device_array(self._kept | call.arguments)
+            outputs = self._run_block(call.arguments, controls, call.out, threads, final)
+        # The caller gets its own objects back, not our views of them.
+        return outputs | out
+
+    def _run_block(
+        self, given: Mapping[str, Any], controls: _Controls, out: Mapping[str, Any], threads: int, final: bool
+    ) -> dict[str, np.ndarray]:
+        scene = self._scene
+        arrays = self._kept | {name: self._converted(name, value) for name, value in given.items()}
+        batch = self._batch_of(arrays)
+        count = self._count(arrays, controls.samples)
+        pending = self._pending if controls.events is None else self._with_events(controls.events, batch)
+        due = bisect.bisect_left(pending, self._position + count, key=_sample_of)
+        # Copied before the block runs, as `out` may overwrite them.
+        lasting = () if final else self._signature.lasting_inputs
+        kept = {name: arrays[name].copy() if name in given else arrays[name] for name in lasting}
+        inputs, params = arguments.all_as_rows(arrays, self._signature, batch)
+        block = Block(inputs, params, count, pending[:due], final, threads, given)
+
+        instance = self._instance or scene._executor.open(math.prod(batch))
+        shapes = instance.measure(block)
+        run = run_on_device if self._gives_device_arrays else _run_on_host
+        outputs = run(instance, block, scene.outputs, batch, shapes, out)
+
+        # Only now that the block has run does anything change.
+        self._instance, self._batch, self._kept = instance, batch, kept
+        self._pending, self._ended = pending[due:], final
+        self._position += count
+        scene._last_call.counters = instance.counters
+        return outputs
+
+    def _check_keywords(self, positional: tuple[Any, ...], given: Mapping[str, Any]) -> None:
+        scene = self._scene
+        if self._ended:
+            raise KairoError("the stream has been flushed; reset() it to start again")
+        unknown = [name for name in given if name not in scene.inputs and name not in scene.params]
+        if not positional and not unknown:
+            return
+        known = [*scene.inputs, *scene.params]
+        if self._signature.generates:
+            known.append("samples")
+        if positional:
+            raise KairoError(f"{scene.name} takes keywords only: {', '.join(known) or 'out, options'}")
+        raise KairoError(f"{scene.name} has no input or param '{unknown[0]}'; {suggest(unknown[0], known)}")
+
+    def _batch_of(self, arrays: Mapping[str, Array]) -> Shape:
+        scene = self._scene
+        shapes = {}
+        for name, port in scene.inputs.items():
+            if name not in arrays:
+                raise KairoError(f"{scene.name} needs the input '{name}', a {port.type}")
+            shapes[name] = arrays[name].shape[: arrays[name].ndim - own_axes(port)]
+        for name, param in scene.params.items():
+            if name in arrays and arrays[name].ndim:
+                self._warn_if_a_stream(name, arrays, shapes)
+                shapes[name] = arrays[name].shape
+            elif param.default is None and name not in arrays and not self._instance:
+                raise KairoError(f"{scene.name} needs the param '{name}', which has no default")
+        if not self._instance:
+            return arguments.common_batch(shapes)
+        batch = self._batch
+        for name, shape in shapes.items():
+            if shape != batch and arguments.common_batch({"the stream": batch, name: shape}) != batch:
+                raise KairoError(f"'{name}' has the batch axes {shape}, but the stream began with {batch}")
+        return batch
+
+    def _warn_if_a_stream(self, name: str, arrays: Mapping[str, Array], shapes: Mapping[str, Shape]) -> None:
+        length = arrays[name].shape[-1]
+        if not self._signature.stream_inputs or length < 2 or length != self._count(arrays, None):
+            return
+        batches = (self._batch, *(shapes[other] for other in self._scene.inputs))
+        if not any(batch[-1:] == (length,) for batch in batches):
+            message = (
+                f"the param '{name}' is as long as the input stream, and makes a batch of {length} "
+                f"instances; to change it over time, declare it as 'in {name}: stream<f32>'"
+            )
+            warnings.warn(message, stacklevel=_FRAMES_TO_CALLER)
+
+    def _count(self, arrays: Mapping[str, Array], samples: Any) -> int:
+        """The block's length at the scene's rate."""
+        scene, signature = self._scene, self._signature
+        stated = None if samples is None else arguments.whole_number("'samples'", samples)
+        if signature.stream_inputs:
+            first = signature.stream_inputs[0]
+            length: int = arrays[first].shape[-own_axes(scene.inputs[first])]
+            if stated not in (None, length):
+                raise KairoError(f"'samples' is {stated}, but '{first}', which sets the length, has {length}")
+            return length
+        if signature.generates and stated is None:
+            raise KairoError(f"{scene.name} has no input stream, so it needs its length: pass 'samples'")
+        if not signature.generates and stated is not None:
+            raise KairoError(f"{scene.name} has no streams, so it takes no 'samples'")
+        return stated or 0
+
+    def _with_events(self, events: Any, batch: Shape) -> list[Event]:
+        scene, signature = self._scene, self._signature
+        new = arguments.checked_events(events, scene.params, math.prod(batch), self._position)
+        if new and not (signature.stream_inputs or signature.generates):
+            raise KairoError(f"{scene.name} has no streams, so it takes no 'events'")
+        return sorted(self._pending + new, key=_sample_of)
+
+
+def _run_on_host(
+    instance: Instance,
+    block: Block,
+    ports: Mapping[str, Port],
+    batch: Shape,
+    shapes: list[Shape],
+    out: Mapping[str, Any],
+) -> dict[str, np.ndarray]:
+    """An array of `out` that the kernels cannot safely write to is filled from a fresh one afterwards."""
+    results = {}
+    rows: list[np.ndarray] = []
+    for (name, port), measured in zip(ports.items(), shapes, strict=True):
+        own = measured + port.component_axis
+        if name in out:
+            arguments.check_destination(name, out[name], batch + own, port.dtype)
+        if name in out and arguments.can_write_directly(out[name], (*block.inputs, *rows)):
+            results[name] = np.asarray(out[name])
+        else:
+            results[name] = arguments.new_array(batch + own, port.dtype)
+        rows.append(results[name].reshape(math.prod(batch), *own))
+    instance.run(block, rows)
+    for name, array in out.items():
+        if not np.may_share_memory(results[name], array):
+            array[...] = results[name]
+    return results | dict(out)
