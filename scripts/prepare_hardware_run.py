@@ -4,7 +4,6 @@ tests/hardware makes the same calls on a real GPU. It needs the folder, and no c
 """
 
 import argparse
-import contextlib
 import pickle
 import sys
 import warnings
@@ -18,7 +17,7 @@ from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.verify.cases import cases
-from kairo_tool.verify.check import run_in_blocks
+from kairo_tool.verify.check import can_run_in_blocks, run_in_blocks
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECTS = {"corpus": ROOT / "tests" / "corpus", "examples": ROOT}
@@ -53,13 +52,16 @@ class Recorder:
 
 def runs_of(scene: runtime.Scene) -> Iterator[tuple[str, list[Step]]]:
     for case in cases(scene, seed=0):
-        # Not every scene takes every size, whole or in blocks.
-        with contextlib.suppress(SizeError), warnings.catch_warnings(action="ignore"):
-            yield case.label, [("call", case.arguments, scene(**case.arguments))]
-            if any(port.kind == "stream" for port in scene.outputs.values()):
-                recorder = Recorder(scene)
+        try:
+            outputs = scene(**case.arguments)
+        except SizeError:  # not every scene takes every size
+            continue
+        yield case.label, [("call", case.arguments, outputs)]
+        if can_run_in_blocks(scene, case.arguments):
+            recorder = Recorder(scene)
+            with warnings.catch_warnings(action="ignore"):
                 run_in_blocks(cast(runtime.Scene, recorder), case.arguments)
-                yield f"{case.label}, in blocks", recorder.steps
+            yield f"{case.label}, in blocks", recorder.steps
 
 
 def prepare(project: Path, scenes: Sequence[str], folder: Path) -> None:

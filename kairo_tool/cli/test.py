@@ -1,5 +1,6 @@
 """`kairo test`"""
 
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,7 +83,9 @@ def _show(verdict: Verdict) -> None:
     if verdict.failures:
         click.echo(f"FAIL {verdict.scene} on {verdict.device}")
         for failure in verdict.failures[:_MOST_FAILURES_SHOWN]:
-            click.echo(f"     {failure}")
+            click.echo(textwrap.indent(failure, "     "))
     else:
         error, where = verdict.worst
         click.echo(f"ok   {verdict.scene} on {verdict.device}: worst error {error:.1e} in {where}")
+        for refusal in verdict.refusals:
+            click.echo(f"     skipped {refusal}")

@@ -1,10 +1,10 @@
 """Runs one scene on its cases, in one call and in blocks, and compares it with the reference."""
 
-import contextlib
+import functools
 import itertools
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,9 @@ from kairo_tool.verify.cases import Case, cases
 from kairo_tool.verify.compare import compare
 
 BLOCK_SIZES = (1, 7, 0, 64, 333, 4099)
+_MOST_TURNS_OF_A_CYCLE = 2203
+
+Outputs = Mapping[str, np.ndarray]
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Verdict:
     failures: list[str] = field(default_factory=list)
     worst: tuple[float, str] = (-1, "")
     """The worst error, and where it is."""
+    refusals: list[str] = field(default_factory=list)
+    """The cases whose sizes the scene does not take."""
     runs: int = 0
     seconds: float = 0
 
@@ -40,7 +45,7 @@ def seeded_cases(definition: scenes.Scene, build: runtime.Scene, seed: int = 0) 
         v.region for v in values if isinstance(v, scenes.Result) and isinstance(v.region, scenes.Feedback)
     )
     delay = min((max(regions.shortest_delay(cycle), 1) for cycle in cycles), default=1000)
-    return cases(build, seed, int(2203 * delay))
+    return cases(build, seed, int(_MOST_TURNS_OF_A_CYCLE * delay))
 
 
 def check_scene(
@@ -48,53 +53,79 @@ def check_scene(
 ) -> list[Verdict]:
     """`builds` is the scene on each device. They share the reference, which is the slow part."""
     verdicts = [Verdict(build.name, build.device) for build in builds]
-    refusal = ""
     for case in cases:
-        expected = None
+        evaluate = functools.cache(functools.partial(reference.evaluate, definition, case.arguments))
+        refusals = []
         for build, verdict in zip(builds, verdicts, strict=True):
             started = time.perf_counter()
-            try:
-                results = _run(build, case)
-            except SizeError as error:
-                refusal = f"{case.label}: {error}"
-                continue
-            except KairoError as error:
-                verdict.failures.append(f"{case.label}: {error}")
-                continue
-            expected = expected or [
-                reference.evaluate(definition, case.arguments, rounded) for rounded in (False, True)
-            ]
-            _judge(verdict, results, *expected)
+            if refusal := _check_case(verdict, build, case, evaluate):
+                refusals.append((verdict, f"{case.label}: {refusal}"))
             verdict.seconds += time.perf_counter() - started
+        # Sizes that one device takes are fit for all.
+        for verdict, text in refusals:
+            (verdict.refusals if len(refusals) == len(builds) else verdict.failures).append(text)
     for verdict in verdicts:
         if not verdict.runs and not verdict.failures:
-            verdict.failures.append(f"the scene took none of the inputs; give it some with -i. {refusal}")
+            last = "".join(verdict.refusals[-1:])
+            verdict.failures.append(f"the scene took none of the inputs; give it some with -i. {last}")
     return verdicts
 
 
-def _judge(
-    verdict: Verdict,
-    results: Mapping[str, Mapping[str, np.ndarray]],
-    exact: Mapping[str, np.ndarray],
-    rounded: Mapping[str, np.ndarray],
-) -> None:
-    for label, outputs in results.items():
-        verdict.runs += 1
-        for name, got in outputs.items():
-            comparison = compare(got, exact[name], rounded[name])
-            where = f"'{name}' {comparison.detail} ({label})"
-            verdict.worst = max(verdict.worst, (comparison.error, where))
-            if not comparison.passed:
-                verdict.failures.append(f"error {comparison.error:.1e} in {where}")
+def _check_case(
+    verdict: Verdict, scene: runtime.Scene, case: Case, evaluate: Callable[[bool], Outputs]
+) -> SizeError | None:
+    """Add to the verdict, or else give the reason why the scene refuses the case's sizes."""
+    try:
+        outputs = _run_whole(scene, case.arguments)
+    except SizeError as error:
+        return error
+    except KairoError as error:
+        verdict.failures.append(f"{case.label}: {error}")
+        return None
+    exact, rounded = evaluate(False), evaluate(True)
+    _judge(verdict, case.label, outputs, exact, rounded)
+    if can_run_in_blocks(scene, case.arguments):
+        label = f"{case.label}, in blocks"
+        try:
+            # A block may happen to be as long as a batch of params.
+            with warnings.catch_warnings(action="ignore"):
+                outputs = run_in_blocks(scene, case.arguments)
+        except KairoError as error:
+            verdict.failures.append(f"{label}: {error}")
+        else:
+            _judge(verdict, label, outputs, exact, rounded)
+    return None
 
 
-def _run(scene: runtime.Scene, case: Case) -> dict[str, dict[str, np.ndarray]]:
-    results = {case.label: scene(**case.arguments)}
-    if any(port.kind == "stream" for port in scene.outputs.values()):
-        # Inputs that fit one call may not fit each other block by block.
-        with contextlib.suppress(SizeError), warnings.catch_warnings(action="ignore"):
-            results[f"{case.label}, in blocks"] = run_in_blocks(scene, case.arguments)
-    return results
+def _judge(verdict: Verdict, label: str, outputs: Outputs, exact: Outputs, rounded: Outputs) -> None:
+    verdict.runs += 1
+    for name, got in outputs.items():
+        comparison = compare(got, exact[name], rounded[name])
+        where = f"'{name}' {comparison.detail} ({label})"
+        verdict.worst = max(verdict.worst, (comparison.error, where))
+        if not comparison.passed:
+            verdict.failures.append(f"error {comparison.error:.1e} in {where}")
+
+
+def _run_whole(scene: runtime.Scene, arguments: Mapping[str, Any]) -> Outputs:
+    outputs = scene(**arguments)
+    if scene.device != "cpu":
+        return outputs
+    # Recycled memory may hold the right value at a point that the kernels skip, so run again on poison.
+    for array in outputs.values():
+        array.fill(np.iinfo(array.dtype).min if array.dtype.kind == "i" else np.nan)
+    return scene(**arguments, out=outputs)
+
+
+def can_run_in_blocks(scene: runtime.Scene, arguments: Mapping[str, Any]) -> bool:
+    """Whether it gives a stream, and its input streams last equally long, so that they advance in step."""
+    streams = [
+        (port, np.shape(arguments[name])[_time_axis(port)])
+        for name, port in scene.inputs.items()
+        if port.kind == "stream"
+    ]
+    in_step = all(length == _at_rate_of(port, streams[0][1], scene) for port, length in streams)
+    return in_step and any(port.kind == "stream" for port in scene.outputs.values())
 
 
 def run_in_blocks(
@@ -107,15 +138,14 @@ def run_in_blocks(
     }
     total = len(next(iter(whole.values()))) if whole else arguments["samples"]
     stream = scene.open(**{k: v for k, v in arguments.items() if k not in (*streams, "samples", "events")})
-    parts, start = [], 0
+    parts: list[Outputs] = []
+    start = 0
     for count in itertools.cycle(sizes):
         stop = min(start + count, total)
         block: dict[str, Any] = {} if streams else {"samples": stop - start}
         for name, port in streams.items():
-            first, last = (-(-n * (port.sample_rate or 0) // scene.sample_rate) for n in (start, stop))
-            block[name] = np.moveaxis(
-                whole[name][first : last if stop < total else None], 0, _time_axis(port)
-            )
+            part = whole[name][_at_rate_of(port, start, scene) : _at_rate_of(port, stop, scene)]
+            block[name] = np.moveaxis(part, 0, _time_axis(port))
         parts.append(stream.process(**block, events=None if parts else arguments.get("events")))
         if (start := stop) == total:
             break
@@ -124,6 +154,11 @@ def run_in_blocks(
         name: np.concatenate([part[name] for part in parts], _time_axis(scene.outputs[name]))
         for name in parts[-1]
     }
+
+
+def _at_rate_of(port: Port, samples: int, scene: runtime.Scene) -> int:
+    """How many of a stream's samples fall within the scene's first `samples`."""
+    return -(-samples * (port.sample_rate or 0) // scene.sample_rate)
 
 
 def _time_axis(port: Port) -> int:

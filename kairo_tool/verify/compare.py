@@ -7,6 +7,7 @@ import numpy as np
 TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-9}
 """By the bytes of a real number: the error allowed, relative to the value or to the whole output's RMS."""
 ROUNDING_MARGIN = 8
+_DOUBLE = np.finfo(float)
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,18 @@ def compare(got: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> Comparis
     if not got.size:
         return Comparison(True, 0, "empty")
     tolerance = TOLERANCES[got.real.dtype.itemsize] if got.dtype.kind != "i" else 0
+    got, exact, rounded = (array.astype(np.result_type(array, float)) for array in (got, exact, rounded))
     with np.errstate(all="ignore"):
-        scale = np.abs(exact) + _rms(exact) + np.finfo(float).tiny
-        error = np.where(_same(got, exact), 0, np.abs(got - exact) / scale)
-        error[np.isnan(error)] = np.inf
-        straying = np.where(_same(rounded, exact), 0, np.abs(rounded - exact))
-        allowed = tolerance + ROUNDING_MARGIN * (straying + _rms(straying)) / scale
-        wrong = (error > allowed) & ~_same(got, rounded) | (
-            np.isinf(error) & np.isnan(allowed) & np.isfinite(straying)
-        )
+        # Where only rounding keeps a value finite, the rounded one is all there is to go by.
+        expected = np.where(np.isfinite(exact) | ~np.isfinite(rounded), exact, rounded)
+        straying = _finite_or(np.abs(rounded - expected), 0)
+        scale = np.clip(_finite_or(np.abs(expected), 0) + _rms(expected), _DOUBLE.tiny, _DOUBLE.max)
+        error = _finite_or(np.abs(got - expected) / scale, np.inf)
+        allowed = np.minimum(tolerance + ROUNDING_MARGIN * (straying + _rms(straying)) / scale, _DOUBLE.max)
+    overflows_alike = np.isfinite(exact) & ~np.isfinite(rounded) & ~np.isfinite(got)
+    is_special_alike = _same(got, rounded) & ~np.isfinite(got)
+    error = np.where(_same(got, exact) | is_special_alike | overflows_alike, 0, error)
+    wrong = error > allowed
     worst = np.unravel_index(np.argmax(np.where(wrong, error, 0) if wrong.any() else error), got.shape)
     detail = f"at {list(map(int, worst))}: {got[worst]:.9g}, and the reference has {exact[worst]:.9g}"
     return Comparison(not wrong.any(), float(error[worst]), detail)
@@ -42,6 +46,10 @@ def compare(got: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> Comparis
 
 def _same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
+
+
+def _finite_or(values: np.ndarray, substitute: float) -> np.ndarray:
+    return np.where(np.isfinite(values), values, substitute)
 
 
 def _rms(values: np.ndarray) -> float:

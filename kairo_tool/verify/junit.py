@@ -18,13 +18,11 @@ def junit_xml(verdicts: Sequence[Verdict]) -> bytes:
             suite, "testcase", classname=verdict.device, name=verdict.scene, time=time
         )
         if verdict.failures:
-            ElementTree.SubElement(case, "failure", message=verdict.failures[0]).text = "\n".join(
-                verdict.failures
-            )
+            failure = ElementTree.SubElement(case, "failure", message=verdict.failures[0])
+            failure.text = "\n".join(verdict.failures)
         else:
-            ElementTree.SubElement(case, "system-out").text = "worst error {:.1e} in {}".format(
-                *verdict.worst
-            )
+            error, where = verdict.worst
+            ElementTree.SubElement(case, "system-out").text = f"worst error {error:.1e} in {where}"
     ElementTree.indent(suites)
     text: bytes = ElementTree.tostring(suites, "utf-8", xml_declaration=True)
     return text + b"\n"

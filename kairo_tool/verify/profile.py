@@ -13,7 +13,7 @@ from kairo_tool.runtime.driver import Dim3, Driver, Module
 from kairo_tool.runtime.gpu import GpuExecutor
 
 Profile = dict[str, dict[str, int]]
-"""By kernel: `launches`, and `nanoseconds`, the simulator's counters or ptxas's figures, as the device has them."""
+"""By kernel: `launches`, and what the device has of `nanoseconds`, counters and ptxas's figures."""
 
 REPEATS = 5
 

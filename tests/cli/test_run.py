@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +40,9 @@ scene Heat {
   out u = u
 }
 """
+CONVERTER = "scene Convert { in x: stream<f32>(sample_rate=8000); out y = resample(lpf(x, 50Hz), 11025Hz) }"
+TREMOLO = Path(__file__).parents[2] / "examples/tremolo.kairo"
+SPEECH = Path("/usr/share/sounds/alsa/Front_Center.wav")
 RATE = 8000
 SOUND = np.random.default_rng(1).uniform(-1, 1, (150_001, 2)).astype(np.float32)  # over two blocks
 
@@ -89,6 +93,25 @@ def test_events_land_on_their_sample_in_any_block(project):
 def test_duration_cuts_and_tail_pads(project):
     run(project, "Gain -i x=in.wav --duration 9s --tail 10samples -o y=y.npy")
     assert np.array_equal(np.load("y.npy"), np.pad(SOUND[:72000].T / 2, [(0, 0), (0, 10)]))
+
+
+@pytest.mark.skipif(not SPEECH.exists(), reason="needs the recordings of alsa-utils")
+def test_the_tremolo_example_on_speech_matches_numpy(project):
+    run(project, f"{TREMOLO} -i x={SPEECH} -p drive=12dB -o y=speech.wav")
+    x, rate = soundfile.read(SPEECH)
+    drive, wobble = 10 ** (12 / 20), np.sin(2 * np.pi * 6 * np.arange(len(x)) / rate)
+    expected = np.tanh(x * (0.75 - 0.25 * wobble) * drive) / np.tanh(drive)
+    np.testing.assert_allclose(heard("speech.wav"), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("tail", [0, 4000])
+def test_a_resampled_file_and_its_tail_are_what_one_call_gives(project, tail):
+    project.write("convert.kairo", CONVERTER)
+    run(project, f"convert.kairo -i x=in.wav --tail {tail}samples -o y=converted.wav")
+    scene = kairo_tool.compile(CONVERTER, "cpu")["Convert"]
+    expected = scene(x=np.pad(SOUND.T, ((0, 0), (0, tail))))["y"]
+    assert soundfile.info("converted.wav").samplerate == 11025
+    np.testing.assert_allclose(heard("converted.wav").T, expected, rtol=0, atol=1e-6)
 
 
 def test_a_generator_with_a_batch_and_a_define(project):

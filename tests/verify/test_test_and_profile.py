@@ -1,0 +1,147 @@
+"""`kairo test` and `kairo profile`, on good builds and on builds with a planted fault."""
+
+import re
+from importlib.resources import files
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from engine.toy import Folder
+from kairo_tool import runtime
+from kairo_tool.errors import SizeError
+from support import X, noise, write_project
+
+GAIN = f"scene S {{ {X}; param gain: f32 = 0.5; out y = x * gain }}"
+LOW_PASS = f"scene S {{ {X}; out y = lpf(x, 1kHz) }}"
+PLUGIN = """from pathlib import Path
+
+from kairo_tool.api import hookimpl
+
+
+@hookimpl
+def kairo_templates():
+    return [Path(__file__).with_name("templates")]
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capsys):
+    write_project(tmp_path, GAIN)
+    monkeypatch.chdir(tmp_path)
+    return Folder(tmp_path, capsys)
+
+
+def test_a_good_scene_passes_with_its_worst_error_and_a_junit_report(project):
+    write_project(project.root, LOW_PASS)
+    *lines, summary = project.ok("test", "--junit", "report.xml").out.splitlines()
+    assert summary == "2 passed, 0 failed"
+    for device, line in zip(("cpu", "sim"), lines, strict=True):
+        pattern = rf"ok   S on {device}: worst error (\S+) in 'y' at \[[\d, ]+\]: (\S+), .* has (\S+) \(x .*"
+        error, got, expected = map(float, re.fullmatch(pattern, line).groups())
+        assert 0 < error < 1e-5
+        assert got == pytest.approx(expected, abs=1e-5)
+    suite = ElementTree.parse("report.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "0")
+    assert [(case.get("name"), case.get("classname")) for case in suite] == [("S", "cpu"), ("S", "sim")]
+
+
+def test_given_inputs_and_params_replace_the_seeded_ones(project):
+    np.save("x.npy", np.array([0, 3, 0], np.float32))
+    out = project.ok("test", "S", "--device", "cpu", "-i", "x=x.npy", "-p", "gain=0.1").out
+    assert re.search(r"'y' at \[1\]: 0\.3000000\d+, and the reference has 0\.3\d* \(the given inputs", out)
+    assert "-p gain=0.1" in project.ok("test", "--device", "cpu", "-p", "gain=0.1").out
+    assert "did you mean 'gain'" in project.refused("test", "--device", "cpu", "-p", "gian=1")
+
+
+FAULTS = {
+    "GPU loop one too long": (
+        (GAIN, "sim", "gpu/map"),
+        "%to = arith.minsi %whole, %last",
+        "%beyond = arith.addi %last, %c1 : i64\n%to = arith.minsi %whole, %beyond",
+        "out-of-bounds",
+    ),
+    "GPU loop one too short": (
+        (GAIN, "sim", "gpu/map"),
+        "%to = arith.minsi %whole, %last",
+        "%early = arith.subi %last, %c1 : i64\n%to = arith.minsi %whole, %early",
+        "nan",
+    ),
+    "CPU vectors start one late": (
+        (GAIN, "cpu", "cpu/row"),
+        "%not_before = arith.maxsi %next, %vectors_from",
+        "%late = arith.addi %vectors_from, %c1 : i64\n%not_before = arith.maxsi %next, %late",
+        "at [0, 0]: nan",
+    ),
+    "no barrier before a scan": (
+        (LOW_PASS, "sim", "gpu/scan"),
+        "gpu.barrier\n\n  %before",
+        "%before",
+        "uninitialised read",
+    ),
+    "no barrier after a scan": ((LOW_PASS, "sim", "gpu/scan"), "gpu.barrier\n  {{ drain", "{{ drain", "race"),
+}
+
+
+@pytest.mark.parametrize(("place", "right", "wrong", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_planted_in_a_template_fails(project, place, right, wrong, words):
+    source, device, template = place
+    text = (files("kairo_templates") / f"{template}.mlir.j2").read_text()
+    assert text.count(right) == 1
+    planted = {"fault.py": PLUGIN, f"templates/{template}.mlir.j2": text.replace(right, wrong)}
+    write_project(project.root, source, files=planted, config='plugins = ["fault.py"]')
+    done = project.kairo("test", "--device", device, "--junit", "report.xml")
+    assert done.status == 1
+    assert done.out.startswith(f"FAIL S on {device}\n"), done.err
+    assert words in done.out, done.out
+    assert words in ElementTree.parse("report.xml").find("testsuite/testcase/failure").text
+
+
+def test_a_refusal_in_blocks_is_a_failure(project, monkeypatch):
+    def refuse(stream):
+        raise SizeError("planted")
+
+    monkeypatch.setattr(runtime.Stream, "flush", refuse)
+    done = project.kairo("test", "--device", "cpu")
+    assert (done.status, "in blocks: planted" in done.out) == (1, True)
+
+
+def test_state_lost_between_blocks_is_a_failure(project, monkeypatch):
+    write_project(project.root, LOW_PASS)
+    process = runtime.Stream.process
+
+    def forgetful(stream, **given):
+        stream.reset()
+        return process(stream, **given)
+
+    monkeypatch.setattr(runtime.Stream, "process", forgetful)
+    done = project.kairo("test", "--device", "cpu")
+    assert (done.status, "in blocks)" in done.out) == (1, True)
+
+
+def test_refused_sizes_are_shown_and_fail_if_another_device_takes_them(project, monkeypatch):
+    call = runtime.Scene.__call__
+
+    def choosy(scene, **given):
+        if scene.device == "cpu" and given["x"].shape == (7,):
+            raise SizeError("planted")
+        return call(scene, **given)
+
+    monkeypatch.setattr(runtime.Scene, "__call__", choosy)
+    assert "skipped x (7,): planted" in project.ok("test", "--device", "cpu").out
+    assert project.kairo("test").out.startswith("FAIL S on cpu\n     x (7,): planted\nok   S on sim")
+
+
+def test_profile_shows_time_on_cpu_and_counters_on_sim(project):
+    np.save("x.npy", noise(4096))
+    tables = project.ok("profile", "S", "-i", "x=x.npy").out.strip().split("\n\n")
+    assert [table.split(",")[0] for table in tables] == ["S on cpu", "S on sim"]
+    cpu, sim = (
+        {label: float(cell.replace(",", "")) for label, cell in map(str.split, table.splitlines()[2:])}
+        for table in tables
+    )
+    assert (list(cpu), cpu["launches"]) == (["launches", "microseconds"], 1)
+    assert (sim["launches"], sim["flops"], sim["spilled"]) == (1, 4096, 0)
+    assert 2 * 4 * 4096 <= sim["dram_bytes"] <= 2 * 4 * 4096 + 64
+    assert 0 < sim["registers"] <= 64
+    assert "microseconds" not in sim
