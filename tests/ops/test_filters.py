@@ -159,3 +159,18 @@ def test_cycles_with_long_delays(scene):
     assert_close(
         got["held"], [signal.lfilter([1], [1, -0.5], x[0]), signal.lfilter([1], [1, 0, 0, 0, -0.5], x[1])]
     )
+
+
+def test_a_nonlinear_cycle_for_any_number_of_instances(scene):
+    s = scene(
+        X,
+        "param fall: f32 = 0.9",
+        "let rec e = if abs(x) > delay(e, 1) then abs(x) else tanh(fall * delay(e, 1))",
+        "out y = e * x",
+    )
+    for instances in 1, 3, 13:
+        x, fall = noise(instances, 1001), np.linspace(0.5, 0.99, instances)
+        levels = [np.zeros(instances)]
+        for size in np.abs(x.T):
+            levels.append(np.where(size > levels[-1], size, np.tanh(fall * levels[-1])))
+        assert_close(s(x=x, fall=fall)["y"], np.transpose(levels[1:]) * x)

@@ -113,6 +113,15 @@ def test_a_tensor_input_is_given_once_and_copied(bundle):
         bundle["Table"].open(x=ONES)
 
 
+def test_input_streams_advance_in_step(bundle):
+    stream = bundle["Pair"].open()
+    for slow in ([1, 2], [3], [4]):
+        assert stream.process(fast=ONES, slow=np.float32(slow))["b"].tolist() == [3 * n for n in slow]
+    with pytest.raises(KairoError, match="'slow'"):
+        stream.process(fast=ONES, slow=ONES)
+    assert stream.process(fast=ONES, slow=ONES[:2])["b"].tolist() == [3, 3]
+
+
 def test_flush_gives_what_latency_held_back(bundle):
     scene, x = bundle["Halve"], noise(3, 901, 2)
     stream = scene.open()

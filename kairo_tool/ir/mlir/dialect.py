@@ -47,7 +47,7 @@ class KairoOp(IRDLOperation):
     @classmethod
     def _parse_arguments(cls, parser: Parser) -> list[SSAValue | Attribute]:
         def argument() -> SSAValue | Attribute | None:
-            return parser.parse_optional_operand() or parse_optional_literal(parser)
+            return _parse_optional_value(parser) or parse_optional_literal(parser)
 
         def required() -> SSAValue | Attribute:
             return parser.expect(argument, "expected a value or a literal")
@@ -60,6 +60,17 @@ class KairoOp(IRDLOperation):
             raise Mismatch(f"{cls.name} takes at most {len(cls.POSITIONS)} arguments")
         literals = {n: a for n, a in zip(cls.POSITIONS, arguments, strict=False) if isinstance(a, Attribute)}
         return [argument for argument in arguments if isinstance(argument, SSAValue)], literals
+
+
+def _parse_optional_value(parser: Parser) -> SSAValue | None:
+    """Its type need not be written, so it must have been defined already."""
+    operand = parser.parse_optional_unresolved_operand()
+    if operand is None:
+        return None
+    defined = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(defined):
+        parser.raise_error(f"{operand.span.text} is not defined above", operand.span)
+    return defined[operand.index]
 
 
 def _is_written_as(actual: Attribute, written: Attribute | None) -> bool:

@@ -41,9 +41,9 @@ def bind(operation: dialect.KairoOp, operands: list[Value]) -> dict[str, Any]:
     """All arguments by name: the operands fill the positions that no attribute has taken."""
     given = attributes_of(operation)
     free = [name for name in operation.POSITIONS if name not in given]
-    last = operation.DEFINITION.signature[-1] if isinstance(operation, dialect.CallOp) else None
+    signature = operation.DEFINITION.signature if isinstance(operation, dialect.CallOp) else ()
     values: list[Any] = list(operands)
-    if isinstance(last, Operand) and last.variadic and free:
+    if free and any(isinstance(parameter, Operand) and parameter.variadic for parameter in signature):
         values[len(free) - 1 :] = [tuple(values[len(free) - 1 :])]
     if len(values) > len(free):
         raise Mismatch(f"{operation.name} takes at most {len(free)} operands, not {len(values)}")

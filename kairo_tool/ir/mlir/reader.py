@@ -120,11 +120,7 @@ class _Reader:
             value = self.params[name] = construct.param(name, type_.element, default, unit, place)
         else:
             if isinstance(type_, Tensor) and isinstance(names := stated.get("shape"), list):
-                named = (
-                    size if size is not None or n == "?" else str(n)
-                    for size, n in zip(type_.shape, names, strict=False)
-                )
-                type_ = replace(type_, shape=(*named, *type_.shape[len(names) :]))
+                type_ = _with_size_names(type_, names)
             value = Input(type_, name, place=place)
         self.values[argument] = value
         return value
@@ -209,9 +205,8 @@ class _Reader:
             data = bytes.fromhex(stated["hex"]) if "hex" in stated else self.blobs[stated["file"]]
             shape: tuple[Any, ...] = type_.shape if isinstance(type_, Tensor) else ()
             components = type_.element.components
-            array = np.frombuffer(data, type_.element.numpy).reshape(
-                (*shape, components) if components else shape
-            )
+            shape += (components,) if components else ()
+            array = np.frombuffer(data, type_.element.numpy).reshape(shape)
         except (IndexError, TypeError, ValueError):
             raise Mismatch("the constant's data does not fit its type") from None
         return construct.literal(array, components=components)
@@ -264,10 +259,9 @@ class _Reader:
     def _feedback(self, operation: dialect.FeedbackOp) -> Sequence[Value]:
         block, outer = only_block(operation, arguments=len(operation.results)), self.region
         _, rate = self.block_rate or (None, self.scene_rate)
-        guesses = [
-            t for t in (from_mlir(a.type, self.rates, rate) for a in block.args) if isinstance(t, Stream)
-        ]
-        if not guesses or len(guesses) != len(block.args):
+        types = [from_mlir(argument.type, self.rates, rate) for argument in block.args]
+        guesses = [type_ for type_ in types if isinstance(type_, Stream)]
+        if not guesses or len(guesses) != len(types):
             raise Mismatch(f"the block of {operation.name} takes one or more streams")
 
         def body(region: Feedback) -> list[Value]:
@@ -293,3 +287,11 @@ class _Reader:
             if name not in self.params:
                 raise Mismatch(f"the scene has no param '{name}'", suggest(name, self.params))
             self.fences.append(construct.fence(time, self.params[name], stated.get("value")))
+
+
+def _with_size_names(tensor: Tensor, names: Sequence[Any]) -> Tensor:
+    shape = list(tensor.shape)
+    for axis, name in enumerate(names[: tensor.rank]):
+        if shape[axis] is None and name != "?":
+            shape[axis] = str(name)
+    return replace(tensor, shape=tuple(shape))

@@ -136,9 +136,8 @@ def from_mlir(mlir: Attribute, rates: Mapping[str, int], rate: int) -> Type:
             return declared.field_type(_element(mlir.element), mlir.rank.data, stated_attributes(mlir))
         case builtin.TensorType():
             shape = tuple(None if n == builtin.DYNAMIC_INDEX else n for n in mlir.get_shape())
-            return (
-                Tensor(_element(mlir.element_type), shape) if shape else Scalar(_element(mlir.element_type))
-            )
+            element = _element(mlir.element_type)
+            return Tensor(element, shape) if shape else Scalar(element)
     return Scalar(_element(mlir))
 
 

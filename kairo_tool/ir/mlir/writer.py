@@ -97,10 +97,10 @@ class _Writer:
             if isinstance(argument, np.ndarray):
                 block.add_op(constant := self._constant(construct.literal(argument)))
                 operands.append(constant.results[0])
-            elif isinstance(argument, Value | tuple):
-                operands += [
-                    self.names[value] for value in (argument if isinstance(argument, tuple) else [argument])
-                ]
+            elif isinstance(argument, tuple):
+                operands += [self.names[value] for value in argument]
+            elif isinstance(argument, Value):
+                operands.append(self.names[argument])
             else:
                 attributes[parameter.name] = argument
         operation = dialect.op_class(call.op).create(

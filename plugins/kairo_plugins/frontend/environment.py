@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kairo_plugins.frontend.calls import Term
 from kairo_plugins.frontend.modules import Module
-from kairo_tool.api import CompileError, Diagnostic, Span
+from kairo_tool.api import CompileError, Diagnostic, Span, Value
 
 
 class AlreadyReported(Exception):  # noqa: N818 - it is what stands in for an error
@@ -18,6 +18,10 @@ class Variable:
     span: Span
     term: Term | None
     """None if its definition failed."""
+
+    @property
+    def assignable(self) -> bool:
+        return self.keyword == "var" and self.term is not None and isinstance(self.term.value, Value)
 
 
 @dataclass

@@ -21,7 +21,7 @@ from kairo_plugins.frontend.calls import (
 from kairo_plugins.frontend.environment import AlreadyReported, Environment
 from kairo_plugins.frontend.modules import Definition, beside
 from kairo_plugins.frontend.parser import parse_part
-from kairo_tool.api import CompileError, Diagnostic, Span, Value, construct, did_you_mean, same_unit
+from kairo_tool.api import CompileError, Diagnostic, Op, Span, Value, construct, did_you_mean, same_unit
 
 MOST_NESTING = 150
 _BINARY = {
@@ -169,15 +169,20 @@ class Evaluator:
             raise AlreadyReported
         if definition or names.find(call.name):
             raise CompileError.at(call.span, f"'{call.name}' is a value, and cannot be called")
+        raise CompileError.at(
+            call.span, f"unknown function '{call.name}'", self._nearest(call, arguments, names)
+        )
+
+    def _nearest(self, call: syntax.Call, arguments: Arguments, names: Environment) -> str:
+        """Of names that are about equally near, an op that takes these units is the likelier."""
+        units = [term.unit for _, _, term in arguments]
+
+        def fits(op: Op) -> bool:
+            return any(unit and unit is p.unit for unit, p in zip(units, op.signature, strict=False))
+
+        fitting = [name for name, op in self.calls.by_name.items() if fits(op)]
         known = [*self.calls.by_name, "load", *names.module.names()]
-        # Of names that are equally near, one that takes these arguments is the likelier.
-        fitting = [
-            name
-            for name, op in self.calls.by_name.items()
-            if any(t.unit and t.unit is p.unit for (_, _, t), p in zip(arguments, op.signature, strict=False))
-        ]
-        hint = did_you_mean(call.name, fitting) or did_you_mean(call.name, known)
-        raise CompileError.at(call.span, f"unknown function '{call.name}'", hint)
+        return did_you_mean(call.name, fitting) or did_you_mean(call.name, known)
 
     def _inline(
         self, definition: Definition, function: syntax.Function, arguments: Arguments, span: Span

@@ -217,8 +217,10 @@ class _Elaborator:
             )
         previous = variable.term
         _, term = self.evaluator.value(assignment.value, names)
-        if previous is None or isinstance(previous.value, str):
+        if previous is None:
             raise AlreadyReported
+        if isinstance(previous.value, str):
+            raise CompileError.at(span, f"'{name}' holds a string, which cannot change")
         term = self.calls.at_rate(term, max(rate_of(previous), rate_of(term)))
         assert isinstance(term.value, Value)
         with located(span):
@@ -231,10 +233,7 @@ class _Elaborator:
             raise CompileError.at(
                 flow.span, "a flow needs its number of steps", "write flow(steps=10) { ... }"
             )
-        found = (names.find(name) for name in dict.fromkeys(_assigned(flow.body)))
-        variables = [
-            v for v in found if v and v.keyword == "var" and v.term and isinstance(v.term.value, Value)
-        ]
+        variables = [v for v in map(names.find, dict.fromkeys(_assigned(flow.body))) if v and v.assignable]
 
         def current() -> list[Value]:
             return [v.term.value for v in variables if v.term and isinstance(v.term.value, Value)]

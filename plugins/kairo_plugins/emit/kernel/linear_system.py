@@ -21,6 +21,7 @@ class LinearSystem:
     def __init__(self, job: Compute) -> None:
         self.job, self.states = job, job.kernel.states
         self.varying = job.kernel.driver is Driver.VARYING_SCAN
+        self.joinable = self.varying or job.kernel.driver is Driver.SCAN
         self._kinds = dict.fromkeys(self.states, Linearity.INVARIANT)
         for value in job.nodes:
             if value not in self._kinds and not job.storage.is_loaded(value, job.kernel):
@@ -36,7 +37,7 @@ class LinearSystem:
         self.scalars = [
             scalar for scalar in dict.fromkeys(operands) if not scalar.space and scalar.value is None
         ]
-        self.entries = self._find_entries()
+        self.entries = self._find_entries() if self.joinable else []
 
     def _is_stateful(self, value: Node) -> bool:
         return self._kinds.get(value, Linearity.FREE) is not Linearity.FREE

@@ -21,7 +21,7 @@ class Phase:
 
 
 def split_into_phases(system: LinearSystem, most_states: int, summary_length: int) -> list[Phase]:
-    if system.varying:
+    if system.varying or not system.joinable:
         return [Phase(list(range(summary_length)), outputs=system.outputs)]
     phases = [Phase()]
     for group in graph.components(

@@ -116,23 +116,14 @@ class Point:
 
     def store(self, buffer: Buffer, space: Space, window: Window | None, parts: Sequence[Node]) -> code.Store:
         if window:
-            offset, skew = (
-                self._stream_offset(buffer, window, self.coordinates[-1]),
-                size.subtract(self.first, window.origin),
-            )
+            offset = self._stream_offset(buffer, window, self.coordinates[-1])
+            skew = size.subtract(self.first, window.origin)
         else:
             extents = self._extents(space)
-            offset, skew = (
-                self._offset(buffer, extents, self.coordinates),
-                extents[-1] if len(extents) > 1 else 0,
-            )
-        return code.Store(
-            buffer,
-            offset,
-            tuple(part.cast(buffer.dtype) for part in parts),
-            self.lanes,
-            self._aligned(buffer, skew),
-        )
+            offset = self._offset(buffer, extents, self.coordinates)
+            skew = extents[-1] if len(extents) > 1 else 0
+        stored = tuple(part.cast(buffer.dtype) for part in parts)
+        return code.Store(buffer, offset, stored, self.lanes, self._aligned(buffer, skew))
 
     def _extents(self, space: Space) -> tuple[Size, ...]:
         extents = self.storage.extents(space, None)

@@ -19,7 +19,7 @@ class Tiles:
                 for tile in self.inputs.values()
                 if share and tile.dtype is value.dtype and tile not in self.outputs.values()
             )
-            self.outputs[value] = next(free, Buffer(f"%out{k}", 0, value.dtype))
+            self.outputs[value] = next(free, Buffer(f"%out{k}", 0, tile_type(value)))
 
     def sizes(self, samples: int, with_outputs: bool = True) -> dict[str, int]:
         """The bytes of each tile, by its name."""
@@ -37,6 +37,7 @@ class Tiles:
     def drain(self, point: Point, offset: Node) -> list[code.Store]:
         """Compute what the kernel stores, from the core's outputs."""
         given = {
-            value: point.arguments.load(tile, offset, 0, point.lanes) for value, tile in self.outputs.items()
+            value: point.arguments.load(tile, offset, 0, point.lanes).cast(value.dtype)
+            for value, tile in self.outputs.items()
         }
         return self.job.stores(point, given)

@@ -41,6 +41,9 @@ class Target(Protocol):
     def sequential(self, job: work.Work) -> Sequence[Step]:
         """Work that goes through each row in order."""
 
+    def recurrence(self, job: work.Compute) -> Sequence[Step]:
+        """A kernel whose states are not linear, or that reads its own past."""
+
     def window(self, job: work.Work, width: int) -> Sequence[Step]:
         """Work whose points depend only on those at least `width` columns before."""
 
@@ -171,7 +174,7 @@ class _Planner:
                     case Driver.WINDOW:
                         yield from self.target.window(job, shortest_delay(job.nodes))
                     case Driver.SEQUENTIAL:
-                        yield from self.target.sequential(job)
+                        yield from self.target.recurrence(job)
 
     def _repeat(self, repeat: Repeat) -> Iterator[Step]:
         """Each variable alternates between two buffers, so that the last step writes to its result's."""

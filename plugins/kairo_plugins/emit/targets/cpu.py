@@ -22,6 +22,7 @@ PIPELINE = (
 VECTOR_BYTES = 32
 LANES = 8
 MOST_DOUBLED_NODES, MOST_DOUBLED_ACCESSES = 120, 16
+SLOWEST_RATE_FOR_LANES = 4000
 TASK_COST = 1 << 20
 """Instructions, counted as if they were scalar: enough to be worth waking a thread for."""
 
@@ -60,6 +61,14 @@ class _Cpu:
         values = draft.recurrence()
         band = _rows_a_task(job, TASK_COST // 4 // (values["along"].body.cost + 1))
         return [draft.launch("sequential", size.ceil_divide(job.rows, band), {"band": band}, **values)]
+
+    def recurrence(self, job: Compute) -> Sequence[Step]:
+        """Instances can be lanes if all that they carry is in registers. At a slow rate it does not pay."""
+        reads_own_past = any(
+            v.op == "tap" or (v.op == "shift" and v.operands[0].op == "loopback") for v in job.nodes
+        )
+        slow = not job.window or job.window.timing.rate < SLOWEST_RATE_FOR_LANES
+        return self.sequential(job) if reads_own_past or slow else self.scan(job)
 
     def window(self, job: Work, width: int) -> Sequence[Step]:
         """A row's vectors are computed in order, so each may read what those before it stored."""

@@ -3,6 +3,7 @@
 With enough instances, each is one stretch. Otherwise a first pass finds what each stretch does to
 the states, a join gives each its true start, and a second pass computes the outputs. A filter that
 forgets needs only the end of each stretch in the first pass, so it costs hardly more than one.
+A recurrence that is not linear has only its instances for lanes.
 """
 
 import functools
@@ -16,7 +17,7 @@ from kairo_plugins.emit.kernel.phases import Phase, split_into_phases
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.tiles import Tiles
 from kairo_plugins.emit.kernel.work import Compute
-from kairo_plugins.emit.schedule.plan import BATCH, Step
+from kairo_plugins.emit.schedule.plan import BATCH, Set, Step
 from kairo_plugins.emit.schedule.planner import Target
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_plugins.emit.targets.kernels import COLUMN, Draft, Kernels
@@ -41,72 +42,69 @@ _WORDS = Buffer("%words", 0, F64)
 class CpuScan:
     def __init__(self, target: Target, kernels: Kernels, job: Compute, lanes: int) -> None:
         self.target, self.kernels, self.job, self.lanes = target, kernels, job, lanes
-        self.system = system = LinearSystem(job)
-        self.tiles = Tiles(system, share=False)
-        storage, order = job.storage, len(system.states)
+        self.system = LinearSystem(job)
+        self.tiles = Tiles(self.system, share=False)
+        storage, order = job.storage, len(self.system.states)
 
-        # A stretch must be long enough to pay for the powers of the matrix.
-        shortest = max(TILE, order**3 // 2)
-        wanted = size.select(
-            size.less(BATCH, ENOUGH_INSTANCES), size.floor_divide(MOST_LANES, size.maximum(BATCH, 1)), 1
-        )
-        possible = size.minimum(wanted, size.floor_divide(job.columns, shortest))
-        count = size.select(
-            size.less(possible, lanes),
-            size.maximum(possible, 1),
-            size.multiply(size.floor_divide(possible, lanes), lanes),
-        )
-        worthwhile = size.both(size.less(2, size.multiply(BATCH, count)), size.less(4 * STEP, job.columns))
-        self.naming = [storage.name(size.select(worthwhile, count, 0))]
-        self.count = self.naming[0].variable
-        self.naming.append(
-            storage.name(
-                size.multiply(
-                    size.floor_divide(job.columns, size.multiply(size.maximum(self.count, 1), STEP)), STEP
-                )
-            )
-        )
-        self.length = self.naming[1].variable
-
+        self.splits = size.less(BATCH, ENOUGH_INSTANCES) if self.system.joinable else 0
+        self.most = size.select(self.splits, size.floor_divide(MOST_LANES, size.maximum(BATCH, 1)), 1)
+        self.count, self.length = storage.fresh_name(), storage.fresh_name()
+        """The stretches of each instance, 0 if the work is too small for lanes; and their length."""
         self.joins = size.less(1, self.count)
-        self.room = size.select(size.less(BATCH, ENOUGH_INSTANCES), 1, 0)
-        self.summaries = Records.reserve(
-            storage, size.multiply(self.room, wanted), len(system.empty_summary())
-        )
-        self.starts, self.ends = (Records.reserve(storage, wanted, order) for _ in range(2))
+        self.starts, self.ends = (Records.reserve(storage, self.most, order) for _ in range(2))
         self.memory, self.settled = (Records.reserve(storage, 1, 1) for _ in range(2))
 
     def steps(self) -> Sequence[Step]:
-        job, system, target, storage = self.job, self.system, self.target, self.job.storage
-        steps: list[Step] = [*self.naming]
-        transition = None
-        if not system.varying:
-            area = len(system.states) ** 2
-            powers, transition = (
-                Matrices.reserve(storage, size.multiply(self.room, n), area) for n in (LEVELS, 1)
-            )
-            steps.append(named := storage.name(size.ceil_log2(size.add(self.length, 1), LEVELS)))
-            levels = named.variable
-            steps += target.map(joining.Seed(storage, system, powers, when=self.joins))
-            for work in (
-                joining.Square(storage, system, powers, levels, when=self.joins),
-                joining.Raise(storage, system, powers, levels, self.length, transition, when=self.joins),
-                joining.Forget(storage, system, powers, levels, self.length, self.memory, when=self.joins),
-            ):
-                steps += target.sequential(work)
-        join = joining.Join(
-            storage, system, self.count, self.summaries, transition, self.starts, when=self.joins
-        )
+        job, storage, sequential = self.job, self.job.storage, self.target.sequential
         return [
-            *steps,
-            self._pass(final=False),
-            *target.sequential(join),
-            self._pass(final=True),
-            *target.sequential(joining.Settle(storage, system, self.count, self.ends, self.settled)),
-            *target.sequential(joining.Resume(storage, job.kernel, self.settled, self.count, self.length)),
+            *self._cut(),
+            *(self._find_starts() if self.system.joinable else ()),
+            self._pass(self.ends, final=True),
+            *sequential(joining.Settle(storage, self.system, self.count, self.ends, self.settled)),
+            *sequential(joining.Resume(storage, job.kernel, self.settled, self.count, self.length)),
         ]
 
-    def _pass(self, final: bool) -> Step:
+    def _cut(self) -> Sequence[Step]:
+        columns = self.job.columns
+        # A stretch must be long enough to pay for the powers of the matrix.
+        shortest = max(TILE, len(self.system.states) ** 3 // 2)
+        possible = size.maximum(size.minimum(self.most, size.floor_divide(columns, shortest)), 1)
+        whole_vectors = size.subtract(possible, size.remainder(possible, self.lanes))
+        count = size.select(whole_vectors, whole_vectors, possible)
+        worthwhile = size.both(size.less(2, size.multiply(BATCH, count)), size.less(4 * STEP, columns))
+        steps = size.floor_divide(columns, size.multiply(size.maximum(self.count, 1), STEP))
+        return [
+            Set(self.count, size.select(worthwhile, count, 0)),
+            Set(self.length, size.multiply(steps, STEP)),
+        ]
+
+    def _find_starts(self) -> Sequence[Step]:
+        system, storage, sequential = self.system, self.job.storage, self.target.sequential
+        summaries = Records.reserve(
+            storage, size.multiply(self.splits, self.most), len(system.empty_summary())
+        )
+        steps: list[Step] = []
+        transition = None
+        if not system.varying:
+            area, length, joins = len(system.states) ** 2, self.length, self.joins
+            powers = Matrices.reserve(storage, size.multiply(self.splits, LEVELS), area)
+            transition = Matrices.reserve(storage, self.splits, area)
+            levels = storage.name(size.ceil_log2(size.add(length, 1), LEVELS))
+            steps = [
+                levels,
+                *self.target.map(joining.Seed(storage, system, powers, when=joins)),
+                *sequential(joining.Square(storage, system, powers, levels.variable, when=joins)),
+                *sequential(
+                    joining.Raise(storage, system, powers, levels.variable, length, transition, when=joins)
+                ),
+                *sequential(
+                    joining.Forget(storage, system, powers, levels.variable, length, self.memory, when=joins)
+                ),
+            ]
+        join = joining.Join(storage, system, self.count, summaries, transition, self.starts, when=self.joins)
+        return [*steps, self._pass(summaries, final=False), *sequential(join)]
+
+    def _pass(self, records: Records, final: bool) -> Step:
         system, tiles, lanes = self.system, self.tiles, self.lanes
         draft = self.kernels.draft(self.job)
         point, entering, leaving = draft.point(), draft.part(), draft.part()
@@ -118,7 +116,7 @@ class CpuScan:
         numbers = [*initial, *(scalars[value] for value in system.scalars)]
         enter = entering.block([_put(_LANE + k * lanes, value) for k, value in enumerate(numbers)], [skipped])
         results = [_get(draft, _LANE + k * lanes, like) for k, like in enumerate(carried)]
-        leave = leaving.block((self.ends if final else self.summaries).stores(point, _STRETCH, results))
+        leave = leaving.block(records.stores(point, _STRETCH, results))
 
         vectors = [_get(draft, _late(k * lanes), like, lanes) for k, like in enumerate(numbers)]
         phases = split_into_phases(system, PHASE_STATES, len(carried))
@@ -135,13 +133,10 @@ class CpuScan:
             "leave": f"{leaving.prologue}\n{leave.text}",
             "tiles": tiles.sizes(lanes * PITCH, final) | between | {_WORDS.address: 8 * lanes * len(numbers)},
         }
-        for name, stores, wanted in (
-            ("feed", tiles.feed, not core.reads),
-            ("drain", tiles.drain, final and not core.writes),
-        ):
-            values[name] = wanted and draft.run(
-                functools.partial(stores, offset=_PLACE + COLUMN), draft.point(lanes)
-            )
+        place = _PLACE + COLUMN
+        values["feed"] = not core.reads and draft.run(lambda p: tiles.feed(p, place), draft.point(lanes))
+        drains = final and not core.writes
+        values["drain"] = drains and draft.run(lambda p: tiles.drain(p, place), draft.point(lanes))
 
         total = size.multiply(BATCH, self.count)
         tasks = size.select(1 if final else self.joins, size.ceil_divide(total, lanes), 0)
@@ -244,7 +239,8 @@ class _Core:
 
     def _write(self, value: Node, lane: int, row: Node) -> list[code.Store]:
         if not self.writes:
-            return [code.Store(self.tiles.outputs[value], COLUMN + lane * PITCH, (row,), STEP)]
+            tile = self.tiles.outputs[value]
+            return [code.Store(tile, COLUMN + lane * PITCH, (row.cast(tile.dtype),), STEP)]
         job, homes = self.system.job, self.system.job.storage.homes
         return [
             self.points[lane].store(homes[v], v.space, job.window, [row])

@@ -62,6 +62,9 @@ class _Gpu:
             draft.launch("sequential", size.ceil_divide(job.rows, threads), {}, threads, **draft.recurrence())
         ]
 
+    def recurrence(self, job: Compute) -> Sequence[Step]:
+        return self.sequential(job)
+
     def window(self, job: Work, width: int) -> Sequence[Step]:
         """A block for each row."""
         draft = self.kernels.draft(job)

@@ -8,15 +8,12 @@ graph may hold the nodes that `rarely` makes.
 from collections.abc import Callable
 
 from kairo_plugins.emit.vector_math.arctangent import atan2
-from kairo_plugins.emit.vector_math.escape import rarely
 from kairo_plugins.emit.vector_math.exponential import erf, exp, expm1, tanh
 from kairo_plugins.emit.vector_math.logarithm import log, log1p, log10
 from kairo_plugins.emit.vector_math.power import power
 from kairo_plugins.emit.vector_math.rounding import floor, fmod
 from kairo_plugins.emit.vector_math.trigonometric import cos, sin, tan
 from kairo_tool.api import Node
-
-__all__ = ["ROUTINES", "floor", "rarely"]
 
 ROUTINES: dict[str, Callable[..., Node]] = {
     "sin": sin,
@@ -32,4 +29,5 @@ ROUTINES: dict[str, Callable[..., Node]] = {
     "pow": power,
     "atan2": atan2,
     "fmod": fmod,
+    "floor": floor,
 }

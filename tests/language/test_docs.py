@@ -1,0 +1,26 @@
+"""The manuals of the three source formats agree with the frontend."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from kairo_plugins.frontend import planned
+
+DOCS = Path(__file__).parent.parent.parent / "docs"
+
+
+@pytest.mark.parametrize(
+    ("page", "kind"), [("language", "kairo"), ("graph-ir", "json"), ("dialects", "mlir")]
+)
+def test_samples_are_correct_programs(diagnose, page, kind):
+    samples = re.findall(rf"```{kind}\n(.*?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.DOTALL)
+    assert samples
+    for sample in samples:
+        assert diagnose(sample, main=f"sample.{kind}") == []
+
+
+def test_what_is_not_built_is_listed():
+    _, section = (DOCS / "language.md").read_text("utf-8").split("## Not available yet")
+    listed = set(re.findall(r"`(\w+)`", section))
+    assert listed == {*planned.FUNCTIONS, *planned.TENSOR_ATTRIBUTES}
