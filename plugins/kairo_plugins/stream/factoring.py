@@ -25,7 +25,7 @@ def pole_sections(a: tuple[float, ...]) -> tuple[Section, ...] | None:
     context = mpmath.MPContext()
     context.dps = 30
     try:
-        roots = context.polyroots([context.mpf(c) for c in a], maxsteps=400, extraprec=400)
+        roots = context.polyroots([context.mpf(c) for c in a[::-1]], maxsteps=400, extraprec=400, asc=True)
     except context.NoConvergence:
         return None
     real = sorted(root.real for root in roots if abs(root.imag) < 1e-20)
