@@ -6,6 +6,7 @@ from kairo_tool.engine.hooks import hookimpl
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct, declared, graph, primitives, regions, scenes, size
+from kairo_tool.ir.array_builder import as_size
 from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.functions import FUNCTIONS
@@ -28,8 +29,21 @@ from kairo_tool.ir.op import UNIQUE, Attribute, Op, Operand, Site, Spread, same_
 from kairo_tool.ir.reference import Run, aligned
 from kairo_tool.ir.scenes import Value
 from kairo_tool.ir.size import Size
-from kairo_tool.ir.space import Clock, Space, clock_of, common_space
-from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor, Type, common_type
+from kairo_tool.ir.space import Clock, Pace, Rate, Space, clock_of, common_space, sizes_of
+from kairo_tool.ir.transform_builder import LEAST_WEIGHT, LONGEST_TRANSFORM
+from kairo_tool.ir.types import (
+    Batch,
+    Element,
+    Field,
+    Firmness,
+    Mismatch,
+    Scalar,
+    Spectrum,
+    Stream,
+    Tensor,
+    Type,
+    common_type,
+)
 from kairo_tool.units import Unit, parse_quantity
 
 VERSION = 1
@@ -42,12 +56,12 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "CompileError", "Diagnostic", "KairoError", "Mismatch", "Span", "did_you_mean", "suggest",
     # Defining an op
     "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
-    "Element", "Field", "Firmness", "Scalar", "Stream", "Tensor", "Type", "common_type",
+    "Batch", "Element", "Field", "Firmness", "Scalar", "Spectrum", "Stream", "Tensor", "Type", "common_type",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Expanding it
-    "Builder", "Clock", "Complex", "Node", "Size", "Space", "Vector", "size",
+    "Builder", "Clock", "Complex", "Node", "Pace", "Rate", "Size", "Space", "Vector", "size",
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
-    "zero_like",
+    "as_size", "sizes_of", "zero_like", "LEAST_WEIGHT", "LONGEST_TRANSFORM",
     # Writing a stage
     "Artifact", "Context", "Options", "Settings", "Stage",
     # Making and reading the IR between the built-in stages

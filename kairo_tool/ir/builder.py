@@ -1,55 +1,34 @@
-"""The primitives beyond map. Built-in ops and plugins expand through the same builder."""
+"""The builder that built-in ops and plugins expand through, and its primitives for streams and flows."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kairo_tool.ir.dtype import F64, I64, DType
+from kairo_tool.ir.array_builder import BOUNDARIES
+from kairo_tool.ir.dtype import I64, DType
 from kairo_tool.ir.node import Node, broadcast, constant, node
-from kairo_tool.ir.primitives import Loop, Requirement
+from kairo_tool.ir.primitives import Loop
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Space, clock_of, common_space
+from kairo_tool.ir.transform_builder import TransformBuilder
 
-SHIFT_BOUNDARIES = ("clamp", "periodic", "reflect", "mirror", "zero")
 
-
-class Builder:
-    def __init__(self) -> None:
+class Builder(TransformBuilder):
+    def __init__(self, sample_rate: int = 1) -> None:
+        super().__init__(sample_rate)
         self.updates: dict[Node, Node] = {}
         self.loops: list[Loop] = []
-        self.requirements: list[Requirement] = []
-        self.tables: dict[str, bytes] = {}
         self._serial = itertools.count()
         self._current_loop: int | None = None
 
-    def param(self, name: str) -> Node:
-        """A param of the scene, in full precision."""
-        return node("param", F64, (), attributes=(name,))
-
-    def table(self, values: np.ndarray, dtype: DType) -> Node:
-        """A constant array."""
-        data = np.ascontiguousarray(values, dtype.numpy).tobytes()
-        name = "table_" + hashlib.sha256(data + dtype.encode()).hexdigest()[:16]
-        self.tables[name] = data
-        return node("table", dtype, values.shape, attributes=(name, 0, 1))
-
-    def index(self, space: Space, axis: int) -> Node:
-        """Each point's position along an axis."""
-        return node("index", I64, space, attributes=(axis,))
-
-    def instance(self) -> Node:
-        """The position in the batch, counted in C order."""
-        return node("instance", I64, ())
-
-    def require(self, condition: Size, message: str, *values: Size) -> None:
-        """Refuse calls whose sizes make `condition` 0. Each "%ld" of the message shows one of `values`."""
-        self.requirements.append(Requirement(condition, message, values))
+    @property
+    def in_flow(self) -> bool:
+        return self._current_loop is not None
 
     def shift(self, source: Node, offsets: Sequence[int], boundary: str) -> Node:
         """`source[i + offsets]`. Beyond an edge, "reflect" repeats the edge's value and "mirror" does not."""
-        if clock_of(source.space) or len(offsets) != len(source.space) or boundary not in SHIFT_BOUNDARIES:
+        if clock_of(source.space) or len(offsets) != len(source.space) or boundary not in BOUNDARIES:
             raise TypeError(f"cannot shift {source} by {offsets} with the boundary {boundary}")
         if not any(offsets):
             return source

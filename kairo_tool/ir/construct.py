@@ -21,7 +21,18 @@ from kairo_tool.ir.scenes import (
     Scene,
     Value,
 )
-from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor
+from kairo_tool.ir.types import (
+    Batch,
+    Element,
+    Field,
+    Firmness,
+    Mismatch,
+    Scalar,
+    Stream,
+    Tensor,
+    Type,
+    common_batch,
+)
 from kairo_tool.units import Unit
 
 I32_RANGE = range(-(2**31), 2**31)
@@ -75,9 +86,11 @@ def call(
     place: Place = None,
     rate_name: str | None = None,
     serial: int = 0,
+    written: Type | None = None,
 ) -> Value:
     """Apply `op` to arguments by name: values, tuples of values, or Python values for attributes.
     `serial` differs from that of the op's other uses in the scene."""
+    op, given = op.resolve(dict(given), written)
     unique = {parameter.name: serial for parameter in op.signature if parameter.default is UNIQUE}
     given = {**unique, **given}
     arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
@@ -90,7 +103,14 @@ def call(
     site.result = op.infer(site, *arguments)
     result = Call(site.result, op, arguments, site, rate_name, place=place)
     result.scope = innermost(result.operands)
-    if op.foldable and all(operand.constant is not None for operand in result.operands):
+    operand_types = [operand.type for operand in result.operands]
+    if any(type_.batch is not Batch.WHOLE for type_ in operand_types):
+        result.type = site.result = replace(site.result, batch=common_batch(operand_types))
+    if (
+        op.foldable
+        and result.type.batch is Batch.WHOLE
+        and all(operand.constant is not None for operand in result.operands)
+    ):
         result.constant = _fold(result)
         if result.type.firmness is Firmness.LITERAL:
             return literal(result.constant, place, result.type.element.components)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,11 @@ class Op:
     """Other names in Graph IR."""
     custom_form: tuple[str, ...] = ()
     """The order of the arguments in the dialect's custom form, if not that of the signature."""
+    dialect_names: Mapping[str, str] = MappingProxyType({})
+    """Other names of its attributes in dialect IR, each with the signature's."""
     spread = Spread.PARTS
+    takes_frames = False
+    """Whether it takes a tensor of frames as that, even if its result is none. Other ops get it whole."""
     generates: str | None = None
     """For a generator, the rate that it runs at outside a `rate` block; "audio" is the scene's own."""
     samples = False
@@ -114,6 +119,11 @@ class Op:
     def label(self) -> str:
         """What messages call it."""
         return self.name or self.qualified_name
+
+    def resolve(self, given: dict[str, Any], written: Type | None) -> tuple["Op", dict[str, Any]]:
+        """The op that a call comes to, and its arguments by name, before they are checked: the place for
+        a default that depends on another argument. `written` is the result's type, as dialect IR has it."""
+        return self, given
 
     def delay(self, site: Site, *arguments: Any) -> tuple[float, float]:
         """The least and the most samples by which the result lags behind its first operand."""

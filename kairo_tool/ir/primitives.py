@@ -8,11 +8,20 @@ node is one of these. `Builder` makes them and says what they mean.
     input, table                    name, part, width       one real part of an array in memory
     param                           name
     instance, index                 (axis)
+    extent                          size, is_time           a size, as a number
+    take          source, indices   boundary                gather: anywhere on the source's last axes
     shift         source            offsets, boundary       gather: a neighbour, or an earlier sample
     tap           source, delay     least, most             gather: an earlier sample, chosen at run time
     tick          source            offset                  gather: a sample of another rate
     tick_fraction                   source rate
     polyphase     source            table, taps, start      banded matmul: a FIR filter, at any rate
+    frame         source            padding, size, start    gather: a stream cut into overlapping rows
+    addend        frames            hop                     what an overlap-add takes
+    overlap_add   addend            table, size, hop        scatter: the weighted mean of overlapping rows
+    fft_input     parts             kind, axis, length      what a transform takes
+    fft           fft_input         part                    one real part of what it gives
+    reduce        source            operation, axis         over one axis, "all" or "batch"
+    regroup       source            is_reduced              the same value for each instance, or each group
     ramp          increment                                 scan: the running sum of a scalar
     state                           group, index, joinable  scan or sequential loop; see `updates`
     loopback                        serial number           its update, for a gather within a cycle
@@ -26,16 +35,20 @@ node is one of these. `Builder` makes them and says what they mean.
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 from kairo_tool.ir import size
 from kairo_tool.ir.dtype import DType
 from kairo_tool.ir.node import Node, node, walk
 from kairo_tool.ir.size import Size
-from kairo_tool.ir.space import Axis, Clock, Space
+from kairo_tool.ir.space import Axis, Clock, Pace, Space, clock_of
 
 SAMPLES = "samples"
 """The plan's variable for the length of the first input stream, or else the caller's `samples`."""
+
+GROUP = "$group"
+"""The plan's variable for the length of the last batch axis."""
 
 
 def axis_variable(name: str, axis: int) -> str:
@@ -88,12 +101,14 @@ class Program:
 
     def dependencies(self) -> dict[Node, tuple[Node, ...]]:
         """Each node's inputs, with what must advance together tied into a cycle: a group of
-        states, or a flow's variable and its update."""
+        states, a flow's variable and its update, or a transform's input and its parts."""
         dependencies = {value: self.inputs_of(value) for value in self.nodes()}
         leaders: dict[int, Node] = {}
         for value in list(dependencies):
             if value.op == "carried":
                 dependencies[self.updates[value]] += (value,)
+            elif value.op == "fft":
+                dependencies[value.operands[0]] += (value,)
             elif value.op == "state":
                 leader = leaders.setdefault(value.attributes[0], value)
                 dependencies[leader] += (value,)
@@ -161,6 +176,16 @@ class Program:
         )
 
 
+def needs_whole(value: Node) -> bool:
+    """Whether it can only be computed once the streams have ended."""
+    if (clock := clock_of(value.space)) and clock.pace is not Pace.LIVE:
+        return True
+    if value.op == "take":
+        source, *indices = value.operands
+        return clock_of(source.space) is not None and len(indices) == len(source.space)
+    return value.op == "extent" and value.attributes[1]
+
+
 def delay_range(gather: Node) -> tuple[int, int]:
     """How far back a gather on a stream of its own rate reads, at least and at most."""
     if gather.op == "polyphase":
@@ -177,16 +202,17 @@ def with_operands(value: Node, operands: tuple[Node, ...]) -> Node:
 
 def _axis_to_json(axis: Axis) -> Any:
     if isinstance(axis, Clock):
-        return {"rate": axis.rate, "length": None if axis.length is None else size.to_json(axis.length)}
+        length = None if axis.length is None else size.to_json(axis.length)
+        rate = axis.rate if isinstance(axis.rate, int) else str(axis.rate)
+        return {"rate": rate, "length": length, "pace": axis.pace}
     return size.to_json(axis)
 
 
 def _axis_from_json(data: Any) -> Axis:
-    return (
-        Clock(data["rate"], size.from_json(data["length"]))
-        if isinstance(data, dict)
-        else size.from_json(data)
-    )
+    if not isinstance(data, dict):
+        return size.from_json(data)
+    rate = data["rate"] if isinstance(data["rate"], int) else Fraction(data["rate"])
+    return Clock(rate, size.from_json(data["length"]), Pace(data["pace"]))
 
 
 def _frozen(data: Any) -> Any:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
-from kairo_tool.ir.types import Element, Firmness, Scalar, Stream, Type
+from kairo_tool.ir.types import Batch, Element, Firmness, Scalar, Stream, Tensor, Type
 
 MOST_PASSES = 33
 
@@ -28,6 +29,8 @@ class Run:
     """Each param's first value, by instance."""
     rounded: bool = False
     """Whether each op's result is rounded to its type, to see how much that alone changes."""
+    group: int = 1
+    """The length of the last batch axis. What is reduced over it is repeated along it."""
     window: range | None = None
     earlier: Mapping[Hashable, Any] = field(default_factory=dict)
     later: dict[Hashable, Any] = field(default_factory=dict)
@@ -39,6 +42,14 @@ class Run:
     def length(self, rate: int) -> int:
         """What such a stream is cut to in the end."""
         return -(-self.given_samples * rate // self.scene_rate)
+
+    def ended(self, array: np.ndarray, type_: Type) -> np.ndarray:
+        """For an op that needs all of an operand: an endless stream is cut to that length."""
+        return (
+            array[:, : self.length(type_.sample_rate)]
+            if isinstance(type_, Stream) and type_.endless
+            else array
+        )
 
     def recall(self, key: Hashable, default: Any) -> Any:
         """What `remember` was given in the window before. Ops with memory need both to be in a cycle."""
@@ -77,7 +88,7 @@ def evaluate(
     seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
     seconds += sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene))
     timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
-    run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded)
+    run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded, math.prod(batch[-1:]))
     due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
     evaluator = _Evaluator(scene, run, due)
     evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
@@ -86,14 +97,13 @@ def evaluate(
 
     outputs = {}
     for name, value in scene.outputs.items():
-        array = evaluator.values[value]
-        if isinstance(value.type, Stream) and value.type.endless:
-            array = array[:, : run.length(value.type.sample_rate)]
-        elif evaluator.varies(value):
+        array = run.ended(evaluator.values[value], value.type)
+        if evaluator.varies(value):
             array = array[:, -1]
-        outputs[name] = np.broadcast_to(array, (math.prod(batch), *array.shape[1:])).reshape(
-            batch + array.shape[1:]
-        )
+        array = np.broadcast_to(array, (math.prod(batch), *array.shape[1:])).reshape(batch + array.shape[1:])
+        if batch and value.type.batch is not Batch.WHOLE:
+            array = array.take([0] if value.type.batch is Batch.KEPT else 0, axis=len(batch) - 1)
+        outputs[name] = array
     return outputs
 
 
@@ -180,8 +190,14 @@ class _Evaluator:
             if not any(map(self.varies, operands)):
                 return arrays
             return [a if self.varies(v) else a[:, None] for v, a in zip(operands, arrays, strict=True)]
-        if not isinstance(result, Stream):
-            return [a[:, -1] if self.varies(v) else a for v, a in zip(operands, arrays, strict=True)]
+        pairs = list(zip(operands, arrays, strict=True))
+        frames = [a.shape[1] for v, a in pairs if isinstance(v.type, Tensor) and v.type.frame_rate]
+        if isinstance(result, Tensor) and result.frame_rate and frames:
+            stretch = self._stretches(np.arange(frames[0]), result.frame_rate)
+            stretch = stretch.reshape(-1, *[1] * (result.rank - 1))
+            return [a[:, stretch] if self.varies(v) else a for v, a in pairs]
+        if not isinstance(result, Stream) or result.spectrum:
+            return [a[:, -1] if self.varies(v) else a for v, a in pairs]
 
         lengths = [a.shape[1] for v, a in zip(operands, arrays, strict=True) if isinstance(v.type, Stream)]
         length = min(lengths, default=self.run.samples(result.sample_rate))
@@ -191,8 +207,7 @@ class _Evaluator:
                 for v, a in zip(operands, arrays, strict=True)
             ]
         start = self.run.window.start if self.run.window else 0
-        moments = (start + np.arange(length)) * self.scene.sample_rate // result.sample_rate
-        stretch = np.searchsorted([event[0] for event in self.events], moments, side="right")
+        stretch = self._stretches(start + np.arange(length), Fraction(result.sample_rate))
         return [
             array[:, stretch]
             if self.varies(value)
@@ -201,6 +216,11 @@ class _Evaluator:
             else array
             for value, array in zip(operands, arrays, strict=True)
         ]
+
+    def _stretches(self, positions: np.ndarray, rate: Fraction) -> np.ndarray:
+        """How many events have happened by each of these positions."""
+        moments = positions * self.scene.sample_rate * rate.denominator // rate.numerator
+        return np.searchsorted([event[0] for event in self.events], moments, side="right")
 
     def _widened(self, value: Value, to: Type) -> np.ndarray:
         array = aligned(self._operands((value,), to)[0], value.type, to)

@@ -70,7 +70,14 @@ def _settle(region: Region, types: list[Type], body: Callable[[], Sequence[Value
         widened = [common_type([t, value.type]) for t, value in zip(types, region.following, strict=True)]
         if widened == types:
             return
-        types = widened
+        types = [_forget_signal(region, type_) for type_ in widened]
+
+
+def _forget_signal(region: Region, type_: Type) -> Type:
+    """A signal that one step makes is gone by the next."""
+    if type_.spectrum and type_.spectrum.signal and region.encloses(type_.spectrum.signal):
+        return replace(type_, spectrum=replace(type_.spectrum, signal=None))
+    return type_
 
 
 def _results(region: Region) -> list[Result]:

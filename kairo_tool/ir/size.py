@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 from kairo_tool.runtime.integers import OPERATIONS
@@ -68,10 +69,14 @@ def remainder(a: Size, b: Size) -> Size:
     return 0 if b == 1 else _apply("%", a, b)
 
 
-def rescale(count: Size, source: int, to: int) -> Size:
+def rescale(count: Size, source: int | Fraction, to: int | Fraction) -> Size:
     """How many samples at the rate `to` fall within the time of `count` at the rate `source`."""
-    common = math.gcd(source, to)
-    return ceil_divide(multiply(count, to // common), source // common)
+    ratio = Fraction(to, source)
+    return ceil_divide(multiply(count, ratio.numerator), ratio.denominator)
+
+
+def round_up(a: Size, multiple: Size) -> Size:
+    return multiply(ceil_divide(a, multiple), multiple)
 
 
 def minimum(a: Size, b: Size) -> Size:
@@ -94,6 +99,19 @@ def equal(a: Size, b: Size) -> Size:
 def ceil_log2(a: Size, most: int) -> Size:
     """Or `most`, if that is less."""
     return functools.reduce(add, (less(2**power, a) for power in range(most)))
+
+
+def power_of_two(a: Size) -> Size:
+    """The least that is `a` or more, up to 2 ** 31."""
+    return functools.reduce(add, (multiply(less(2**power, a), 2**power) for power in range(31)), 1)
+
+
+def divides(divisor: Size, a: Size) -> Size:
+    return equal(remainder(a, divisor), 0)
+
+
+def negate(condition: Size) -> Size:
+    return subtract(1, condition)
 
 
 def both(*conditions: Size) -> Size:
@@ -122,8 +140,8 @@ def substitute(size: Size, values: Mapping[Size, Size]) -> Size:
 
 
 def to_json(size: Size) -> Any:
-    return [size.op, *map(to_json, size.operands)] if isinstance(size, Formula) else size
+    return (size.op, *map(to_json, size.operands)) if isinstance(size, Formula) else size
 
 
 def from_json(data: Any) -> Size:
-    return Formula(data[0], tuple(map(from_json, data[1:]))) if isinstance(data, list) else data
+    return Formula(data[0], tuple(map(from_json, data[1:]))) if isinstance(data, list | tuple) else data

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import ClassVar, Self
+from fractions import Fraction
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.dtype import F32, F64, I32, I64, DType
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.scenes import Value
 
 
 class Mismatch(KairoError):  # noqa: N818 - a type rule reads best as `raise Mismatch(...)`
@@ -51,11 +55,33 @@ class Firmness(IntEnum):
     ARRAY = 2
 
 
+class Batch(IntEnum):
+    """What has become of the last batch axis."""
+
+    WHOLE = 0
+    KEPT = 1
+    """It was reduced to a length of 1."""
+    REMOVED = 2
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """What a value remembers of the transform that it comes from, for the inverse's defaults."""
+
+    is_real: bool = False
+    """Whether it is a real signal's."""
+    n_fft: int | None = None
+    sample_rate: int | None = None
+    signal: "Value | None" = field(default=None, compare=False)
+
+
 @dataclass(frozen=True)
 class Type:
     kind: ClassVar[str]
     element: Element
     firmness: Firmness = field(default=Firmness.ARRAY, kw_only=True)
+    batch: Batch = field(default=Batch.WHOLE, kw_only=True)
+    spectrum: Spectrum | None = field(default=None, kw_only=True)
 
     @property
     def rank(self) -> int:
@@ -136,6 +162,8 @@ class Tensor(Type):
     kind = "tensor"
     shape: tuple[int | str | None, ...]
     """A fixed size, the name of one given at run time, or None for any."""
+    frame_rate: Fraction | None = None
+    """If its first axis counts the frames of a stream: how many there are a second."""
 
     @property
     def rank(self) -> int:
@@ -152,7 +180,23 @@ def common_type(types: Sequence[Type], floating: bool = False) -> Type:
     for other in types[1:]:
         carrier = _common_carrier(carrier, other)
     firmness = max(type_.firmness for type_ in types)
-    return replace(carrier, element=_common_element(types, floating), firmness=firmness)
+    element, spectrum = _common_element(types, floating), _common_spectrum(types)
+    return replace(carrier, element=element, firmness=firmness, batch=common_batch(types), spectrum=spectrum)
+
+
+def common_batch(types: Sequence[Type]) -> Batch:
+    """An axis that was kept is stretched again by an array that has it whole."""
+    batch = max(type_.batch for type_ in types)
+    stretched = any(t.batch is Batch.WHOLE and t.firmness is Firmness.ARRAY for t in types)
+    return Batch.WHOLE if batch is Batch.KEPT and stretched else batch
+
+
+def _common_spectrum(types: Sequence[Type]) -> Spectrum | None:
+    spectra = [type_.spectrum for type_ in types if type_.spectrum]
+    if not spectra:
+        return None
+    is_real = all(t.spectrum.is_real if t.spectrum else not t.element.complex for t in types)
+    return replace(spectra[0], is_real=is_real)
 
 
 def _common_element(types: Sequence[Type], floating: bool) -> Element:
@@ -197,12 +241,20 @@ def _common_carrier(a: Type, b: Type) -> Type:
             }
             return replace(a, disputed=a.disputed | b.disputed | differing)
         case Tensor(), Tensor():
-            return replace(a, shape=_broadcast(a, b))
+            return replace(a, shape=_broadcast(a, b), frame_rate=_common_frame_rate(a, b))
+        case (Stream() as stream, Tensor() as tensor) | (Tensor() as tensor, Stream() as stream):
+            if tensor.shape == (1,) or (tensor.rank == 1 and stream.spectrum):
+                return stream
         case Field(), Tensor() if b.rank <= a.rank:
             return a
         case Tensor(), Field() if a.rank <= b.rank:
             return b
     raise Mismatch(f"a {a} cannot be combined with a {b}")
+
+
+def _common_frame_rate(a: Tensor, b: Tensor) -> Fraction | None:
+    rates = {tensor.frame_rate for tensor in (a, b) if tensor.rank == max(a.rank, b.rank)} - {None}
+    return rates.pop() if len(rates) == 1 else None
 
 
 def _broadcast(a: Tensor, b: Tensor) -> tuple[int | str | None, ...]:

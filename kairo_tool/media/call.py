@@ -48,7 +48,7 @@ class Call:
             if param.default is None and name not in values:
                 raise KairoError(f"the param '{name}' has no default; add -p {name}=VALUE")
         call = cls(scene, files, values, length, padding)
-        generates = any(port.kind == "stream" for port in scene.outputs.values())
+        generates = scene._signature.generates
         if not (generates or call.streams) and (duration or tail):
             raise KairoError("--duration and --tail are for streams, and the scene has none")
         if generates and call.samples is None:

@@ -1,7 +1,7 @@
 """Turns what callers pass into the arrays that devices take. The caller's own are never changed."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -196,6 +196,22 @@ def checked_options(options: Any, device: str) -> tuple[int, Any]:
     return threads, options.get("stream")
 
 
+def check_groups(
+    arrays: Mapping[str, Array], events: Sequence[Event], signature: Signature, batch: Shape
+) -> None:
+    """For a scene that reduces over the last batch axis."""
+    if batch[-1:] == (0,):
+        raise KairoError("the last batch axis is empty, and the scene reduces over it")
+    for_one = {list(signature.params)[param] for _, param, instance, _ in events if instance >= 0}
+    for name in signature.shared:
+        shape = arrays[name].shape if name in arrays else ()
+        own = own_axes(signature.inputs[name]) if name in signature.inputs else 0
+        if name in for_one or shape[: len(shape) - own][-1:] not in ((), (1,)):
+            raise KairoError(
+                f"'{name}' is used after the reduction over the last batch axis, so it cannot differ along it"
+            )
+
+
 def checked_events(given: Any, params: Mapping[str, Param], instances: int, position: int) -> list[Event]:
     try:
         entries = iter(given)
@@ -219,6 +235,8 @@ def _checked_event(
         )
     if not isinstance(name, str) or name not in params:
         raise KairoError(f"{where} names '{name}', which is not a param; {suggest(str(name), params)}")
+    if params[name].sets_size:
+        raise KairoError(f"{where} names '{name}', which sets a size, so no event can change it")
     try:
         value = param_array(name, params[name], event[2])
     except KairoError as error:

@@ -31,7 +31,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 _EVENT = struct.Struct("qqqd")
 
 # The words with which the argument struct begins.
-SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD = _LEADING_WORDS = range(5)
+SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD, GROUP_WORD = _LEADING_WORDS = range(6)
 
 _libraries: dict[bytes, ctypes.CDLL] = {}
 _loading = threading.Lock()
@@ -124,7 +124,7 @@ class CpuInstance:
         self._events = b"".join(_EVENT.pack(*event) for event in block.events)
         args[THREADS_WORD], args[SAMPLES_WORD] = block.threads, block.samples
         args[EVENTS_WORD] = np.frombuffer(self._events, np.uint8).ctypes.data if block.events else 0
-        args[EVENT_COUNT_WORD] = len(block.events)
+        args[EVENT_COUNT_WORD], args[GROUP_WORD] = len(block.events), block.group
         for field, array in zip(layout.inputs, block.inputs, strict=True):
             self._bind(field, array)
             for axis, word in enumerate(range(field.shape, field.end), start=1):

@@ -75,16 +75,16 @@ def run_on_device(
     results: dict[str, DeviceArray] = {}
     rows: list[DeviceArray] = []
     for (name, port), own in zip(ports.items(), shapes, strict=True):
-        own = own + port.component_axis
+        own, leading = own + port.component_axis, port.batch_shape(batch)
         array: Array = out.get(name)
         if isinstance(array, DeviceArray):
-            _check_destination(name, array, batch + own, port.dtype)
+            _check_destination(name, array, leading + own, port.dtype)
         elif array is not None:
-            arguments.check_destination(name, array, batch + own, port.dtype)
+            arguments.check_destination(name, array, leading + own, port.dtype)
         if not _is_direct(array, own, port, [*inputs, *rows]):
-            array = DeviceArray.empty(batch + own, port.dtype)
+            array = DeviceArray.empty(leading + own, port.dtype)
         results[name] = array
-        rows.append(array.as_rows(len(own), batch, port.components))
+        rows.append(array.as_rows(len(own), leading, port.components))
     instance.run(block, rows)
 
     for name, array in out.items():

@@ -36,6 +36,8 @@ class Block:
     """Those within the block, in order."""
     final: bool
     threads: int
+    group: int
+    """The length of the last batch axis."""
     given: Container[str]
     """The keywords of this call. An input that is not among them is as in the block before."""
 

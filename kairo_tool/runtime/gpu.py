@@ -62,7 +62,8 @@ class GpuInstance:
         self._executor, self._driver, self._plan = executor, executor.driver, executor.plan
         self.counters: Counter[str] = Counter()
         self._buffers: dict[str, tuple[Memory, int]] = {}
-        self._variables = dict.fromkeys((*self._plan["counters"], "$fired"), 0) | {"$batch": batch}
+        self._variables = dict.fromkeys((*self._plan["counters"], *self._plan["caches"], "$fired"), 0)
+        self._variables["$batch"] = batch
         self._variables |= {name: memory.address for name, memory in executor.tables.items()}
         defaults = [param.default for param in executor.signature.params.values()]
         self._params = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
@@ -75,7 +76,7 @@ class GpuInstance:
 
     def measure(self, block: Block) -> list[tuple[int, ...]]:
         signature, variables = self._executor.signature, self._variables
-        variables |= {"$count": block.samples, "$final": int(block.final)}
+        variables |= {"$count": block.samples, "$final": int(block.final), "$group": max(block.group, 1)}
         for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
             variables |= {f"{name}.extent{axis}": array.shape[1 + axis] for axis in range(len(port.shape))}
         self._read_integers(block.params)
@@ -188,6 +189,9 @@ class GpuInstance:
                 case "loop", name, count, body:
                     for index in range(evaluate(count, variables)):
                         variables[name] = index
+                        self._execute(body)
+                case "while", condition, body:
+                    while evaluate(condition, variables):
                         self._execute(body)
                 case "allocate", name, size:
                     self._reserve(name, evaluate(size, variables))

@@ -36,6 +36,10 @@ class Scene:
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:
         """A stream that keeps its state between blocks. It takes params, and inputs that are not streams."""
+        if op := self._signature.whole:
+            raise KairoError(
+                f"{self.name} cannot run in blocks: {op} needs the whole signal; call it instead"
+            )
         known = [*self._signature.lasting_inputs, *self.params]
         if positional:
             raise KairoError(f"open() takes keywords only: {', '.join(known) or 'and this scene has none'}")

@@ -1,6 +1,6 @@
 """What a scene takes and gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -20,6 +20,19 @@ class Port:
     sample_rate: int | None
     type: str
     """As a source would spell it."""
+    frames: bool = False
+    """Whether its first axis counts the frames of a stream, so that blocks hand it over bit by bit."""
+    last_batch_axis: Literal["whole", "kept", "removed"] = "whole"
+
+    @property
+    def is_timed(self) -> bool:
+        return self.frames or self.kind == "stream"
+
+    def batch_shape(self, batch: tuple[int, ...]) -> tuple[int, ...]:
+        """An output's, in a call with that batch."""
+        if self.last_batch_axis == "whole" or not batch:
+            return batch
+        return (*batch[:-1], 1) if self.last_batch_axis == "kept" else batch[:-1]
 
     @property
     def component_axis(self) -> tuple[int, ...]:
@@ -28,7 +41,8 @@ class Port:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Port":
         dtype, shape = np.dtype(data["dtype"]), tuple(data["shape"])
-        return cls(data["kind"], dtype, shape, data["components"], data["sample_rate"], data["type"])
+        others = ("components", "sample_rate", "type", "frames", "last_batch_axis")
+        return cls(data["kind"], dtype, shape, *(data[key] for key in others))
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Param:
     default: float | None
     unit: str | None
     """"Hz", "s", "samples" or "rad"."""
+    sets_size: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,12 @@ class Signature:
     """The rate at which `samples` and events count."""
     latency: int
     """How many of those samples an open stream's outputs may lag behind."""
+    generates: bool
+    """Whether it makes a stream and takes none, so that the caller states the length."""
+    whole: str | None
+    """An op that needs the whole signal, if there is one, so that the scene cannot run in blocks."""
+    shared: Sequence[str]
+    """The inputs and params that must be the same all along the last batch axis."""
 
     @cached_property
     def stream_inputs(self) -> list[str]:
@@ -59,20 +80,23 @@ class Signature:
         return [name for name, port in self.inputs.items() if port.kind != "stream"]
 
     @cached_property
-    def generates(self) -> bool:
-        """Whether it gives a stream and takes none, so that the caller states the length."""
-        return not self.stream_inputs and any(port.kind == "stream" for port in self.outputs.values())
+    def reduces_batch(self) -> bool:
+        return any(port.last_batch_axis != "whole" for port in self.outputs.values())
 
     @cached_property
     def only_streams(self) -> bool:
-        return not self.lasting_inputs and all(port.kind == "stream" for port in self.outputs.values())
+        streams = all(port.kind == "stream" for port in self.outputs.values())
+        return streams and not self.lasting_inputs and not self.reduces_batch
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Signature":
         inputs = {entry["name"]: Port.from_json(entry) for entry in data["inputs"]}
         outputs = {entry["name"]: Port.from_json(entry) for entry in data["outputs"]}
         params = {
-            entry["name"]: Param(np.dtype(entry["dtype"]), entry["default"], entry["unit"])
+            entry["name"]: Param(
+                np.dtype(entry["dtype"]), entry["default"], entry["unit"], entry["sets_size"]
+            )
             for entry in data["params"]
         }
-        return cls(inputs, params, outputs, data["sample_rate"], data["latency"])
+        others = ("sample_rate", "latency", "generates", "whole", "shared")
+        return cls(inputs, params, outputs, *(data[key] for key in others))

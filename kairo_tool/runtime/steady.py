@@ -1,13 +1,14 @@
 """The short way for a block like the one before, which a real-time caller sends many times a second."""
 
 import ctypes
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from kairo_tool.runtime.arguments import LONGEST, Shape, can_write_directly
-from kairo_tool.runtime.cpu import SAMPLES_WORD, CpuInstance
+from kairo_tool.runtime.cpu import GROUP_WORD, SAMPLES_WORD, CpuInstance
 
 _NO_ARRAYS: dict[str, Any] = {}
 
@@ -21,6 +22,7 @@ class SteadyBlocks:
         self._instance, self._batch = instance, batch
         self._measure, self._process = functions["measure"], functions["process"]
         self._args = layout.new_args()
+        self._args[GROUP_WORD] = math.prod(batch[-1:])
         self._inputs, self._outputs = layout.inputs, layout.outputs
         self._params = []
         for field in layout.params:

@@ -88,7 +88,7 @@ class Stream:
             nothing[name] = np.empty((0, *port.component_axis), port.dtype)
         with self._turn:
             outputs = self._run((), nothing, final=True, flushing=True)
-        return {name: array for name, array in outputs.items() if signature.outputs[name].kind == "stream"}
+        return {name: array for name, array in outputs.items() if signature.outputs[name].is_timed}
 
     def __getstate__(self) -> dict[str, Any]:
         with self._turn:
@@ -140,7 +140,9 @@ class Stream:
         lasting = () if final else self._signature.lasting_inputs
         kept = {name: arrays[name].copy() if name in given else arrays[name] for name in lasting}
         inputs, params = arguments.all_as_rows(arrays, self._signature, batch)
-        block = Block(inputs, params, count, pending[:due], final, threads, given)
+        if self._signature.reduces_batch:
+            arguments.check_groups(arrays, pending, self._signature, batch)
+        block = Block(inputs, params, count, pending[:due], final, threads, math.prod(batch[-1:]), given)
 
         instance = self._instance or scene._executor.open(math.prod(batch))
         shapes = instance.measure(block)
@@ -237,14 +239,14 @@ def _run_on_host(
     results = {}
     rows: list[np.ndarray] = []
     for (name, port), measured in zip(ports.items(), shapes, strict=True):
-        own = measured + port.component_axis
+        own, leading = measured + port.component_axis, port.batch_shape(batch)
         if name in out:
-            arguments.check_destination(name, out[name], batch + own, port.dtype)
+            arguments.check_destination(name, out[name], leading + own, port.dtype)
         if name in out and arguments.can_write_directly(out[name], (*block.inputs, *rows)):
             results[name] = np.asarray(out[name])
         else:
-            results[name] = arguments.new_array(batch + own, port.dtype)
-        rows.append(results[name].reshape(math.prod(batch), *own))
+            results[name] = arguments.new_array(leading + own, port.dtype)
+        rows.append(results[name].reshape(math.prod(leading), *own))
     instance.run(block, rows)
     for name, array in out.items():
         if not np.may_share_memory(results[name], array):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.runtime import Scene
-from kairo_tool.runtime.signature import Port
+from kairo_tool.runtime.signature import Port, Signature
 
 
 @dataclass(frozen=True)
@@ -40,25 +40,33 @@ _SIZES = (
 
 def cases(scene: Scene, seed: int = 0, most_samples: int = 1 << 20) -> Iterator[Case]:
     random = np.random.default_rng(seed)
-    has_streams = any(port.kind == "stream" for port in (*scene.inputs.values(), *scene.outputs.values()))
+    signature = scene._signature
     for sizes in (replace(sizes, samples=min(sizes.samples, most_samples)) for sizes in _SIZES):
         arguments: dict[str, Any] = {
-            name: _noise(random, port, sizes.batch + _shape(port, sizes, scene.sample_rate))
+            name: _noise(
+                random, port, _batch(name, sizes, signature) + _shape(port, sizes, scene.sample_rate)
+            )
             for name, port in scene.inputs.items()
         }
         label = [f"{name} {array.shape}" for name, array in arguments.items()]
-        if has_streams and not any(port.kind == "stream" for port in scene.inputs.values()):
+        if signature.generates:
             arguments["samples"] = sizes.samples
             label.append(f"{sizes.samples} samples")
         for name, param in scene.params.items():
             default = 1 if param.default is None else param.default
             if param.dtype.kind == "i":
-                arguments[name] = default if sizes.most_steps is None else min(default, sizes.most_steps)
+                unbounded = sizes.most_steps is None or param.sets_size
+                arguments[name] = default if unbounded else min(default, sizes.most_steps or 0)
                 label.append(f"{name}={arguments[name]}")
             else:
                 # Only downwards: a larger time step or feedback gain may well be unstable.
-                arguments[name] = default * random.uniform(0.8, 1, sizes.batch) if sizes.batch else default
+                batch = _batch(name, sizes, signature)
+                arguments[name] = default * random.uniform(0.8, 1, batch) if batch else default
         yield Case(", ".join(label) or f"batch {sizes.batch}", arguments)
+
+
+def _batch(name: str, sizes: _Sizes, signature: Signature) -> tuple[int, ...]:
+    return () if name in signature.shared else sizes.batch
 
 
 def _shape(port: Port, sizes: _Sizes, scene_rate: int) -> tuple[int, ...]:

@@ -119,13 +119,16 @@ def _run_whole(scene: runtime.Scene, arguments: Mapping[str, Any]) -> Outputs:
 
 def can_run_in_blocks(scene: runtime.Scene, arguments: Mapping[str, Any]) -> bool:
     """Whether it gives a stream, and its input streams last equally long, so that they advance in step."""
+    signature = scene._signature
+    if signature.whole or not (signature.stream_inputs or signature.generates):
+        return False
     streams = [
         (port, np.shape(arguments[name])[_time_axis(port)])
         for name, port in scene.inputs.items()
         if port.kind == "stream"
     ]
     in_step = all(length == _at_rate_of(port, streams[0][1], scene) for port, length in streams)
-    return in_step and any(port.kind == "stream" for port in scene.outputs.values())
+    return in_step and any(port.is_timed for port in scene.outputs.values())
 
 
 def run_in_blocks(
@@ -162,4 +165,4 @@ def _at_rate_of(port: Port, samples: int, scene: runtime.Scene) -> int:
 
 
 def _time_axis(port: Port) -> int:
-    return -2 if port.components else -1
+    return -len(port.shape) - bool(port.components)

@@ -74,7 +74,9 @@ def _parse_optional_value(parser: Parser) -> SSAValue | None:
 
 
 def _is_written_as(actual: Attribute, written: Attribute | None) -> bool:
-    """A stream's attributes may be left out, so that one type can stand for several operands."""
+    """Attributes may be left out, so that one type can stand for several operands."""
+    if isinstance(actual, FieldType) and isinstance(written, FieldType) and not written.attributes.data:
+        return (actual.element, actual.rank) == (written.element, written.rank)
     if isinstance(actual, StreamType) and isinstance(written, StreamType) and not written.attributes.data:
         return actual.element == written.element
     return actual == written

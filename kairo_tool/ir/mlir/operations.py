@@ -28,7 +28,9 @@ def port_attributes(entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, i
 
 def attributes_of(operation: Operation) -> dict[str, Any]:
     """The generic form may give them in `<{...}>` or in `{...}`."""
-    return from_attributes({**operation.properties, **operation.attributes})
+    stated = from_attributes({**operation.properties, **operation.attributes})
+    names = operation.DEFINITION.dialect_names if isinstance(operation, dialect.CallOp) else {}
+    return {names.get(name, name): value for name, value in stated.items()}
 
 
 def check_attributes(operation: Operation, known: Sequence[str]) -> None:

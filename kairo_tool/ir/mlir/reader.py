@@ -175,9 +175,9 @@ class _Reader:
         op, given = operation.DEFINITION, bind(operation, operands)
         check_attributes(operation, [parameter.name for parameter in op.signature])
         rate_name, rate = self._generator_rate(operation) if op.generates else (None, self.scene_rate)
-        value = construct.call(
-            op, given, rate, self.module.place(operation), rate_name, self.module.offsets[operation]
-        )
+        written = next((from_mlir(type_, self.rates, rate) for type_ in operation.result_types), None)
+        place, serial = self.module.place(operation), self.module.offsets[operation]
+        value = construct.call(op, given, rate, place, rate_name, serial, written)
         if op.samples or not self.sampled.isdisjoint(operands):
             self.sampled.add(value)
         return value

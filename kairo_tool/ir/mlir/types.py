@@ -134,7 +134,7 @@ def from_mlir(mlir: Attribute, rates: Mapping[str, int], rate: int) -> Type:
             return declared.stream_type(_element(mlir.element), stated_attributes(mlir), rates, rate)
         case FieldType():
             return declared.field_type(_element(mlir.element), mlir.rank.data, stated_attributes(mlir))
-        case builtin.TensorType():
+        case builtin.TensorType() | builtin.MemRefType():
             shape = tuple(None if n == builtin.DYNAMIC_INDEX else n for n in mlir.get_shape())
             element = _element(mlir.element_type)
             return Tensor(element, shape) if shape else Scalar(element)

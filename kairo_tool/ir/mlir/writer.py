@@ -93,7 +93,9 @@ class _Writer:
         """An array that an op takes as an attribute is written as a constant operand, as it may be large."""
         operands: list[SSAValue] = []
         attributes = {}
-        for parameter, argument in zip(call.op.signature, call.arguments, strict=True):
+        arguments = {p.name: argument for p, argument in zip(call.op.signature, call.arguments, strict=True)}
+        for name in dict.fromkeys((*call.op.custom_form, *arguments)):
+            argument = arguments[name]
             if isinstance(argument, np.ndarray):
                 block.add_op(constant := self._constant(construct.literal(argument)))
                 operands.append(constant.results[0])
@@ -102,7 +104,7 @@ class _Writer:
             elif isinstance(argument, Value):
                 operands.append(self.names[argument])
             else:
-                attributes[parameter.name] = argument
+                attributes[name] = argument
         operation = dialect.op_class(call.op).create(
             operands=operands,
             result_types=[to_mlir(call.type)],

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
-from kairo_plugins.field.differences import Laplacian
+from kairo_plugins.field.advection import Advect
+from kairo_plugins.field.differences import Divergence, Gradient, Laplacian
+from kairo_plugins.field.grids import Coords, Create
 from kairo_plugins.field.neighbours import WithBoundary
+from kairo_plugins.field.stencil import Stencil
 from kairo_tool.api import Op, hookimpl
 
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (Laplacian(), WithBoundary())
+    return (Create(), Coords(), WithBoundary(), Stencil(), Laplacian(), Gradient(), Divergence(), Advect())

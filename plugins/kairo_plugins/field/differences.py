@@ -6,7 +6,22 @@ import operator
 import numpy as np
 
 from kairo_plugins.field import neighbours
-from kairo_tool.api import Attribute, Builder, Field, Node, Op, Operand, Run, Site, Value, mul_add
+from kairo_tool.api import (
+    Attribute,
+    Builder,
+    Element,
+    Field,
+    Mismatch,
+    Node,
+    Op,
+    Operand,
+    Run,
+    Site,
+    Spread,
+    Value,
+    Vector,
+    mul_add,
+)
 
 # The second derivative's weights at the distances 1, 2, ...; the centre's makes them sum to 0.
 _WEIGHTS = {
@@ -55,3 +70,64 @@ class Laplacian(Op):
             total = mul_add(ring(distance), weight, total)
         h = neighbours.spacing(builder, field)
         return total * (1 / (h * h)).cast(u.dtype)
+
+
+def _slope(builder: Builder, field: Field, u: Node, axis: int) -> Node:
+    """The first derivative, times twice the spacing."""
+    ahead, behind = (neighbours.neighbour(builder, field, u, axis, side) for side in (1, -1))
+    return ahead - behind
+
+
+def _over_twice_the_spacing(builder: Builder, field: Field, value: Node) -> Node:
+    return value * (0.5 / neighbours.spacing(builder, field)).cast(value.dtype)
+
+
+def _reference_derivative(run: Run, field: Field, u: np.ndarray, axis: int) -> np.ndarray:
+    ahead, behind = (neighbours.reference_neighbour(field, u, axis, side) for side in (1, -1))
+    return np.asarray((ahead - behind) / (2 * neighbours.reference_spacing(run, field, u)))
+
+
+class Gradient(Op):
+    """A vector field whose component `k` is `(u[i + 1] - u[i - 1]) / 2h` along axis `k`."""
+
+    name = "gradient"
+    qualified_name = "kairo.field.gradient"
+    signature = (Operand("u", (Field,), real=True),)
+    spread = Spread.NONE
+
+    def infer(self, site: Site, u: Value) -> Field:
+        field = neighbours.read_neighbours(site, site.types["u"])
+        return field.of(Element(field.element.dtype, components=field.rank))
+
+    def reference(self, run: Run, site: Site, u: np.ndarray) -> np.ndarray:
+        field = site.result
+        return np.stack([_reference_derivative(run, field, u, axis) for axis in range(field.rank)], axis=-1)
+
+    def expand(self, builder: Builder, site: Site, u: Node) -> Vector:
+        field = site.result
+        slopes = (_slope(builder, field, u, axis) for axis in range(field.rank))
+        return Vector(_over_twice_the_spacing(builder, field, slope) for slope in slopes)
+
+
+class Divergence(Op):
+    """The sum of `(v[i + 1] - v[i - 1]) / 2h` for each component along its own axis. So
+    `divergence(gradient(u))` is a wider stencil than `laplacian(u)`."""
+
+    name = "divergence"
+    qualified_name = "kairo.field.divergence"
+    signature = (Operand("v", (Field,)),)
+    spread = Spread.NONE
+
+    def infer(self, site: Site, v: Value) -> Field:
+        field = neighbours.read_neighbours(site, site.types["v"])
+        if field.element.components != field.rank:
+            raise Mismatch(f"divergence needs a component for each axis, not a {field}", argument="v")
+        return field.of(Element(field.element.dtype))
+
+    def reference(self, run: Run, site: Site, v: np.ndarray) -> np.ndarray:
+        field = site.result
+        return np.asarray(sum(_reference_derivative(run, field, v[..., k], k) for k in range(field.rank)))
+
+    def expand(self, builder: Builder, site: Site, v: Vector) -> Node:
+        slopes = (_slope(builder, site.result, component, axis) for axis, component in enumerate(v))
+        return _over_twice_the_spacing(builder, site.result, functools.reduce(operator.add, slopes))

@@ -1,5 +1,6 @@
 """Reading a field's neighbours, and what lies beyond its edges."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -54,13 +55,16 @@ def spacing(builder: Builder, field: Field) -> Node:
     return builder.param(h) if isinstance(h, str) else constant(h, F64)
 
 
+def reference_padded(field: Field, u: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
+    """With that many values beyond both edges of each axis."""
+    widths = [(0, 0), *((reach, reach) for reach in reaches)] + [(0, 0)] * (u.ndim - 1 - field.rank)
+    mode: Any = _NUMPY_PADDING[boundary_of(field)] if u.size else "constant"
+    return np.pad(u, widths, mode)
+
+
 def reference_neighbour(field: Field, u: np.ndarray, axis: int, distance: int) -> np.ndarray:
-    if u.size == 0:
-        return u
-    reach = abs(distance)
-    widths = [(reach, reach) if k == 1 + axis else (0, 0) for k in range(u.ndim)]
-    mode: Any = _NUMPY_PADDING[boundary_of(field)]
-    return np.pad(u, widths, mode).take(np.arange(u.shape[1 + axis]) + reach + distance, axis=1 + axis)
+    padded = reference_padded(field, u, [abs(distance) * (k == axis) for k in range(field.rank)])
+    return padded.take(np.arange(u.shape[1 + axis]) + abs(distance) + distance, axis=1 + axis)
 
 
 def reference_spacing(run: Run, field: Field, u: np.ndarray) -> np.ndarray:

@@ -81,7 +81,10 @@ class Evaluator:
             case syntax.Name():
                 return replace(self._name(expression, names), span=span)
             case syntax.Array():
-                return _array([self.evaluate(item, names) for item in expression.items], span)
+                items = [self.evaluate(item, names) for item in expression.items]
+                if all(isinstance(item.value, str) or item.value.constant is not None for item in items):
+                    return _array(items, span)
+                return self.calls.syntax("kairo.list", "a list", span, *items)
             case syntax.Operator(symbol=symbol) if first:
                 operands = [first, *[self.evaluate(operand, names) for operand in expression.operands[1:]]]
                 name = (_BINARY if len(operands) == 2 else _OTHERS)[symbol]
@@ -112,6 +115,8 @@ class Evaluator:
             return self.constant(definition)
         if name.text == "pi":
             return Term(construct.literal(math.pi), name.span)
+        if name.text == "all":
+            return Term("all", name.span)
         if not names.module.complete:
             raise AlreadyReported
         hint = names.hint(name.text)
@@ -274,7 +279,7 @@ def _array(items: list[Term], span: Span) -> Term:
     arrays: list[np.ndarray] = []
     for item in items:
         if isinstance(item.value, str) or item.value.constant is None:
-            raise CompileError.at(item.span, "a list holds only constant numbers and lists of them")
+            raise CompileError.at(item.span, "a list holds only numbers and lists of them")
         if arrays and item.value.constant.shape != arrays[0].shape:
             raise CompileError.at(item.span, "the rows of a list must be equally long")
         arrays.append(item.value.constant)

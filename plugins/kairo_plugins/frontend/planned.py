@@ -5,15 +5,11 @@ A plugin that provides one of these ops takes precedence over this list.
 
 from kairo_tool.api import CompileError, Span
 
-FUNCTIONS = (
-    "reduce", "size", "sample_rate", "index", "add_at", "record", "convolve", "transpose",
-    "field", "coords", "stencil", "gradient", "divergence", "advect",
-    "fft", "ifft", "fft2d", "ifft2d", "dct", "idct", "stft", "istft",
-)  # fmt: skip
+FUNCTIONS = ("size", "sample_rate", "index", "add_at", "record", "convolve", "transpose")
 TENSOR_ATTRIBUTES = ("rows", "cols", "nm", "nm_axis")
 LIBRARY = "std/"
 DIALECT_OPS = (
-    *(f"kairo.*.{name}" for name in (*FUNCTIONS, "create", "matmul")),
+    *(f"kairo.*.{name}" for name in (*FUNCTIONS, "matmul")),
     "arith.*", "linalg.*", "math.*", "tensor.*", "func.call",
 )  # fmt: skip
 """As shell patterns."""

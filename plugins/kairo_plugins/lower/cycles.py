@@ -1,5 +1,6 @@
 """Cuts each cycle of feedback at its delays, which leaves a graph whose operands form none."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,11 +20,21 @@ from kairo_tool.api import (
 )
 
 MOST_TAPS_IN_A_CYCLE = 1024
+_NOT_SAMPLE_BY_SAMPLE = ("take", "reduce", "fft", "frame", "overlap_add")
 
 
-def close_cycles(program: primitives.Program, builder: Builder) -> primitives.Program:
+def close_cycles(
+    program: primitives.Program, builder: Builder, makers: Mapping[Node, str]
+) -> primitives.Program:
     """A delay of one sample becomes a state, which stays in a register. A longer one reads a `loopback`."""
-    return _Cutter(program, builder).rewritten()
+    cutter = _Cutter(program, builder)
+    cycles = {number for value, number in cutter.cycle_of.items() if value.op == "feedback"}
+    for value, number in cutter.cycle_of.items():
+        if number in cycles and value.op in _NOT_SAMPLE_BY_SAMPLE:
+            raise CompileError.at(
+                0, f"{makers[value]} cannot be part of a cycle, which goes sample by sample"
+            )
+    return cutter.rewritten()
 
 
 class _Cutter:

@@ -1,19 +1,22 @@
 """Calls each op's expansion, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kairo_plugins.lower.cycles import close_cycles
 from kairo_plugins.lower.signature import describe
-from kairo_plugins.lower.sizes import as_size
 from kairo_tool.api import (
     I64,
+    Batch,
     Builder,
     Clock,
     CompileError,
     Complex,
+    Mismatch,
     Node,
     Space,
     Spread,
@@ -22,6 +25,7 @@ from kairo_tool.api import (
     Type,
     Value,
     Vector,
+    as_size,
     broadcast,
     common_space,
     constant,
@@ -29,6 +33,7 @@ from kairo_tool.api import (
     primitives,
     scenes,
     size,
+    walk,
 )
 
 Lowered = Node | Complex | Vector
@@ -39,15 +44,21 @@ MOST_UNROLLED_STEPS = 256
 def expand_scene(scene: scenes.Scene) -> primitives.Program:
     expander = _Expander(scene)
     expander.block(None)
-    outputs = []
+    builder, outputs = expander.builder, []
     for name, value in scene.outputs.items():
         dtype = value.type.element.dtype
         real_parts = [part.cast(dtype) for part in _parts(expander.lowered[value])]
+        if value.type.batch is not Batch.WHOLE:
+            real_parts = [builder.regroup(part, reduced=True) for part in real_parts]
         outputs.append(node("output", dtype, real_parts[0].space, *real_parts, attributes=(name,)))
-    builder = expander.builder
+    for fence in scene.fences:
+        if fence.param.name in builder.sizing:
+            raise CompileError.at(
+                fence.param.place, f"'{fence.param.name}' sets a size, so 'at' cannot change it"
+            )
     program = primitives.Program(
         scene.name,
-        describe(scene),
+        {},
         tuple(outputs),
         builder.updates,
         tuple(builder.loops),
@@ -55,7 +66,28 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
         builder.tables,
     )
-    return close_cycles(program, builder)
+    whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
+    signature = describe(scene, builder.sizing, next(whole, None))
+    return close_cycles(replace(program, signature=signature), builder, expander.makers)
+
+
+@contextmanager
+def _located(place: scenes.Place) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise CompileError.at(place, str(mismatch), mismatch.hint) from None
+
+
+def _loses_frames(operand: Type, call: scenes.Call) -> bool:
+    """Whether an operand's frames are an axis like any other to this op."""
+    if not isinstance(operand, Tensor) or not operand.frame_rate or call.op.takes_frames:
+        return False
+    result = call.type
+    return not isinstance(result, Tensor) or (result.frame_rate, result.rank) != (
+        operand.frame_rate,
+        operand.rank,
+    )
 
 
 def _parts(value: Lowered) -> tuple[Node, ...]:
@@ -89,8 +121,10 @@ def _regroup(region: scenes.Region, parts: Sequence[Node]) -> list[Lowered]:
 class _Expander:
     def __init__(self, scene: scenes.Scene) -> None:
         self.scene = scene
-        self.builder = Builder()
+        self.builder = Builder(scene.sample_rate)
         self.lowered: dict[Value, Lowered] = {}
+        self.makers: dict[Node, str] = {}
+        """The op that each node was first made for."""
 
     def block(self, scope: scenes.Region | None) -> None:
         results: dict[scenes.Region, list[Lowered]] = {}
@@ -103,7 +137,8 @@ class _Expander:
                 case scenes.Constant():
                     self.lowered[value] = self._constant(value)
                 case scenes.Call():
-                    self.lowered[value] = self._call(value)
+                    with _located(value.place):
+                        self.lowered[value] = self._call(value)
                 case scenes.Result():
                     if value.region not in results:
                         region = value.region
@@ -144,6 +179,8 @@ class _Expander:
             if not isinstance(given, Value):
                 return given
             value = self.lowered[given]
+            if _loses_frames(given.type, call):
+                value = _assemble(given.type, [self.builder.untimed(p) for p in _parts(value)])
             return value if part is None or isinstance(value, Node) else value[part]
 
         def expand(part: int | None) -> Any:
@@ -166,6 +203,8 @@ class _Expander:
             raise CompileError.at(
                 call.place, f"the expansion of {call.op.qualified_name} is not a {call.type}"
             )
+        for made in walk(_parts(result), lambda value: () if value in self.makers else value.operands):
+            self.makers.setdefault(made, call.op.label)
         return result
 
     def _flatten(self, region: scenes.Region, values: Sequence[Value]) -> list[Node]:
@@ -199,11 +238,8 @@ class _Expander:
             self.lowered[flow.step] = step
             return self._body(flow, parts)
 
-        steps = as_size(_parts(self.lowered[flow.steps])[0])
-        if steps is None:
-            raise CompileError.at(
-                flow.place, "'steps' may only add, subtract and multiply i32 params and constants"
-            )
+        with _located(flow.place):
+            steps = as_size(_parts(self.lowered[flow.steps])[0], "'steps'")
         parts = self._flatten(flow, flow.initial)
         kinds = {variable.type.kind for variable in flow.carried} - {"scalar"}
         if isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS and kinds <= {"stream"}:

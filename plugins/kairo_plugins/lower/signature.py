@@ -1,20 +1,29 @@
 """A scene's signature as the manifest holds it."""
 
+from collections.abc import Container
 from typing import Any
 
-from kairo_tool.api import Stream, Tensor, Type, scenes
+from kairo_tool.api import Batch, Stream, Tensor, Type, Value, graph, scenes
 
 
-def describe(scene: scenes.Scene) -> dict[str, Any]:
+def describe(scene: scenes.Scene, sizing: Container[str], whole: str | None) -> dict[str, Any]:
+    """`sizing` are the params that set a size, and `whole` is the first op that needs a whole signal."""
+    values = graph.walk(scene.outputs.values(), lambda value: value.operands)
+    endless = any(isinstance(value.type, Stream) and value.type.endless for value in values)
     return {
         "sample_rate": scene.sample_rate,
         "inputs": [_port(value.name, value.type) for value in scene.inputs],
-        "params": [
-            {"name": p.name, "dtype": p.type.element.numpy.name, "default": p.default, "unit": p.unit}
-            for p in scene.params
-        ],
+        "params": [_param(param) | {"sets_size": param.name in sizing} for param in scene.params],
         "outputs": [_port(name, value.type) for name, value in scene.outputs.items()],
+        "generates": endless and not scene.input_streams,
+        "whole": whole,
+        "shared": _shared_by_groups(scene),
     }
+
+
+def _param(param: scenes.Param) -> dict[str, Any]:
+    dtype = param.type.element.numpy.name
+    return {"name": param.name, "dtype": dtype, "default": param.default, "unit": param.unit}
 
 
 def _port(name: str, type_: Type) -> dict[str, Any]:
@@ -26,4 +35,18 @@ def _port(name: str, type_: Type) -> dict[str, Any]:
         "components": type_.element.components,
         "shape": list(type_.shape) if isinstance(type_, Tensor) else [None] * type_.rank,
         "sample_rate": type_.sample_rate if isinstance(type_, Stream) else None,
+        "frames": isinstance(type_, Tensor) and type_.frame_rate is not None,
+        "last_batch_axis": type_.batch.name.lower(),
     }
+
+
+def _shared_by_groups(scene: scenes.Scene) -> list[str]:
+    """The inputs and params that meet a value after it has been reduced over the batch."""
+
+    def after_the_reduction(value: Value) -> tuple[Value, ...]:
+        reduces = value.type.batch and not any(operand.type.batch for operand in value.operands)
+        return () if reduces else value.operands
+
+    reduced = [value for value in scene.outputs.values() if value.type.batch is not Batch.WHOLE]
+    met = set(graph.walk(reduced, after_the_reduction))
+    return [argument.name for argument in scene.arguments if argument in met]

@@ -1,29 +1,12 @@
 """Finds the sizes that must be equal, requires it of each call, and gives them one name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kairo_tool.api import Clock, Node, Size, node, primitives, size
 
-_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
-    "add": size.add,
-    "sub": size.subtract,
-    "mul": size.multiply,
-    "min": size.minimum,
-    "max": size.maximum,
-}
-
-
-def as_size(value: Node) -> Size | None:
-    """An integer scalar as a plan's expression, if it can be one."""
-    if value.value is not None:
-        return int(value.value)
-    if value.op == "cast" and value.operands[0].op == "param":
-        return primitives.param_variable(value.operands[0].attributes[0])
-    if value.op not in _OPERATIONS:
-        return None
-    a, b = map(as_size, value.operands)
-    return None if a is None or b is None else _OPERATIONS[value.op](a, b)
+_RESHAPING = ("tick", "polyphase", "take", "frame", "overlap_add", "fft", "reduce")
+"""Their space is not that of their first operand."""
 
 
 def unify_sizes(program: primitives.Program) -> primitives.Program:
@@ -47,7 +30,7 @@ def unify_sizes(program: primitives.Program) -> primitives.Program:
 
     def rename(axis: Clock | Size) -> Clock | Size:
         if isinstance(axis, Clock):
-            return axis if axis.length is None else Clock(axis.rate, size.substitute(axis.length, names))
+            return axis if axis.length is None else replace(axis, length=size.substitute(axis.length, names))
         return size.substitute(axis, names)
 
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
@@ -65,13 +48,11 @@ def _equalities(program: primitives.Program) -> Iterator[tuple[Size, Size, str]]
                 yield named.setdefault(declared, variable), variable, "values"
 
     for value in program.nodes():
-        for operand in () if value.op in ("tick", "polyphase") else program.inputs_of(value):
+        for operand in program.inputs_of(value)[value.op in _RESHAPING :]:
             for own, other in zip(reversed(value.space), reversed(operand.space), strict=False):
-                if isinstance(own, Clock) and isinstance(other, Clock):
-                    if own.length is not None and other.length is not None:
-                        yield own.length, other.length, "samples"
-                elif not isinstance(own, Clock) and not isinstance(other, Clock) and other != 1:
-                    yield own, other, "values"
+                a, b = (axis.length if isinstance(axis, Clock) else axis for axis in (own, other))
+                if a is not None and b is not None and other != 1:
+                    yield a, b, "samples" if isinstance(other, Clock) and len(value.space) == 1 else "values"
 
 
 def _complexity(extent: Size) -> tuple[int, str]:
@@ -91,6 +72,10 @@ def _describe(program: primitives.Program, extent: Size) -> str:
         if variable == primitives.SAMPLES and streams:
             name = streams[0]
         if name in streams:
-            return f"'{name}'" if variable == extent else f"'{name}', once resampled,"
+            return f"'{name}'" if variable == extent else f"what is made of '{name}'"
+        if variable == primitives.SAMPLES:
+            return "a generated stream"
+        if variable == primitives.param_variable(name):
+            return f"the axis that '{name}' sets"
         return f"axis {axis} of '{name}'"
     return "an array that it meets"

@@ -6,6 +6,8 @@ import numpy as np
 
 from kairo_tool.api import Builder, Node, primitives
 
+_WITH_TABLES = ("table", "polyphase", "overlap_add")
+
 
 def narrow_tables(program: primitives.Program) -> primitives.Program:
     """Convert tables at build time, and drop those that nothing reads."""
@@ -21,5 +23,5 @@ def narrow_tables(program: primitives.Program) -> primitives.Program:
             return builder.table(values.reshape([n for n in table.space if isinstance(n, int)]), old.dtype)
 
     program = program.rewrite(rule)
-    used = sorted({value.attributes[0] for value in program.nodes() if value.op in ("table", "polyphase")})
+    used = sorted({value.attributes[0] for value in program.nodes() if value.op in _WITH_TABLES})
     return replace(program, tables={name: builder.tables[name] for name in used})

@@ -27,6 +27,8 @@ class Store:
     parts: tuple[Node, ...]
     lanes: int = 1
     aligned: bool = False
+    when: Node | None = None
+    """A scalar condition."""
 
 
 @dataclass
@@ -56,9 +58,12 @@ class Arguments:
             return node("gather", buffer.dtype, offset.space, offset, attributes=attributes)
         return node("load", buffer.dtype, vector(lanes), offset, attributes=(*attributes, aligned))
 
-    def load_either(self, first: Node, a: Buffer, a_offset: Node, b: Buffer, b_offset: Node) -> Node:
-        """From `a` where `first` holds, else from `b`, which is not touched. Offsets count real numbers."""
-        space = common_space((first.space, a_offset.space, b_offset.space))
+    def load_either(
+        self, first: Node, a: Buffer, a_offset: Node, b: Buffer, b_offset: Node, lanes: int = 1
+    ) -> Node:
+        """From `a` where `first` holds, else from `b`, which is not touched. Offsets count real numbers.
+        If all three are scalars, it gives `lanes` consecutive ones."""
+        space = common_space((first.space, a_offset.space, b_offset.space)) or vector(lanes)
         return node(
             "load_either",
             a.dtype,
@@ -102,11 +107,31 @@ def shuffle(a: Node, b: Node, order: Sequence[int]) -> Node:
     return node("shuffle", a.dtype, (len(order),), a, b, attributes=tuple(order))
 
 
+def reverse(value: Node) -> Node:
+    return shuffle(value, value, range(lanes_of(value))[::-1]) if value.space else value
+
+
+def transposed(rows: Sequence[Node]) -> list[Node]:
+    """Of 4 by 4 values or 8 by 8, in the shuffles that x86 has one instruction for."""
+
+    def mixed(vectors: Sequence[Node], apart: int, *orders: Sequence[int]) -> list[Node]:
+        firsts = (k for k in range(len(vectors)) if not k & apart)
+        return [shuffle(vectors[k], vectors[k + apart], order) for k in firsts for order in orders]
+
+    if len(rows) == 4:
+        columns = mixed(mixed(rows, 1, (0, 4, 2, 6), (1, 5, 3, 7)), 2, (0, 1, 4, 5), (2, 3, 6, 7))
+    else:
+        pairs = mixed(rows, 1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
+        fours = mixed(pairs, 2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
+        columns = mixed(fours, 4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
+    return columns[::2] + columns[1::2]
+
+
 def like(value: Node, operands: Sequence[Node]) -> Node:
     """The same map function as a program's node, of other operands."""
     if value.op == "constant":
         return value
-    if value.op in ("broadcast", "copy", "output"):
+    if value.op in ("broadcast", "copy", "output", "regroup", "fft_input", "addend"):
         return operands[0]
     space = common_space(operand.space for operand in operands)
     return node(value.op, value.dtype, space, *operands, attributes=value.attributes)

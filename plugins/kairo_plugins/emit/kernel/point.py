@@ -4,9 +4,10 @@ A vector is only ever asked for in the interior, where no read meets an edge or 
 A single point may be anywhere.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Protocol
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.schedule import plan
@@ -17,14 +18,26 @@ from kairo_tool.api import (
     I32,
     I64,
     Node,
+    Rate,
     Size,
     Space,
     apply,
     clock_of,
     constant,
+    primitives,
     select,
     size,
 )
+
+
+class Line(Protocol):
+    """A point's place in a line that goes through transforms."""
+
+    def read(self, part: int) -> Node:
+        """Of the result of the transform before."""
+
+    def write(self, parts: Sequence[Node]) -> list[code.Store]:
+        """The input of the next."""
 
 
 @dataclass
@@ -40,29 +53,34 @@ class Point:
     wants_alignment: bool = False
     flat: bool = False
     """Whether the axes of every array are taken as one."""
-    lowest: list[Size] = field(default_factory=list)
-    limits: list[Size] = field(default_factory=list)
-    """The interior runs from the greatest of `lowest` up to the least of `limits`."""
+    lowest: list[Size | Node] = field(default_factory=list)
+    limits: list[Size | Node] = field(default_factory=list)
+    """The interior runs from the greatest of `lowest` up to the least of `limits`. Nodes vary by row."""
     alignment: list[Size] = field(default_factory=list)
     """The conditions under which the accesses that are marked as aligned are so."""
+    line: Line | None = None
 
     def value(self, value: Node, operands: Sequence[Node]) -> Node:
         """`value`, from those of its operands that are read at this same point."""
         match value.op:
             case "param":
                 names = [param["name"] for param in self.storage.fusion.program.signature["params"]]
-                return self.slot(Buffer(plan.PARAMS, 1, F64), names.index(value.attributes[0]))
+                return self.slot(Buffer(plan.PARAMS, 1, F64), names.index(value.attributes[0]), value)
             case "step":
                 return self.size(plan.step_variable(value.attributes[0]))
             case "index":
-                axis: int = value.attributes[0] - len(value.space)
-                return self.coordinates[axis] + (code.lane(self.lanes) if axis == -1 else 0)
+                return self.index(value.attributes[0] - len(value.space))
+            case "extent":
+                return self.size(size.from_json(value.attributes[0]))
+            case "fft":
+                assert self.line
+                return self.line.read(value.attributes[0])
             case "shift":
                 return self.read(self.storage.source_of(value), *value.attributes)
             case "tap":
                 return self._tap(value, operands[0])
             case "instance":
-                return self.instance
+                return self.instance_of(value)
             case "tick":
                 return self._tick(value)
             case "tick_fraction":
@@ -75,12 +93,27 @@ class Point:
     def size(self, value: Size) -> Node:
         return self.arguments.size(value)
 
-    def slot_offset(self, row: int) -> Node:
-        """In a buffer that has a row of instances for each of several scalars."""
-        return self.size(plan.BATCH) * row + self.instance if row else self.instance
+    def index(self, axis: int) -> Node:
+        """Each lane's coordinate, on an axis counted from the last."""
+        return self.coordinates[axis] + (code.lane(self.lanes) if axis == -1 else 0)
 
-    def slot(self, buffer: Buffer, row: int) -> Node:
-        return self.arguments.load(buffer, self.slot_offset(row))
+    def instance_of(self, value: Node | None) -> Node:
+        """Which of a value's instances belongs here. A group has that of its first member."""
+        if value is None or (value in self.storage.fusion.reduced) == self.storage.by_groups:
+            return self.instance
+        group = self.size(primitives.GROUP)
+        return self.instance * group if self.storage.by_groups else apply("quotient", self.instance, group)
+
+    def start(self, buffer: Buffer, value: Node | None = None) -> Node:
+        """Where this instance's part of a buffer begins."""
+        return constant(0, I64) if buffer.stride == 0 else self.instance_of(value) * self.size(buffer.stride)
+
+    def slot_offset(self, row: int, value: Node | None = None) -> Node:
+        """In a buffer that has a row of instances for each of several scalars."""
+        return self.size(plan.INSTANCES) * row + self.instance_of(value) if row else self.instance_of(value)
+
+    def slot(self, buffer: Buffer, row: int, value: Node | None = None) -> Node:
+        return self.arguments.load(buffer, self.slot_offset(row, value))
 
     def read(
         self,
@@ -92,8 +125,12 @@ class Point:
         """A stored value at this point, or at a neighbour."""
         buffer, part = home or self.storage.homes[value], _part(value)
         offsets = offsets or (0,) * len(value.space)
-        if clock_of(value.space):
+        if clock_of(value.space[-1:]):
             return self._read_stream(value, buffer, part, offsets[0])
+        if clock_of(value.space):
+            sizes = zip(value.space, self.coordinates, strict=True)
+            place = [constant(0, I64) if extent == 1 else coordinate for extent, coordinate in sizes]
+            return self.element(value, place, 1 if value.space[-1] == 1 else self.lanes, home=buffer)
         extents = self._extents(value.space)
         coordinates = list(self.coordinates[len(self.coordinates) - len(extents) :])
         inside = constant(True, BOOL)
@@ -108,19 +145,54 @@ class Point:
                     moved = coordinates[axis] + offset
                     inside &= moved >= 0 if offset < 0 else moved < self.size(extent)
                 coordinates[axis] = self._neighbour(coordinates[axis], offset, extent, boundary)
-        offset_node = self._offset(buffer, extents, coordinates)
+        offset_node = self._offset(self.start(buffer, value), extents, coordinates)
         if self.lanes == 1 or not extents or extents[-1] == 1:
             return select(inside, self.arguments.load(buffer, offset_node, part), 0)
         row_length = extents[-1] if len(extents) > 1 else 0
         return select(inside, self._load_vector(buffer, offset_node, part, offsets[-1], row_length), 0)
 
+    def element(
+        self,
+        value: Node,
+        place: Sequence[Node],
+        lanes: int = 1,
+        inside: Node | None = None,
+        home: Buffer | None = None,
+    ) -> Node:
+        """A stored value anywhere: one for each lane of the coordinates, or `lanes` consecutive ones.
+        Where `inside` fails, it is 0 and nothing is read."""
+        storage, part = self.storage, _part(value)
+        buffer, timing = home or storage.homes[value], storage.fusion.timings.get(value)
+        extents, ring = storage.extents(value.space, timing), storage.rings.get(value)
+        if ring and inside is not None:
+            safe = [select(inside, coordinate, 0) for coordinate in place[1:]]
+            position = select(inside, place[0], self.size(storage.window(value).origin) - 1)
+            return select(inside, self.element(value, [position, *safe], lanes, home=home), 0)
+        origin = self.size(storage.window(value).origin if timing else 0)
+        offset = self._offset(self.start(buffer, value), extents, [place[0] - origin, *place[1:]])
+        real_offset = offset * buffer.width + part
+        if ring and (lanes == 1 or buffer.width == 1):
+            slot = [place[0] & (ring.length - 1), *place[1:]]
+            in_ring = self._offset(self.start(ring.buffer, value), extents, slot)
+            return self.arguments.load_either(
+                place[0] < origin, ring.buffer, in_ring, buffer, real_offset, lanes
+            )
+        if inside is None:
+            return self.arguments.load(buffer, offset, part, lanes)
+        zero = storage.table("zero", bytes(8), buffer.dtype)
+        return self.arguments.load_either(inside, buffer, real_offset, zero, constant(0, I64))
+
     def store(self, buffer: Buffer, space: Space, window: Window | None, parts: Sequence[Node]) -> code.Store:
-        if window:
+        if window and len(space) == 1:
             offset = self._stream_offset(buffer, window, self.coordinates[-1])
             skew = size.subtract(self.first, window.origin)
+        elif window:
+            extents, (frame, *others) = self.storage.extents(space, window.timing), self.coordinates
+            offset = self._offset(self.start(buffer), extents, [frame - self.size(window.origin), *others])
+            skew = extents[-1]
         else:
             extents = self._extents(space)
-            offset = self._offset(buffer, extents, self.coordinates)
+            offset = self._offset(self.start(buffer), extents, self.coordinates)
             skew = extents[-1] if len(extents) > 1 else 0
         stored = tuple(part.cast(buffer.dtype) for part in parts)
         return code.Store(buffer, offset, stored, self.lanes, self._aligned(buffer, skew))
@@ -129,8 +201,7 @@ class Point:
         extents = self.storage.extents(space, None)
         return (size.multiply(*extents),) if self.flat and extents else extents
 
-    def _offset(self, buffer: Buffer, extents: Sequence[Size], coordinates: Sequence[Node]) -> Node:
-        start = constant(0, I64) if buffer.stride == 0 else self.instance * self.size(buffer.stride)
+    def _offset(self, start: Node, extents: Sequence[Size], coordinates: Sequence[Node]) -> Node:
         if not extents:
             return start
         row = constant(0, I64)
@@ -183,8 +254,10 @@ class Point:
             for k in range(shift, shift + lanes)
         ])  # fmt: skip
 
-    def _stream_offset(self, buffer: Buffer, window: Window, position: Node) -> Node:
-        return self.instance * self.size(buffer.stride) - self.size(window.origin) + position
+    def _stream_offset(
+        self, buffer: Buffer, window: Window, position: Node, value: Node | None = None
+    ) -> Node:
+        return self.start(buffer, value) - self.size(window.origin) + position
 
     def _read_stream(self, value: Node, buffer: Buffer, part: int, shift: int) -> Node:
         window, position = self.storage.window(value), self.coordinates[-1]
@@ -199,25 +272,28 @@ class Point:
         if shift and self.wants_alignment:
             # The aligned vector at this point is read too, and a source that lags has not got that far.
             self.limits.append(window.last)
-        offset = self._stream_offset(buffer, window, position)
+        offset = self._stream_offset(buffer, window, position, value)
         return self._load_vector(buffer, offset, part, shift, size.subtract(self.first, window.origin))
 
     def recent_sample(self, value: Node, position: Node, home: Buffer | None = None) -> Node:
         """A stream at a position within this call."""
         buffer = home or self.storage.homes[value]
         return self.arguments.load(
-            buffer, self._stream_offset(buffer, self.storage.window(value), position), _part(value)
+            buffer, self._stream_offset(buffer, self.storage.window(value), position, value), _part(value)
         )
 
     def sample(self, value: Node, position: Node) -> Node:
         """A stream at any position that it has: in this call, or in its history."""
-        if (ring := self.storage.rings.get(value)) is None:
-            return self.recent_sample(value, position)
-        window, buffer, part = self.storage.window(value), self.storage.homes[value], _part(value)
-        offset = self._stream_offset(buffer, window, position)
-        earlier = position < self.size(window.origin)
-        in_ring = self.instance * ring.length + (position & (ring.length - 1))
-        return self.arguments.load_either(earlier, ring.buffer, in_ring, buffer, offset * buffer.width + part)
+        return self.element(value, [position])
+
+    def recent_samples(self, value: Node, shift: Node, limit: Size) -> Node:
+        """A vector of a stream's samples, `shift` on from the columns. The interior is where they lie
+        within this call and before `limit`."""
+        window, buffer = self.storage.window(value), self.storage.homes[value]
+        self.lowest.append(self.size(window.origin) - shift)
+        self.limits.append(self.size(limit) - shift)
+        offset = self._stream_offset(buffer, window, shift, value) + self.coordinates[-1]
+        return self.arguments.load(buffer, offset, _part(value), self.lanes)
 
     def _tap(self, tap: Node, delay: Node) -> Node:
         source, position = self.storage.source_of(tap), self.coordinates[-1]
@@ -226,16 +302,15 @@ class Point:
         window, buffer = self.storage.window(source), self.storage.homes[source]
         self.lowest.append(size.add(window.origin, tap.attributes[1]))
         offset = (
-            self._stream_offset(buffer, window, position)
+            self._stream_offset(buffer, window, position, source)
             - delay
             + (code.lane(self.lanes) if delay.space else 0)
         )
         return self.arguments.load(buffer, offset, _part(source), self.lanes)
 
-    def _ticks(self, source_rate: int, rate: int) -> tuple[Node, Node, int]:
+    def _ticks(self, source_rate: Rate, rate: Rate) -> tuple[Node, Node, int]:
         """Each lane's position in the source is `whole + rest / period`; only `rest` is a vector."""
-        common = math.gcd(source_rate, rate)
-        advance, period = source_rate // common, rate // common
+        advance, period = Fraction(source_rate, rate).as_integer_ratio()
         scaled = self.coordinates[-1] * advance
         rest = apply("remainder", scaled, period).cast(I32) + code.lane(self.lanes, I32) * advance
         return apply("quotient", scaled, period), rest, period
@@ -244,13 +319,15 @@ class Point:
         source, (offset,) = tick.operands[0], tick.attributes
         window, buffer, rate = self.storage.window(source), self.storage.homes[source], _rate(tick)
         whole, rest, period = self._ticks(window.timing.rate, rate)
-        available = size.select(plan.FINAL, window.timing.end, window.end)
+        available = window.available
         if self.lanes == 1:
             return self.sample(
                 source, apply("min", apply("max", whole + offset, 0), self.size(available) - 1)
             )
 
-        start = self._stream_offset(buffer, window, whole) + offset
+        if window.timing.rate == rate:
+            return self.recent_samples(source, self.size(offset), size.minimum(available, window.last))
+        start = self._stream_offset(buffer, window, whole, source) + offset
         part = _part(source)
         spans_two = window.timing.rate * self.lanes <= rate
         self.lowest.append(size.rescale(size.subtract(window.origin, offset), window.timing.rate, rate))
@@ -269,7 +346,7 @@ class Point:
         """Its slot holds the sum of the increments of earlier segments."""
         start, elapsed = constant(0, I64), self.coordinates[-1]
         if ramp in self.storage.slots:
-            start = self.slot(*self.storage.slots[ramp])
+            start = self.slot(*self.storage.slots[ramp], ramp)
             elapsed -= self.size(ramp_position(self.storage.window(ramp), self.storage.window(ramp).first))
         return (start + elapsed * increment) + (code.lane(self.lanes) * increment if self.lanes > 1 else 0)
 
@@ -284,7 +361,7 @@ def _part(value: Node) -> int:
     return value.attributes[1] if value.op == "input" else 0
 
 
-def _rate(value: Node) -> int:
+def _rate(value: Node) -> Rate:
     clock = clock_of(value.space)
     assert clock
     return clock.rate

@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -231,4 +232,4 @@ def _taps(storage: Storage, value: Node) -> np.ndarray:
 def _ratio(storage: Storage, value: Node) -> tuple[int, int]:
     """So many inputs pass in the time of so many outputs."""
     source, own = (storage.window(stream).timing.rate for stream in (value.operands[0], value))
-    return source // math.gcd(source, own), own // math.gcd(source, own)
+    return Fraction(source, own).as_integer_ratio()

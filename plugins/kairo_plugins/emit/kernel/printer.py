@@ -76,7 +76,8 @@ class Printer:
         stored = [[code.splat(self._legalise(part), store.lanes) for part in store.parts] for store in stores]
         offsets = [self._legalise(store.offset * store.buffer.width) for store in stores]
         results = [self._legalise(result) for result in results]
-        for value in walk([*results, *itertools.chain(*stored), *offsets]):
+        conditions = [self._legalise(store.when) for store in stores if store.when is not None]
+        for value in walk([*results, *itertools.chain(*stored), *offsets, *conditions]):
             if value not in self._names:
                 varies = (
                     value.attributes[1] if value.op == "variable" else any(o in inner for o in value.operands)
@@ -85,7 +86,11 @@ class Printer:
                 (inner if varies else self._hoisted)[value] = self._print(value)
         self._lines = lines
         for store, offset, parts in zip(stores, offsets, stored, strict=True):
+            if store.when is not None:
+                lines.append(f"scf.if {self._names[self._legalise(store.when)]} {{")
             self._store(store, offset, parts)
+            if store.when is not None:
+                lines.append("}")
         return Block("\n".join(lines), [self._names[result] for result in results], len(lines))
 
     def _legalise(self, root: Node) -> Node:
@@ -95,7 +100,8 @@ class Printer:
                 operands = [self._legal[operand] for operand in value.operands]
                 expanded = self._expand(value, operands)
                 if expanded is None:
-                    if value.op not in ("load", "pack", "splat", "shuffle"):
+                    is_run = value.op == "load_either" and not any(operand.space for operand in operands)
+                    if value.op not in ("load", "pack", "splat", "shuffle") and not is_run:
                         operands = [code.splat(operand, lanes_of(value)) for operand in operands]
                     expanded = node(
                         value.op, value.dtype, value.space, *operands, attributes=value.attributes
@@ -166,10 +172,11 @@ class Printer:
                     self._pointer(k, o, value.dtype)
                     for k, o in zip(value.attributes, value.operands[1:], strict=True)
                 )
-                types = f"{_type(value.operands[0])}, {_pointers(value)}"
-                return self._load(
-                    self._emit(f"llvm.select {names[0]}, {a}, {b} : {types}"), value, bool(value.space)
+                condition = value.operands[0]
+                chosen = self._emit(
+                    f"llvm.select {names[0]}, {a}, {b} : {_type(condition)}, {_pointers(condition)}"
                 )
+                return self._load(chosen, value, scattered=bool(condition.space))
             case "rarely":
                 return self._rarely(value, names)
         if value.op in _INTRINSICS:

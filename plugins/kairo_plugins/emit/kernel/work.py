@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel import code, gathers
 from kairo_plugins.emit.kernel.point import Point, ramp_position
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import GATHERS, Kernel
+from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, Kernel
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
-from kairo_tool.api import Node, Size, Space, apply, size, walk
+from kairo_tool.api import Node, Size, Space, apply, size, sizes_of, walk
 
 
 @dataclass
@@ -20,10 +20,15 @@ class Work:
     name: str = field(init=False)
     outer: Sequence[Size] = field(default=(), init=False)
     """The extents of the axes between the batch and the columns."""
+    top: Size = field(default=0, init=False)
+    """Where the first of those axes starts."""
+    instances: Size = field(default=plan.BATCH, init=False)
     first: Size = field(default=0, init=False)
     last: Size = field(default=1, init=False)
     flat: bool = field(default=False, init=False)
     vectorises: bool = field(default=False, init=False)
+    repeatable: bool = field(default=True, init=False)
+    """Whether doing a point twice does no harm, so that vectors may overlap."""
     minor: bool = field(default=False, init=False)
     """Whether it is so little work that it need not be tuned for the processor."""
     decays: bool = field(default=False, init=False)
@@ -33,7 +38,10 @@ class Work:
 
     def cover(self, space: Space, window: Window | None, flat: bool) -> None:
         """Go over every point of a space, or a stream's segment."""
-        if window:
+        if window and len(space) > 1:
+            self.top = window.first
+            *self.outer, self.last = size.subtract(window.last, window.first), *sizes_of(space)
+        elif window:
             self.first, self.last = window.first, window.last
         elif space:
             extents, self.flat = self.storage.extents(space, None), flat
@@ -42,11 +50,15 @@ class Work:
 
     @property
     def rows(self) -> Size:
-        return size.multiply(plan.BATCH, *self.outer)
+        return size.multiply(self.instances, *self.outer)
 
     @property
     def columns(self) -> Size:
         return size.subtract(self.last, self.first)
+
+    @property
+    def is_due(self) -> Size:
+        return size.both(self.when, size.less(0, self.columns))
 
     def point(
         self, arguments: code.Arguments, row: Node, column: Node, lanes: int = 1, aligned: bool = False
@@ -55,6 +67,7 @@ class Work:
         for extent in map(arguments.size, reversed(self.outer)):
             coordinates.insert(0, apply("remainder", row, extent))
             row = apply("quotient", row, extent)
+        coordinates[0] += arguments.size(self.top)
         return Point(self.storage, arguments, row, coordinates, lanes, self.first, aligned, self.flat)
 
     def stores(self, point: Point) -> list[code.Store]:
@@ -86,12 +99,17 @@ class Compute(Work):
 
     def __post_init__(self) -> None:
         kernel, storage = self.kernel, self.storage
-        self.name, self.decays = kernel.driver.name.lower(), kernel.driver is not Driver.MAP
+        self.name, self.decays = kernel.driver.name.lower(), kernel.driver > Driver.TRANSFORM
         self.window = storage.windows[kernel.timing] if kernel.timing else None
         self.nodes = storage.computed(kernel)
         self.updates = [storage.fusion.program.updates[state] for state in kernel.states]
-        flat = all(v.op not in (*GATHERS, "index") and v.space in ((), kernel.space) for v in self.nodes)
-        self.cover(kernel.space, self.window, flat)
+        self.cover(kernel.space, self.window, self.can_flatten())
+
+    def can_flatten(self) -> bool:
+        """Whether all axes may be taken as one."""
+        kernel = self.kernel
+        plain = all(v.op not in (*GATHERS, "index") and v.space in ((), kernel.space) for v in self.nodes)
+        return plain and kernel.driver is Driver.MAP
 
     def evaluate(
         self, point: Point, roots: Iterable[Node], given: Mapping[Node, Node] = {}
@@ -105,20 +123,16 @@ class Compute(Work):
                 values[value] = point.read(value).cast(value.dtype)
             else:
                 operands = [values[operand] for operand in value.operands[value.op in GATHERS :]]
-                values[value] = point.value(value, operands).cast(value.dtype)
+                values[value] = _computed(point, value, operands).cast(value.dtype)
         return values
 
     def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[code.Store]:
         values = self.evaluate(point, self.kernel.stored, given)
-        return [
-            point.store(
-                self.storage.homes[value],
-                value.space,
-                self.window,
-                [values[part] for part in (value.operands if value.op == "output" else (value,))],
-            )
-            for value in self.kernel.stored
-        ]
+        return [store for value in self.kernel.stored for store in self.store(point, value, values)]
+
+    def store(self, point: Point, value: Node, values: Mapping[Node, Node]) -> list[code.Store]:
+        parts = [values[part] for part in (value.operands if value.op == "output" else (value,))]
+        return [point.store(self.storage.homes[value], value.space, self.window, parts)]
 
     def begin(self, point: Point) -> list[Node]:
         return [point.slot(*self.storage.slots[state]) for state in self.kernel.states]
@@ -164,17 +178,26 @@ class Remember(Work):
     def __post_init__(self) -> None:
         window, self.ring = self.storage.window(self.stream), self.storage.rings[self.stream]
         self.name = "remember"
-        self.first, self.last = (
-            size.maximum(window.origin, size.subtract(window.end, self.ring.length)),
-            window.end,
-        )
+        oldest = size.maximum(window.origin, size.subtract(window.end, self.ring.length))
+        if sizes := sizes_of(self.stream.space):
+            self.top, self.outer, self.last = (
+                oldest,
+                [size.subtract(window.end, oldest)],
+                size.multiply(*sizes),
+            )
+        else:
+            self.first, self.last = oldest, window.end
 
     def stores(self, point: Point) -> list[code.Store]:
-        position, ring = point.coordinates[-1], self.ring
-        sample = point.recent_sample(self.stream, position)
-        return [
-            code.Store(ring.buffer, point.instance * ring.length + (position & (ring.length - 1)), (sample,))
-        ]
+        (position, *column), ring, stream = point.coordinates, self.ring, self.stream
+        place = position & (ring.length - 1)
+        if column:
+            home, row = self.storage.homes[stream], position - point.size(self.storage.window(stream).origin)
+            sample = point.arguments.load(home, point.start(home) + row * point.size(self.last) + column[0])
+            place = place * point.size(self.last) + column[0]
+        else:
+            sample = point.recent_sample(stream, position)
+        return [code.Store(ring.buffer, point.start(ring.buffer) + place, (sample,))]
 
 
 @dataclass
@@ -189,11 +212,9 @@ class AdvanceRamps(Work):
     def stores(self, point: Point) -> list[code.Store]:
         values: dict[Node, Node] = {}
         increments = [ramp.operands[0] for ramp in self.ramps]
-        for value in walk(increments, lambda value: () if value.op == "result" else value.operands):
-            loaded = value.op == "result"
-            values[value] = (
-                point.read(value) if loaded else point.value(value, [values[o] for o in value.operands])
-            )
+        for value in walk(increments, _inputs):
+            operands = [values[operand] for operand in _inputs(value)]
+            values[value] = point.read(value) if value.op in IN_MEMORY else _computed(point, value, operands)
         stores = []
         for ramp, increment in zip(self.ramps, increments, strict=True):
             window, (buffer, row) = self.storage.window(ramp), self.storage.slots[ramp]
@@ -203,3 +224,13 @@ class AdvanceRamps(Work):
             total = point.slot(buffer, row) + count * values[increment]
             stores.append(code.Store(buffer, point.slot_offset(row), (total,)))
         return stores
+
+
+def _inputs(value: Node) -> tuple[Node, ...]:
+    return () if value.op in IN_MEMORY else value.operands[value.op in GATHERS :]
+
+
+def _computed(point: Point, value: Node, operands: Sequence[Node]) -> Node:
+    if value.op == "take":
+        return gathers.take(point, value, operands)
+    return gathers.frame(point, value) if value.op == "frame" else point.value(value, operands)

@@ -67,7 +67,7 @@ def filter_steps(job: Filter, copy: Launcher, run: Launcher) -> Sequence[Step]:
 def _present(job: Filter) -> Size:
     """How far the source has been computed, or where it ended."""
     window = job.storage.window(job.value.operands[0])
-    return size.minimum(size.select(plan.FINAL, window.timing.end, window.end), window.last)
+    return size.minimum(window.available, window.last)
 
 
 def _middle(job: Filter, start: Size) -> tuple[Size, Size]:

@@ -8,25 +8,59 @@ cost more. Values that are stored at the same stage, over the same points, share
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from kairo_plugins.emit.schedule.chains import LINE_SINKS, Chains
 from kairo_plugins.emit.schedule.recurrences import Recurrences
 from kairo_plugins.emit.schedule.stages import FIRST, Driver, Stage
-from kairo_plugins.emit.schedule.timing import Timing
-from kairo_tool.api import FUNCTIONS, CompileError, Node, Space, graph, primitives
+from kairo_plugins.emit.schedule.timing import Timed, Timing
+from kairo_tool.api import FUNCTIONS, CompileError, Node, Size, Space, graph, primitives, sizes_of
 
-IN_MEMORY = ("input", "table", "carried", "result", "loopback", "polyphase")
+MADE_BY_STEPS = ("result", "polyphase", "overlap_add", "reduce")
+IN_MEMORY = ("input", "table", "carried", "loopback", *MADE_BY_STEPS)
 SINKS = ("output", "copy")
-GATHERS = ("shift", "tap", "tick", "polyphase")
+_READ_THE_PAST = ("shift", "tap", "tick", "polyphase", "frame", "overlap_add")
+GATHERS = (*_READ_THE_PAST, "take", "fft")
 """Their first operand is read from memory, at other points."""
+
+
+class Points(NamedTuple):
+    """What values must have in common to be stored by one kernel."""
+
+    timing: Timing | None
+    sizes: tuple[Size, ...]
+    late: bool
+    """Whether only a call's last segment computes them."""
+    by_groups: bool
+    """Whether they come after a reduction over the batch."""
 
 
 @dataclass(eq=False)
 class Kernel:
     driver: Driver
     space: Space
-    timing: Timing | None
+    points: Points
     stored: list[Node] = field(default_factory=list)
     states: list[Node] = field(default_factory=list)
+    summands: list[Node] = field(default_factory=list)
+
+    @property
+    def timing(self) -> Timing | None:
+        return self.points.timing
+
+
+@dataclass(eq=False)
+class Chain:
+    """Kernels that go over the same lines, each line in turn. All but the last end in a transform."""
+
+    links: list[Kernel]
+
+
+@dataclass(eq=False)
+class Reduction:
+    value: Node
+    kernel: Kernel
+    """It computes what is reduced, and stores nothing."""
 
 
 @dataclass(eq=False)
@@ -38,34 +72,58 @@ class Repeat:
     body: "Schedule"
 
 
-Schedule = list[Kernel | Repeat | Node]
-"""A node is a `polyphase`, which has kernels of its own."""
+Schedule = list[Kernel | Chain | Reduction | Repeat | Node]
+"""A node is a `polyphase` or an `overlap_add`, which have kernels of their own."""
 
 
 @dataclass
 class Fusion:
     program: primitives.Program
     timings: dict[Node, Timing]
+    late: set[Node]
+    reduced: set[Node]
+    """The values that there is one of for each group of the batch."""
     scopes: dict[Node, int | None] = field(default_factory=dict)
     """The innermost flow that each value changes in."""
     stored: set[Node] = field(default_factory=set)
     schedule: Schedule = field(default_factory=list)
 
+    def points(self, value: Node) -> Points:
+        return Points(
+            self.timings.get(value), sizes_of(value.space), value in self.late, value in self.reduced
+        )
 
-def fuse(program: primitives.Program, timings: dict[Node, Timing]) -> Fusion:
-    fusion = Fusion(program, timings)
+
+def fuse(timed: Timed) -> Fusion:
+    fusion = Fusion(timed.program, timed.timings, timed.late, _reduced(timed.program))
     fusion.schedule = _Fuser(fusion).schedule(None)
     return fusion
+
+
+def _reduced(program: primitives.Program) -> set[Node]:
+    dependencies, reduced = program.dependencies(), set[Node]()
+
+    def is_reduced(value: Node) -> bool:
+        if value.op == "regroup":
+            return bool(value.attributes[0])
+        reduces = value.op == "reduce" and value.attributes[1] == "batch"
+        return reduces or not reduced.isdisjoint(dependencies[value])
+
+    for group in graph.components(program.outputs, dependencies.__getitem__):
+        if any(map(is_reduced, group)):
+            reduced.update(value for value in group if value.op != "regroup" or value.attributes[0])
+    return reduced | {value.operands[0] for value in reduced if value.op == "carried"}
 
 
 class _Fuser:
     def __init__(self, fusion: Fusion) -> None:
         self.program, self.timings = fusion.program, fusion.timings
-        self.scopes, self.stored = fusion.scopes, fusion.stored
+        self.scopes, self.stored, self._points = fusion.scopes, fusion.stored, fusion.points
         self.dependencies = self.program.dependencies()
         self.nodes = list(self.dependencies)
         self.stages: dict[Node | int, Stage] = {}
         self.recurrences = Recurrences(self.program.updates, self.stages)
+        self.chains = Chains()
         self.costly: set[Node] = set()
         """Values that take long to compute from what is stored."""
         self.generated: set[Node] = set()
@@ -105,8 +163,9 @@ class _Fuser:
         elif reader.op == "loopback":
             self.stored.add(self.program.updates[reader])
         for source in self.program.inputs_of(reader):
+            in_blocks = reader in self.timings and not self.timings[reader].whole
             remembers = reader.op in ("state", "ramp", "loopback") or (
-                reader.op in GATHERS and reader in self.timings
+                reader.op in _READ_THE_PAST and in_blocks
             )
             if remembers and (loop := self.scopes[source]) is not None:
                 message = (
@@ -126,9 +185,13 @@ class _Fuser:
             return False
         if reader.op in GATHERS and source is reader.operands[0]:
             return True
-        if source in self.timings:
-            return self.timings[source] != self.timings[reader] and source not in self.timeless
-        return source.space != reader.space and (source in self.costly or source.op in GATHERS)
+        if source in self.timings and reader in self.timings and self.timings[source] != self.timings[reader]:
+            return source not in self.timeless
+        stretched = reader.op != "reduce" and (source in self.timings, sizes_of(source.space)) != (
+            reader in self.timings,
+            sizes_of(reader.space),
+        )
+        return stretched and (source in self.costly or source.op in GATHERS)
 
     def schedule(self, scope: int | None) -> Schedule:
         """The kernels and inner flows of one flow's body, or of the whole scene, in order."""
@@ -143,8 +206,10 @@ class _Fuser:
             self._place(group, inputs)
         self._store_shared(members)
 
-        steps: dict[Hashable, tuple[Stage, Kernel | Repeat | Node]] = {
-            value: (self.stages[value], value) for value in members if value.op == "polyphase"
+        steps: dict[Hashable, tuple[Stage, Kernel | Reduction | Repeat | Node]] = {
+            value: (self.stages[value], self._reduction(value) if value.op == "reduce" else value)
+            for value in members
+            if value.op in MADE_BY_STEPS and value.op != "result"
         }
         for vertex in inputs:
             stage = self.stages[vertex]
@@ -152,12 +217,19 @@ class _Fuser:
                 variables = [v for v in self.nodes if v.op == "carried" and v.attributes[0] == vertex]
                 steps[vertex] = (stage, Repeat(vertex, variables, self.schedule(vertex)))
             elif vertex in self.stored or vertex.op == "state":
-                empty = Kernel(stage.driver, vertex.space, self.timings.get(vertex))
+                empty = Kernel(stage.driver, vertex.space, self._points(vertex))
                 _, kernel = steps.setdefault(self._kernel_key(vertex), (stage, empty))
                 assert isinstance(kernel, Kernel)
                 kernel.stored += [vertex] * (vertex in self.stored)
                 kernel.states += [vertex] * (vertex.op == "state")
-        return [step for _, step in sorted(steps.values(), key=lambda entry: entry[0])]
+        return _chained(sorted(steps.values(), key=lambda entry: entry[0]))
+
+    def _reduction(self, value: Node) -> Reduction:
+        (source,) = value.operands
+        points = self._points(source)._replace(late=self._points(value).late)
+        if value in self.timings:
+            points = points._replace(timing=self.timings[value])
+        return Reduction(value, Kernel(Driver.MAP, source.space, points, summands=[source]))
 
     def _within(self, scope: int | None, loop: int) -> bool:
         return scope is not None and (scope == loop or self._within(self.program.loops[scope].parent, loop))
@@ -178,6 +250,9 @@ class _Fuser:
                 dict.fromkeys(nodes, self.recurrences.place(nodes, stage, self._points(nodes[0])))
             )
             return
+        if nodes and nodes[0].op in (*LINE_SINKS, "fft"):
+            self.stages[nodes[0]] = self.chains.place(nodes[0], stage, self.stages)
+            return
         # Slow work leaves a kernel that goes through time in order, to be done in parallel.
         self.stages[group[0]] = (
             stage.after() if stage.driver >= Driver.WINDOW and group[0] in self.costly else stage
@@ -189,16 +264,16 @@ class _Fuser:
         stage = self.stages[source]
         if isinstance(source, int) or isinstance(reader, int):
             return stage.after()
+        if reader.op == "reduce":
+            return stage.after()
         if source.op in IN_MEMORY:
             return stage
-        other_points = source in self.stored and self._points(source) != self._points(reader)
+        is_placed = source in self.stored or stage.driver is not Driver.MAP
+        other_points = is_placed and self._points(source) != self._points(reader)
         return stage.after() if other_points or self._reads_memory(reader, source) else stage
 
-    def _points(self, value: Node) -> Hashable:
-        return self.timings.get(value, value.space)
-
     def _kernel_key(self, value: Node) -> tuple[Stage, Hashable]:
-        return self.stages[value], self._points(value)
+        return self.stages[value], value if value.op == "reduce" else self._points(value)
 
     def _store_shared(self, members: Iterable[Node]) -> None:
         """Follow each kernel back from what it stores, and stop where a value is better stored."""
@@ -215,4 +290,16 @@ class _Fuser:
                 if stateful or (value in self.costly and in_time and (serial or len(kernels) > 1)):
                     self.stored.add(value)
             for operand in value.operands[value.op in GATHERS :]:
-                users[operand] |= {own} if value in self.stored else kernels
+                users[operand] |= {own} if value in self.stored or value.op == "reduce" else kernels
+
+
+def _chained(steps: Iterable[tuple[Stage, Kernel | Reduction | Repeat | Node]]) -> Schedule:
+    schedule: Schedule = []
+    for stage, step in steps:
+        if not isinstance(step, Kernel) or stage.driver is not Driver.TRANSFORM:
+            schedule.append(step)
+        elif stage.link and isinstance(chain := schedule[-1], Chain):
+            chain.links.append(step)
+        else:
+            schedule.append(Chain([step]))
+    return schedule

@@ -1,6 +1,7 @@
 """The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
 addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -10,6 +11,7 @@ VERSION = 1
 
 # The runtime sets these, and a port's `data`, `stride` and `extent`s.
 BATCH = "$batch"
+"""The number of instances; or around work that follows a reduction over the batch, that of the groups."""
 FINAL = "$final"
 """1 if the call flushes the streams."""
 COUNT = "$count"
@@ -22,6 +24,13 @@ PARAMS = "$params"
 """The address of the params' f64 values, a row of instances for each."""
 SEEN = "$seen"
 """A counter: the samples of earlier calls."""
+WORKERS = "$workers"
+"""On `cpu`, the most threads that a `Team` has."""
+
+INSTANCES, GROUPS = "$all", "$groups"
+"""The two values that `BATCH` can have."""
+TASK, WORKER = "$task", "$worker"
+"""Within a `Team`: the number of the task, and one for its thread, which is less than that of the tasks."""
 
 
 def port_variable(port: str, part: str | int) -> str:
@@ -69,7 +78,29 @@ class Loop:
     body: tuple["Step", ...]
 
 
-Step = Set | Require | Allocate | Launch | Loop
+@dataclass(frozen=True)
+class While:
+    condition: Size
+    body: tuple["Step", ...]
+
+
+@dataclass(frozen=True)
+class Team:
+    """On `cpu`: the threads share out tasks, and run the body for each, launches and all, with
+    variables of their own. So what one kernel leaves for the next stays in that thread's cache."""
+
+    tasks: Size
+    body: tuple["Step", ...]
+
+
+Step = Set | Require | Allocate | Launch | Loop | While | Team
+
+
+def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
+    body = tuple(steps)
+    if isinstance(condition, int) or not body:
+        return list(body) if condition else []
+    return [Loop("$once", condition, body)]
 
 
 @dataclass
@@ -78,6 +109,8 @@ class Plan:
     """Variables that start at 0 and last from call to call."""
     state: list[Allocate] = field(default_factory=list)
     """Buffers that do the same."""
+    caches: list[str] = field(default_factory=list)
+    """Variables that start at 0 and last too, but are no part of the state: what a table was made for."""
     measure: list[Step] = field(default_factory=list)
     """Checks the call and sets the outputs' extents. It changes nothing that lasts."""
     prepare: list[Step] = field(default_factory=list)

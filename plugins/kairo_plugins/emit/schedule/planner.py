@@ -1,15 +1,20 @@
 """Writes a scene's plan. The target turns each piece of work into launches."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from kairo_plugins.emit.fourier import fused
+from kairo_plugins.emit.fourier.algorithm import Machine
+from kairo_plugins.emit.fourier.convolution import convolution_steps
 from kairo_plugins.emit.kernel import work
-from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import Kernel, Repeat, Schedule, fuse
+from kairo_plugins.emit.schedule import partitions, plan
+from kairo_plugins.emit.schedule.fusion import Chain, Kernel, Points, Reduction, Repeat, Schedule, fuse
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
+from kairo_plugins.emit.schedule.reducing import Folder, reduction_steps
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
 from kairo_plugins.emit.schedule.timing import time_streams
@@ -34,7 +39,7 @@ class Stencil:
     """Points those at the right memory for the step that `counter` holds."""
 
 
-class Target(Protocol):
+class Target(Machine, Folder, Protocol):
     def map(self, job: work.Work) -> Sequence[Step]:
         """Work whose points are independent."""
 
@@ -78,10 +83,11 @@ def make_plan(program: primitives.Program, target: Target) -> Planned:
 
 class _Planner:
     def __init__(self, program: primitives.Program, target: Target) -> None:
-        self.program, timings = time_streams(program)
+        timed = time_streams(program)
+        self.program = timed.program
         self.target, self.plan = target, Plan()
         self.rate: int = program.signature["sample_rate"]
-        self.storage = Storage(fuse(self.program, timings), self.plan)
+        self.storage = Storage(fuse(timed), self.plan)
         self.plan.measure += self._sizes()
         self._streams()
         self.plan.measure += self._output_extents()
@@ -93,11 +99,18 @@ class _Planner:
         ports = self.program.signature["inputs"]
         streams = [port for port in ports if port["kind"] == "stream"]
         count = port_variable(streams[0]["name"], 0) if streams else plan.COUNT
-        most = MOST_SAMPLES // max([self.rate, *(timing.rate for timing in self.storage.windows)])
+        most = MOST_SAMPLES // max([self.rate, *(math.ceil(timing.rate) for timing in self.storage.windows)])
         yield Require(
             size.both(size.less(-1, count), size.less(count, most)), "cannot process %ld samples", (count,)
         )
         yield Set(primitives.SAMPLES, size.add(plan.SEEN, count))
+        if whole := self.program.signature["whole"]:
+            yield Require(FINAL, f"{whole} needs the whole signal, so the only block must be a flush")
+        yield Set(plan.INSTANCES, plan.BATCH)
+        if self.storage.fusion.reduced:
+            message = "the batch of %ld instances is no whole number of groups of %ld"
+            yield Require(size.divides(primitives.GROUP, plan.BATCH), message, (plan.BATCH, primitives.GROUP))
+            yield Set(plan.GROUPS, size.floor_divide(plan.BATCH, primitives.GROUP))
 
         totals = {primitives.SAMPLES}
         for port in ports:
@@ -146,7 +159,11 @@ class _Planner:
                 Set(window.end, size.maximum(window.origin, size.select(FINAL, timing.end, by_end)))
             )
             self.plan.prepare.append(Set(window.last, window.origin))
-            within_call = size.minimum(size.maximum(by_stop, window.first), window.end)
+            within_call = (
+                window.first
+                if timing.whole
+                else size.minimum(size.maximum(by_stop, window.first), window.end)
+            )
             self.plan.segment += [
                 Set(window.first, window.last),
                 Set(window.last, size.select(plan.CLOSING, window.end, within_call)),
@@ -163,18 +180,52 @@ class _Planner:
             if isinstance(step, Repeat):
                 yield from self._repeat(step)
             elif isinstance(step, Node):
-                yield from self.target.polyphase(self.storage, step)
+                yield from self._over(self.storage.fusion.points(step), self._made_by_steps, step)
+            elif isinstance(step, Chain):
+                yield from self._over(step.links[0].points, self._chain, step)
+            elif isinstance(step, Reduction):
+                yield from self._over(step.kernel.points, reduction_steps, self.storage, step, self.target)
             elif step.stored or step.states:
-                job = work.Compute(self.storage, step)
-                match step.driver:
-                    case Driver.MAP:
-                        yield from self.target.map(job)
-                    case Driver.SCAN | Driver.VARYING_SCAN:
-                        yield from self.target.scan(job)
-                    case Driver.WINDOW:
-                        yield from self.target.window(job, shortest_delay(job.nodes))
-                    case Driver.SEQUENTIAL:
-                        yield from self.target.recurrence(job)
+                yield from self._over(step.points, self._kernel, step)
+
+    def _over(self, points: Points, make: Callable[..., Iterable[Step]], *arguments: Any) -> list[Step]:
+        """The steps that `make` gives, for the segments and the instances that compute those points."""
+        enter, leave = ([Set(plan.BATCH, n)] * points.by_groups for n in (plan.GROUPS, plan.INSTANCES))
+        self.plan.prepare += enter
+        self.storage.by_groups = points.by_groups
+        steps = [*enter, *make(*arguments), *leave]
+        self.storage.by_groups = False
+        self.plan.prepare += leave
+        return plan.only_if(plan.CLOSING if points.late and self.storage.windows else 1, steps)
+
+    def _kernel(self, kernel: Kernel) -> Sequence[Step]:
+        job = work.Compute(self.storage, kernel)
+        match kernel.driver:
+            case Driver.SCAN | Driver.VARYING_SCAN:
+                return self.target.scan(job)
+            case Driver.WINDOW:
+                return self.target.window(job, shortest_delay(job.nodes))
+            case Driver.SEQUENTIAL:
+                return self.target.recurrence(job)
+        return self.target.map(job)
+
+    def _chain(self, chain: Chain) -> Iterator[Step]:
+        job, total = fused.chain_job(self.storage, chain)
+        for preparation in (fused.Resume, fused.Clear) if total is not None else ():
+            yield from self.target.map(preparation(self.storage, total))
+        yield from self.target.lines(self.storage, job)
+
+    def _made_by_steps(self, value: Node) -> Sequence[Step]:
+        if value.op == "overlap_add":
+            ends = (fused.MendEnd(self.storage, value, is_start) for is_start in (True, False))
+            return [step for job in ends for step in self.target.map(job)]
+        if block := partitions.block_length(value):
+            return convolution_steps(self.storage, value, block, self.target)
+        return self.target.polyphase(self.storage, value)
+
+    def _map(self, like: Node, job: work.Work) -> list[Step]:
+        """Work at the points of a value."""
+        return self._over(self.storage.fusion.points(like), self.target.map, job)
 
     def _repeat(self, repeat: Repeat) -> Iterator[Step]:
         """Each variable alternates between two buffers, so that the last step writes to its result's."""
@@ -195,13 +246,14 @@ class _Planner:
                 *aim(current, counter, current, initial),
             ]
             if variable in results and not (isinstance(steps, int) and steps > 0):
-                yield from self.target.map(
-                    work.Copy(storage, variable, initial, result, when=size.less(steps, 1))
+                yield from self._map(
+                    variable, work.Copy(storage, variable, initial, result, when=size.less(steps, 1))
                 )
         if job := self._only_stencil(repeat):
             shifts = (v for v in job.nodes if v.op == "shift" and v.operands[0] in repeat.variables)
             reach = max((abs(shift.attributes[0][0]) for shift in shifts), default=0)
-            yield from self.target.stencil(Stencil(job, steps, counter, max(reach, 1), buffers, aiming))
+            stencil = Stencil(job, steps, counter, max(reach, 1), buffers, aiming)
+            yield from self._over(job.kernel.points, self.target.stencil, stencil)
         else:
             yield plan.Loop(counter, steps, (*aiming, *self._steps(repeat.body)))
 
@@ -210,22 +262,26 @@ class _Planner:
         if len(busy) != 1 or not isinstance(kernel := busy[0], Kernel):
             return None
         job = work.Compute(self.storage, kernel)
-        return (
-            job
-            if job.outer and all(variable.space == kernel.space for variable in repeat.variables)
-            else None
+        reads_anywhere = any(
+            value.op == "take" and value.operands[0] in repeat.variables for value in job.nodes
         )
+        is_field = job.outer and not kernel.timing and all(v.space == kernel.space for v in repeat.variables)
+        return job if is_field and not reads_anywhere else None
 
     def _carry_over(self) -> None:
         """What the next segment or call will need. After a flush there is none."""
         storage = self.storage
-        if ramps := [value for value in storage.slots if value.op == "ramp"]:
-            more = size.subtract(1, size.both(FINAL, plan.CLOSING))
-            self.plan.segment += self.target.map(work.AdvanceRamps(storage, ramps, when=more))
+        more, timings = size.negate(size.both(FINAL, plan.CLOSING)), storage.fusion.timings
+        live_ramps = [value for value in storage.slots if value.op == "ramp" and not timings[value].whole]
+        for by_groups in (False, True):
+            if ramps := [ramp for ramp in live_ramps if (ramp in storage.fusion.reduced) == by_groups]:
+                self.plan.segment += self._map(ramps[0], work.AdvanceRamps(storage, ramps, when=more))
+        if self.program.signature["whole"]:
+            return
+        for total in storage.tails:
+            self.plan.finish += self._map(total, fused.Suspend(storage, total))
         for timing, window in storage.windows.items():
             for value in (value for value in storage.rings if storage.fusion.timings[value] == timing):
-                self.plan.finish += self.target.map(
-                    work.Remember(storage, value, when=size.subtract(1, FINAL))
-                )
+                self.plan.finish += self._map(value, work.Remember(storage, value, when=size.negate(FINAL)))
             self.plan.finish.append(Set(window.origin, window.end))
         self.plan.finish.append(Set(plan.SEEN, primitives.SAMPLES))

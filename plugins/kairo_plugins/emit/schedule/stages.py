@@ -9,18 +9,23 @@ class Driver(IntEnum):
 
     MAP = 0
     """The points are independent."""
-    VARYING_SCAN = 1
+    TRANSFORM = 1
+    """It gives whole lines to a Fourier transform, or takes them from one."""
+    VARYING_SCAN = 2
     """The states are linear in themselves, so stretches of time run in parallel, and are joined."""
-    SCAN = 2
+    SCAN = 3
     """The same with coefficients that only events change, which makes joining far cheaper."""
-    WINDOW = 3
+    WINDOW = 4
     """Feedback with no state: the points within its shortest delay are independent."""
-    SEQUENTIAL = 4
+    SEQUENTIAL = 5
 
 
 class Stage(NamedTuple):
     level: int
     driver: Driver
+    chain: int = 0
+    link: int = 0
+    """Transforms that feed each other line by line form a chain. A link is the work between two of them."""
 
     def after(self) -> "Stage":
         """The first stage at which all that this one stores can be read."""

@@ -1,16 +1,28 @@
 """Where each stored value lives."""
 
 import itertools
+import math
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, SINKS, Fusion, Kernel, Repeat, Schedule
+from kairo_plugins.emit.schedule.chains import LINE_SINKS
+from kairo_plugins.emit.schedule.fusion import (
+    GATHERS,
+    IN_MEMORY,
+    MADE_BY_STEPS,
+    SINKS,
+    Chain,
+    Fusion,
+    Kernel,
+    Reduction,
+    Repeat,
+    Schedule,
+)
 from kairo_plugins.emit.schedule.plan import Plan, Set
 from kairo_plugins.emit.schedule.timing import Timing, history
-from kairo_tool.api import BOOL, I32, Clock, CompileError, DType, Node, Size, Space, size, walk
+from kairo_tool.api import BOOL, I32, CompileError, DType, Node, Size, Space, size, sizes_of, walk
 
-_MADE_BY_STEPS = ("result", "polyphase")
 ROW_ALIGNMENT = 16
 """Elements. Each instance's scratch starts on a cache line."""
 
@@ -41,6 +53,11 @@ class Window:
     def last(self) -> str:
         return f"{self.name}.last"
 
+    @property
+    def available(self) -> Size:
+        """How far the streams go in this call, or where they ended."""
+        return size.select(plan.FINAL, self.timing.end, self.end)
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -54,7 +71,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Ring:
-    """A stream's last samples before the call: position `p` is at `p % length`."""
+    """A stream's last samples before the call: position `p` is at `p % length`. They may be frames."""
 
     buffer: Buffer
     length: int
@@ -71,18 +88,24 @@ class Storage:
     """For each state and ramp, a buffer and the row of instances in it."""
     tables: dict[str, bytes] = field(default_factory=dict)
     """The constants that kernels read, in the layout that they read them in."""
+    tails: dict[Node, Buffer] = field(default_factory=dict)
+    """For each overlap-add, the sums that earlier calls began beyond their end."""
+    by_groups: bool = False
+    """Whether the work that is being planned has a row for each group of the batch, and not each instance."""
 
     def __post_init__(self) -> None:
         fusion = self.fusion
         self.nodes = list(fusion.program.nodes())
         self._serial = itertools.count()
+        self._prepared: dict[Size, str] = {}
         for value in self.nodes:
             if timing := fusion.timings.get(value):
                 self.windows.setdefault(timing, Window(timing, f"$clock{len(self.windows)}"))
         self._place_given()
         self._merge_copies()
         for value in self.nodes:
-            if value not in self.homes and (value in fusion.stored or value.op in _MADE_BY_STEPS):
+            needs_home = (value in fusion.stored or value.op in MADE_BY_STEPS) and value.op not in LINE_SINKS
+            if needs_home and value not in self.homes:
                 self.homes[value] = self.scratch(value)
         for value in self.nodes:
             if self._is_readable_as(value):
@@ -95,21 +118,33 @@ class Storage:
     def extents(self, space: Space, timing: Timing | None) -> tuple[Size, ...]:
         """Of a buffer, in this call."""
         if timing:
-            return (size.subtract(self.windows[timing].end, self.windows[timing].origin),)
-        return tuple(axis for axis in space if not isinstance(axis, Clock))
+            return (size.subtract(self.windows[timing].end, self.windows[timing].origin), *sizes_of(space))
+        return sizes_of(space)
+
+    def in_any_segment(self, count: Size) -> Size:
+        """A bound on a count that grows with the segment."""
+        whole_call: dict[Size, Size] = {}
+        for window in self.windows.values():
+            whole_call |= {window.first: window.origin, window.last: window.end}
+        return size.substitute(count, whole_call)
 
     def scratch(self, like: Node) -> Buffer:
         """A buffer for one call, with room for `like`."""
         count = size.multiply(*self.extents(like.space, self.fusion.timings.get(like)))
-        return self.reserve(count, _stored_dtype(like))
+        if like.op == "overlap_add":
+            count = size.add(count, like.attributes[1])
+        return self.reserve(count, _stored_dtype(like), self.instances_of(like))
 
-    def reserve(self, count: Size, dtype: DType) -> Buffer:
+    def instances_of(self, value: Node) -> Size:
+        return plan.GROUPS if value in self.fusion.reduced else plan.INSTANCES
+
+    def reserve(self, count: Size, dtype: DType, instances: Size = plan.BATCH) -> Buffer:
         """A buffer for one call, with `count` elements for each instance."""
         padded = 1 if count == 1 else size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT)
         name = f"$scratch{len(self.plan.prepare)}"
         self.plan.prepare += [
             Set(f"{name}.stride", padded),
-            plan.Allocate(name, size.multiply(plan.BATCH, f"{name}.stride", dtype.size)),
+            plan.Allocate(name, size.multiply(instances, f"{name}.stride", dtype.size)),
         ]
         return Buffer(name, f"{name}.stride", dtype)
 
@@ -123,6 +158,15 @@ class Storage:
     def name(self, value: Size) -> Set:
         """A step that gives a size a variable, so that it is evaluated once."""
         return Set(self.fresh_name(), value)
+
+    def prepared(self, value: Size) -> Size:
+        """The same size, evaluated once for each call. It must not depend on the batch or the segment."""
+        if isinstance(value, int | str):
+            return value
+        if value not in self._prepared:
+            self.plan.prepare.append(step := self.name(value))
+            self._prepared[value] = step.variable
+        return self._prepared[value]
 
     def source_of(self, gather: Node) -> Node:
         source = gather.operands[0]
@@ -150,8 +194,7 @@ class Storage:
                     self.homes[value] = port(f"$flow{loop}.{index}.next", value, 1)
 
     def _laid_out_alike(self, a: Node, b: Node) -> bool:
-        timings = self.fusion.timings
-        return timings.get(a, a.space) == timings.get(b, b.space)
+        return self.fusion.points(a)._replace(late=False) == self.fusion.points(b)._replace(late=False)
 
     def _is_readable_as(self, copy: Node) -> bool:
         """Whether a flow can start from its initial value's own buffer."""
@@ -171,7 +214,7 @@ class Storage:
                 fusion.stored.remove(sink)
             elif sink.op in SINKS and sink in self.homes and value not in self.homes:
                 same_place = fusion.scopes[value] == fusion.scopes[sink] and self._laid_out_alike(value, sink)
-                if same_place and (value in fusion.stored or value.op in _MADE_BY_STEPS):
+                if same_place and (value in fusion.stored or value.op in MADE_BY_STEPS):
                     self.homes[value] = self.homes[sink]
                     fusion.stored.remove(sink)
         for kernel in kernels(fusion.schedule):
@@ -191,21 +234,26 @@ class Storage:
             lengths[source] = max(lengths.get(source, 0), needed)
         for value, needed in lengths.items():
             if needed > 0:
-                if (loop := fusion.scopes[value]) is not None:
+                if (loop := fusion.scopes[value]) is not None and not fusion.timings[value].whole:
                     message = "the streams that this flow carries must all have the same latency"
                     raise CompileError.at(fusion.program.loops[loop].place, message)
                 length = 1 << (needed - 1).bit_length()
-                self.rings[value] = Ring(self._lasting(_stored_dtype(value), length), length)
+                self.rings[value] = Ring(
+                    self.lasting(_stored_dtype(value), length * _row_size(value)), length
+                )
+        for value in (value for value in self.nodes if value.op == "overlap_add"):
+            self.tails[value] = self.lasting(value.dtype, value.attributes[1])
 
         stateful = [
             v for v in self.nodes if v.op == "state" or (v.op == "ramp" and v.operands[0].value is None)
         ]
         for dtype in dict.fromkeys(value.dtype for value in stateful):
             group = [value for value in stateful if value.dtype is dtype]
-            buffer = replace(self._lasting(dtype, len(group)), stride=1)
+            buffer = replace(self.lasting(dtype, len(group)), stride=1)
             self.slots.update({value: (buffer, row) for row, value in enumerate(group)})
 
-    def _lasting(self, dtype: DType, count: int) -> Buffer:
+    def lasting(self, dtype: DType, count: int) -> Buffer:
+        """A buffer of the state, which starts as zeros."""
         name = f"$state{len(self.plan.state)}"
         self.plan.state.append(plan.Allocate(name, size.multiply(plan.BATCH, count * dtype.size)))
         return Buffer(name, count, dtype)
@@ -227,7 +275,12 @@ class Storage:
             )
 
         updates = self.fusion.program.updates
-        everything = [*(updates[state] for state in kernel.states), *kernel.states, *kernel.stored]
+        everything = [
+            *(updates[state] for state in kernel.states),
+            *kernel.states,
+            *kernel.stored,
+            *kernel.summands,
+        ]
         return list(walk(everything if roots is None else roots, inputs))
 
     def _reads(self, kernel: Kernel) -> Iterator[tuple[Node | None, Node]]:
@@ -247,6 +300,13 @@ def aim(buffer: Buffer, condition: Size, if_true: Buffer, if_false: Buffer) -> l
     ]
 
 
+def _row_size(frames: Node) -> int:
+    sizes = [n for n in sizes_of(frames.space) if isinstance(n, int)]
+    if len(sizes) < len(frames.space) - 1:
+        raise CompileError.at(0, "frames that lag by different amounts can only meet if their size is fixed")
+    return math.prod(sizes)
+
+
 def _stored_dtype(value: Node) -> DType:
     """Truth values are stored as integers, since LLVM would pack a vector of them into bits."""
     return I32 if value.dtype is BOOL else value.dtype
@@ -256,5 +316,9 @@ def kernels(schedule: Schedule) -> Iterator[Kernel]:
     for step in schedule:
         if isinstance(step, Repeat):
             yield from kernels(step.body)
+        elif isinstance(step, Chain):
+            yield from step.links
+        elif isinstance(step, Reduction):
+            yield step.kernel
         elif isinstance(step, Kernel):
             yield step

@@ -3,51 +3,87 @@
 When the scene has been given N samples at its own rate, a stream at the rate r has been computed up
 to `ceil(N r / scene rate) + lead`. A negative lead is latency. A positive one lets a generator run
 ahead of an op that interpolates it. Every buffer's history, and the alignment of branches, follow
-from these constant leads.
+from these constant leads. What needs a whole signal has a lead of minus infinity: it waits for the flush.
 """
 
 import functools
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
-from kairo_tool.api import Clock, Node, Size, broadcast, clock_of, graph, primitives, size, walk
+from kairo_plugins.emit.schedule import partitions
+from kairo_tool.api import (
+    FUNCTIONS,
+    Clock,
+    Node,
+    Pace,
+    Rate,
+    Size,
+    Space,
+    broadcast,
+    clock_of,
+    common_space,
+    graph,
+    node,
+    primitives,
+    size,
+    walk,
+)
 
-_OTHER_RATE = ("tick", "polyphase")
+_OTHER_RATE = ("tick", "polyphase", "frame", "overlap_add")
+_LAST = -math.inf
 
 
 @dataclass(frozen=True)
 class Timing:
-    rate: int
+    rate: Rate
     lead: int
     end: Size
     """Where it stops once the scene is flushed."""
+    whole: bool = False
+    """Whether all of it is computed in the flush's last segment."""
 
 
-def time_streams(program: primitives.Program) -> tuple[primitives.Program, dict[Node, Timing]]:
+@dataclass(frozen=True)
+class Timed:
+    program: primitives.Program
+    timings: dict[Node, Timing]
+    late: set[Node]
+    """The values that only a call's last segment needs."""
+
+
+def time_streams(program: primitives.Program) -> Timed:
     program = _hold_params(program)
     dependencies = program.dependencies()
     groups = graph.components(program.outputs, dependencies.__getitem__)
     furthest = _furthest_leads(groups, dependencies)
 
     timings: dict[Node, Timing] = {}
-    demands: defaultdict[Node, list[tuple[int, Size]]] = defaultdict(list)
+    late: set[Node] = set()
+    demands: defaultdict[Node, list[tuple[float, Size]]] = defaultdict(list)
     for group in reversed(groups):
-        if clock := clock_of(group[0].space):
-            wanted: list[tuple[float, Size]] = [demand for member in group for demand in demands[member]]
-            if not wanted:
-                wanted = [
-                    (min(furthest[group[0]], 0), size.rescale(primitives.SAMPLES, _rate(program), clock.rate))
-                ]
-            # No stream lags by choice, as a param is cheapest to read at the present moment.
-            lead = int(max(min(furthest[group[0]], 0), *(lead for lead, _ in wanted)))
-            lengths = [c.length for member in group if (c := clock_of(member.space)) and c.length is not None]
-            ends = sorted({end for _, end in wanted}, key=repr)
-            timing = Timing(clock.rate, lead, lengths[0] if lengths else functools.reduce(size.maximum, ends))
-            for member in group:
-                timings[member] = timing
-                for source in dependencies[member]:
-                    demands[source].append(_demand(member, timing, source))
+        wanted = [demand for member in group for demand in demands[member]]
+        sources = [(member, source) for member in group for source in dependencies[member]]
+        can_wait = all(lead == _LAST for lead, _ in wanted)
+        if not any(clock_of(member.space) for member in group):
+            late.update(group if can_wait else ())
+            for _, source in sources:
+                demands[source].append((_LAST if can_wait else 0, 0))
+            continue
+        # A stream lags by choice only to join what waits for all of it, and only if no event can change it.
+        follows_events = any(not clock_of(source.space) and furthest[source] == 0 for _, source in sources)
+        is_whole = furthest[group[0]] == _LAST or (bool(wanted) and can_wait and not follows_events)
+        late.update(group if is_whole else ())
+        for member in group:
+            if clock := clock_of(member.space):
+                timings[member] = _timing(
+                    program, group, clock, wanted, 0 if is_whole else furthest[member], is_whole
+                )
+        for member, source in sources:
+            demands[source].append(
+                _demand(member, timings[member], source) if member in timings else (_LAST, 0)
+            )
 
     for value in timings:
         # A flow's variable passes from one buffer to the next, so they must all be laid out alike.
@@ -56,22 +92,45 @@ def time_streams(program: primitives.Program) -> tuple[primitives.Program, dict[
         elif value.op == "result":
             timings[value] = timings[value.operands[0]]
     requirements = tuple(dict.fromkeys((*program.requirements, *_coverage(program, timings))))
-    return replace(program, requirements=requirements), timings
+    return Timed(replace(program, requirements=requirements), timings, late)
+
+
+def _timing(
+    program: primitives.Program,
+    group: list[Node],
+    clock: Clock,
+    wanted: list[tuple[float, Size]],
+    furthest: float,
+    whole: bool,
+) -> Timing:
+    wanted = wanted or [(_LAST, size.rescale(primitives.SAMPLES, _rate(program), clock.rate))]
+    lead = int(max(min(furthest, 0), *(lead for lead, _ in wanted)))
+    clocks = (clock_of(member.space) for member in group)
+    lengths = [c.length for c in clocks if c and c.rate == clock.rate and c.length is not None]
+    ends = sorted({end for _, end in wanted}, key=repr)
+    return Timing(clock.rate, lead, lengths[0] if lengths else functools.reduce(size.maximum, ends), whole)
 
 
 def history(reader: Node | None, at: Timing, source: Timing) -> int:
     """How many of its source's samples from before a call a gather, or else a plain read, may need."""
-    if reader is None:
-        return source.lead - at.lead
+    if reader is None or reader.op in ("take", "fft"):
+        return 0 if at.whole else source.lead - at.lead
     if reader.op in _OTHER_RATE:
-        earliest = reader.attributes[-1]
+        earliest: int = reader.attributes[-1] - partitions.extra_history(reader)
         return max(source.lead + 2 - min(at.lead, 0) * source.rate // at.rate - earliest, source.lead + 1, 1)
     # A reader that runs ahead still starts at 0, where it reads the zeros before the stream.
     return max(source.lead - at.lead, 0) + primitives.delay_range(reader)[1]
 
 
 def _furthest_offset(reader: Node) -> int:
-    return int(reader.attributes[-1] + (reader.attributes[1] - 1 if reader.op == "polyphase" else 0))
+    match reader.op, reader.attributes:
+        case "tick", (offset,):
+            return int(offset)
+        case "frame", ("mirror", length, start):
+            return int(max(start + length - 1, -start))
+        case "frame" | "polyphase", (_, length, start):
+            return int(start + length - 1)
+    return 0
 
 
 def _delay(reader: Node, source: Node) -> int:
@@ -97,31 +156,29 @@ def _furthest_leads(
             if source in furthest and furthest[source] != math.inf
         ]
         # Whether a stream that has an end goes on is known no sooner than for the inputs.
-        ends = (clock := clock_of(group[0].space)) is not None and clock.length is not None
-        leads += [0] * (ends or group[0].op == "param")
+        ends = any(clock and clock.length is not None for clock in (clock_of(v.space) for v in group))
+        leads += [0] * (ends or group[0].op == "param") + [_LAST] * any(map(primitives.needs_whole, group))
         furthest.update(dict.fromkeys(group, min(leads, default=math.inf)))
     return furthest
 
 
 def _lead_from(reader: Node, source: Node, lead: float) -> float:
     to, origin = clock_of(reader.space), clock_of(source.space)
-    if reader.op in _OTHER_RATE and to and origin:
+    if reader.op in _OTHER_RATE and to and origin and lead != _LAST:
         return int((lead - _furthest_offset(reader)) * to.rate // origin.rate)
     if reader.op == "ramp":
         return lead + 1
     return lead + _delay(reader, source) if origin else lead
 
 
-def _demand(reader: Node, timing: Timing, source: Node) -> tuple[int, Size]:
+def _demand(reader: Node, timing: Timing, source: Node) -> tuple[float, Size]:
     """The lead and the end that `reader` needs of `source`."""
     origin = clock_of(source.space)
     if reader.op not in _OTHER_RATE or not origin:
-        return timing.lead - _delay(reader, source), timing.end
-    common, offset = math.gcd(origin.rate, timing.rate), _furthest_offset(reader)
-    last = size.floor_divide(
-        size.multiply(size.add(timing.end, -1), origin.rate // common), timing.rate // common
-    )
-    return offset - (-timing.lead * origin.rate // timing.rate), size.add(last, offset + 1)
+        return _LAST if timing.whole else timing.lead - _delay(reader, source), timing.end
+    ratio, offset = Fraction(origin.rate, timing.rate), _furthest_offset(reader)
+    last = size.floor_divide(size.multiply(size.add(timing.end, -1), ratio.numerator), ratio.denominator)
+    return _LAST if timing.whole else offset + math.ceil(timing.lead * ratio), size.add(last, offset + 1)
 
 
 def _hold_params(program: primitives.Program) -> primitives.Program:
@@ -129,12 +186,22 @@ def _hold_params(program: primitives.Program) -> primitives.Program:
     dependencies = program.dependencies()
     furthest = _furthest_leads(graph.components(program.outputs, dependencies.__getitem__), dependencies)
 
+    def held(old: Node, new: Node, space: Space) -> Node:
+        if new.space or furthest[old] > 0:
+            return new
+        if furthest[old] == 0:
+            return broadcast(new, space)
+        if old.op not in (*FUNCTIONS, "cast", "select"):
+            return new
+        # A scalar that comes of a whole signal may have params in it too.
+        operands = [held(a, b, space) for a, b in zip(old.operands, new.operands, strict=True)]
+        return node(new.op, new.dtype, common_space(o.space for o in operands), *operands)
+
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
-        if (clock := clock_of(old.space)) and furthest[old] < 0:
-            operands = tuple(
-                broadcast(new, (Clock(clock.rate),)) if not new.space and furthest[operand] == 0 else new
-                for operand, new in zip(old.operands, operands, strict=True)
-            )
+        clock = clock_of(old.space)
+        if clock and clock.pace is not Pace.TIMELESS and furthest[old] < 0 and old.op != "ramp":
+            space = (Clock(clock.rate), *[1] * (len(old.space) - 1))
+            operands = tuple(held(a, b, space) for a, b in zip(old.operands, operands, strict=True))
         return primitives.with_operands(old, operands)
 
     return program.rewrite(rule)

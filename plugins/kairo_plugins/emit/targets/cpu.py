@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+from kairo_plugins.emit.fourier.algorithm import Fourier
+from kairo_plugins.emit.fourier.lines import Lines
+from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInMemory, FoldRows
 from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.plan import Step
 from kairo_plugins.emit.schedule.planner import Stencil, make_plan
 from kairo_plugins.emit.schedule.storage import Storage
+from kairo_plugins.emit.targets.cpu_lines import cpu_lines
 from kairo_plugins.emit.targets.cpu_scan import CpuScan
 from kairo_plugins.emit.targets.cpu_sweep import sweep
 from kairo_plugins.emit.targets.host import host_files
@@ -23,6 +28,8 @@ VECTOR_BYTES = 32
 LANES = 8
 MOST_DOUBLED_NODES, MOST_DOUBLED_ACCESSES = 120, 16
 SLOWEST_RATE_FOR_LANES = 4000
+LAYER_TILE = 2048
+"""The partial results that a task adds to again and again, so they must stay in the cache."""
 TASK_COST = 1 << 20
 """Instructions, counted as if they were scalar: enough to be worth waking a thread for."""
 
@@ -40,17 +47,22 @@ def emit_cpu(context: Context, program: primitives.Program) -> Artifact:
 class _Cpu:
     """How work is split depends only on its shape, so results do not depend on the number of threads."""
 
+    vector_bytes = VECTOR_BYTES
+    layers: type[FoldLayers] = FoldLayersInMemory
+
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
+        self.fourier: Fourier | None = None
 
-    def map(self, job: Work, in_order: bool = False) -> Sequence[Step]:
-        """A task covers a stretch of one row, or a band of whole rows."""
+    def map(self, job: Work, in_order: bool = False, together: Size = 1) -> Sequence[Step]:
+        """A task covers a stretch of one row, or a band of whole rows: a multiple of `together`."""
         draft = self.kernels.draft(job)
         lanes = LANES if in_order else _lanes(draft)
         run = draft.run(job.stores, draft.point(lanes) if job.vectorises else None)
         points = 1 << max(TASK_COST // ((run.vector or run.scalar).cost + 8), 1024).bit_length()
         tile = size.maximum(job.columns, 1) if in_order else points
-        tiles, band = size.ceil_divide(job.columns, tile), _rows_a_task(job, points)
+        tile = tile if together == 1 else LAYER_TILE
+        tiles, band = size.ceil_divide(job.columns, tile), size.round_up(_rows_a_task(job, points), together)
         tasks = size.multiply(tiles, size.ceil_divide(job.rows, band))
         return [
             draft.launch("map", tasks, {"tile": tile, "tiles": tiles, "band": band}, lanes=lanes, run=run)
@@ -86,6 +98,38 @@ class _Cpu:
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
         job = choose_filter(storage, value, VECTOR_BYTES // value.dtype.size)
         return filter_steps(job, self.map, self.sequential)
+
+    def lines(self, storage: Storage, job: Lines) -> Sequence[Step]:
+        self.fourier = self.fourier or Fourier(storage, self)
+        return cpu_lines(self.fourier, job)
+
+    def chunk(self, is_delicate: bool) -> int:
+        return 256 if is_delicate else 4096
+
+    def fold_layers(self, job: FoldLayers) -> Sequence[Step]:
+        return self.map(job, together=job.turns)
+
+    def fold_rows(self, job: FoldRows) -> Sequence[Step]:
+        draft, fold, lanes = self.kernels.draft(job), job.operation, 2 * LANES if job.vectorises else 1
+        printer, point, single = draft.part(), draft.point(lanes), draft.point()
+        start = [code.splat(fold.identity, lanes)]
+        vectors = draft.loop(
+            "vector", start, lambda sums: ([], [fold(sums[0], job.source.value(point))]), printer
+        )
+        start = [fold.across_lanes(vectors.results[0])]
+        edges = draft.loop(
+            "edge", start, lambda sums: ([], [fold(sums[0], job.source.value(single))]), printer
+        )
+        save = printer.block([job.store(single, code.variable("piece"), edges.results[0])])
+        interior = dict(zip(("start", "stop"), draft.interior(point, printer), strict=True))
+
+        points = TASK_COST // (vectors.body.cost + 8)
+        band = size.maximum(
+            size.floor_divide(points, size.add(size.minimum(job.columns, job.chunk), 4 * LANES)), 1
+        )
+        sizes = {"band": band, "pieces": job.pieces, "chunks": job.chunks, "chunk": job.chunk, "lanes": lanes}
+        values = {"prologue": printer.prologue, "vectors": vectors, "edges": edges, "save": save, **interior}
+        return [draft.launch("fold", size.ceil_divide(job.pieces, band), sizes, **values)]
 
 
 def _lanes(draft: Draft) -> int:

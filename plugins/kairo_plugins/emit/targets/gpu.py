@@ -3,12 +3,17 @@
 import functools
 from collections.abc import Sequence
 
+from kairo_plugins.emit.fourier.algorithm import Fourier
+from kairo_plugins.emit.fourier.lines import Lines
+from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInRegisters, FoldRows
 from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.plan import Loop, Step
 from kairo_plugins.emit.schedule.planner import Stencil, make_plan
-from kairo_plugins.emit.schedule.storage import Storage
+from kairo_plugins.emit.schedule.storage import Buffer, Storage
+from kairo_plugins.emit.targets.gpu_lines import gpu_lines
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
 from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
 from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Size, primitives, size, walk
@@ -24,6 +29,7 @@ LANES = 4
 MOST_VECTOR_ACCESSES = 40
 """With more, a thread's vectors would not fit in its registers."""
 PASSES_AFTER_SLOW_PROLOGUE = 8
+FOLDED_BY_A_THREAD = 16
 
 
 def emit_gpu(context: Context, program: primitives.Program) -> Artifact:
@@ -36,8 +42,12 @@ def emit_gpu(context: Context, program: primitives.Program) -> Artifact:
 
 
 class _Gpu:
+    vector_bytes = 0
+    layers: type[FoldLayers] = FoldLayersInRegisters
+
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
+        self.fourier: Fourier | None = None
 
     def map(self, job: Work) -> Sequence[Step]:
         """A block covers a stretch of one row, or several short rows."""
@@ -80,6 +90,44 @@ class _Gpu:
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]:
         job = choose_filter(storage, value, lanes=1)
         return filter_steps(job, self.map, functools.partial(self.sequential, threads=THREADS // 2))
+
+    def lines(self, storage: Storage, job: Lines) -> Sequence[Step]:
+        self.fourier = self.fourier or Fourier(storage, self)
+        return gpu_lines(self.kernels, self.fourier, job)
+
+    def chunk(self, is_delicate: bool) -> int:
+        return FOLDED_BY_A_THREAD * THREADS
+
+    def fold_layers(self, job: FoldLayers) -> Sequence[Step]:
+        return self.sequential(job, THREADS)
+
+    def fold_rows(self, job: FoldRows) -> Sequence[Step]:
+        draft, fold = self.kernels.draft(job), job.operation
+        printer, point = draft.part(), draft.point()
+        thread, x, width, wanted, piece = map(code.variable, ("thread", "x", "width", "wanted", "piece"))
+        own = draft.loop(
+            "own", [fold.identity], lambda sums: ([], [fold(sums[0], job.source.value(point))]), printer
+        )
+
+        shared = Buffer("%sums", 0, fold.dtype)
+        partner = draft.arguments.load(shared, thread ^ (width >> (COLUMN + 1)))
+        halve = draft.loop("half", own.results, lambda sums: ([], [fold(sums[0], partner)]), printer)
+        publish = printer.block(
+            [code.Store(shared, thread, (code.variable("half0", fold.dtype, inner=True),))]
+        )
+        save = printer.block(
+            [job.store(point, piece, halve.results[0], when=x.equal(0) & wanted.equal(piece))]
+        )
+
+        along, bits = _threads_a_row(size.ceil_divide(size.minimum(job.columns, job.chunk), 4))
+        sizes = {"bits": bits, "pieces": job.pieces, "chunks": job.chunks, "chunk": job.chunk}
+        values = {"prologue": printer.prologue, "own": own, "halve": halve, "publish": publish, "save": save}
+        blocks = size.ceil_divide(job.pieces, size.floor_divide(THREADS, along))
+        return [
+            draft.launch(
+                "fold", blocks, sizes, THREADS, shared={shared.address: THREADS * fold.dtype.size}, **values
+            )
+        ]
 
 
 def _threads_a_row(wanted: Size) -> tuple[Size, Size]:

@@ -19,8 +19,8 @@ _C_TYPES = {
     "float16": "uint16_t", "float32": "float", "float64": "double", "int32": "int32_t",
     "complex64": "float", "complex128": "double",
 }  # fmt: skip
-HEADER_WORDS = 5
-"""The argument struct starts with: its size, threads, samples, events, their number."""
+HEADER_WORDS = 6
+"""The argument struct starts with: its size, threads, samples, events, their number, the group's size."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def host_files(
         "cpu/host.ll.j2",
         **shared,
         sections=sections,
+        teams=compiler.teams,
         slot=compiler.slot,
         slots=compiler.slots,
         messages=compiler.messages,
@@ -102,6 +103,7 @@ class _PlanCompiler:
         self.slots: dict[str, int] = {}
         self.messages: list[str] = []
         self.allocations: list[str] = []
+        self.teams: list[str] = []
         self._serial = itertools.count()
         self._lines: list[str] = []
 
@@ -109,10 +111,11 @@ class _PlanCompiler:
         return self.slots.setdefault(variable, len(self.slots))
 
     def function(self, steps: Iterable[plan.Step]) -> str:
-        self._lines = []
+        outer, self._lines = self._lines, []
         for step in steps:
             self._step(step)
-        return "\n".join(line if line.endswith(":") else f"  {line}" for line in self._lines)
+        lines, self._lines = self._lines, outer
+        return "\n".join(line if line.endswith(":") else f"  {line}" for line in lines)
 
     def _emit(self, text: str) -> str:
         name = f"%v{next(self._serial)}"
@@ -176,6 +179,21 @@ class _PlanCompiler:
                 kernel = self.kernels.index(step.kernel)
                 launch = f"call void @launch(ptr %self, i64 {kernel}, ptr %context, i64 {tasks})"
                 self._lines += [launch, f"br label %{done}", f"{done}:"]
+            case plan.Team():
+                tasks = self._value(step.tasks)
+                done = self._if(f"icmp sgt i64 {tasks}, 0")
+                self.teams.append(self.function(step.body))
+                arguments = (
+                    f"ptr @team{len(self.teams) - 1}, ptr %self, i64 {tasks}, i64 {self._value(plan.WORKERS)}"
+                )
+                self._lines += [f"call void @pool.run({arguments})", f"br label %{done}", f"{done}:"]
+            case plan.While():
+                top = f"loop{next(self._serial)}"
+                self._lines += [f"br label %{top}", f"{top}:"]
+                done = self._if(f"icmp ne i64 {self._value(step.condition)}, 0")
+                for inner in step.body:
+                    self._step(inner)
+                self._lines += [f"br label %{top}", f"{done}:"]
             case plan.Loop():
                 top = f"loop{next(self._serial)}"
                 self._set(step.variable, "0")

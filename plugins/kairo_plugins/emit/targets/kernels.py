@@ -10,10 +10,11 @@ from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_tool.api import Context, DType, Node, Size, size, walk
+from kairo_tool.api import Context, DType, Node, Size, apply, size, walk
 
 ROW = code.variable("row")
 COLUMN = code.variable("column", inner=True)
+_UNNAMED = "UNNAMED_KERNEL"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Kernels:
     def draft(self, job: Work) -> "Draft":
         arguments = code.Arguments()
         return Draft(self, job, arguments, Printer(arguments, self.routines))
+
+    def add(self, label: str, text: str, entry: Entry) -> str:
+        """Gives the kernel's name. Launches that differ only in their arguments share one."""
+        for name, known in self.texts.items():
+            if self.entries[name] == entry and known == text.replace(_UNNAMED, name):
+                return name
+        name = f"{label}{len(self.texts)}"
+        self.texts[name], self.entries[name] = text.replace(_UNNAMED, name), entry
+        return name
 
     def to_llvm(self, pipeline: str, outer_module: bool = True) -> str:
         """Lower the whole module through MLIR."""
@@ -77,6 +87,7 @@ class Run:
     vector: Block | None
     start: str
     stop: str
+    repeatable: bool = True
 
 
 @dataclass
@@ -105,11 +116,20 @@ class Draft:
         job, printer = self.job, self.part()
         scalar = printer.block(stores(self.point()))
         vector = printer.block(stores(vector_point)) if vector_point else None
-        lowest, limits = (vector_point.lowest, vector_point.limits) if vector_point else ([], [])
-        start = size.minimum(functools.reduce(size.maximum, dict.fromkeys(lowest), job.first), job.last)
-        stop = size.maximum(functools.reduce(size.minimum, dict.fromkeys(limits), job.last), start)
-        bounds = self.printer.block(results=[self.arguments.size(start), self.arguments.size(stop)]).results
-        return Run(printer.prologue, scalar, vector, *bounds)
+        start, stop = self.interior(vector_point, printer)
+        return Run(printer.prologue, scalar, vector, start, stop, job.repeatable)
+
+    def interior(self, point: Point | None, printer: Printer) -> list[str]:
+        """The columns from and up to which the code made for that point holds. `printer` is the row's."""
+        lowest, limits = (point.lowest, point.limits) if point else ([], [])
+        start = functools.reduce(size.maximum, _sizes(lowest), self.job.first)
+        start = size.minimum(start, self.job.last)
+        stop = size.maximum(functools.reduce(size.minimum, _sizes(limits), self.job.last), start)
+        bounds = [self.arguments.size(start), self.arguments.size(stop)]
+        for k, (function, given) in enumerate((("max", lowest), ("min", limits))):
+            for bound in dict.fromkeys(bound for bound in given if isinstance(bound, Node)):
+                bounds[k] = apply(function, bounds[k], bound)
+        return printer.block(results=bounds).results
 
     def loop(
         self,
@@ -150,14 +170,14 @@ class Draft:
     ) -> plan.Launch:
         """Finish the kernel. `sizes` become i64 values of those names."""
         kernels, job = self.kernels, self.job
-        name = f"{values.pop('label', job.name)}{len(kernels.texts)}"
+        label = values.pop("label", None) or job.name
         sizes = {"rows": job.rows, "first": job.first, "last": job.last} | sizes
         named = self.printer.block(results=[self.arguments.size(value) for value in sizes.values()]).results
         addresses = [argument in self.arguments.addresses for argument in self.arguments.numbers]
-        kernels.texts[name] = kernels.context.render(
+        text = kernels.context.render(
             f"{kernels.folder}/{template}.mlir.j2",
             head={
-                "name": name,
+                "name": _UNNAMED,
                 "addresses": addresses,
                 "prologue": self.printer.prologue,
                 "threads": threads,
@@ -165,7 +185,10 @@ class Draft:
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
         )
-        kernels.entries[name] = Entry(addresses, job.minor, job.decays)
+        name = kernels.add(label, text, Entry(addresses, job.minor, job.decays))
         kernels.library_calls |= self.printer.library_calls
-        runs = size.both(job.when, size.less(0, job.columns))
-        return plan.Launch(name, size.select(runs, tasks, 0), tuple(self.arguments.numbers), threads)
+        return plan.Launch(name, size.select(job.is_due, tasks, 0), tuple(self.arguments.numbers), threads)
+
+
+def _sizes(bounds: Sequence[Size | Node]) -> list[Size]:
+    return list(dict.fromkeys(bound for bound in bounds if not isinstance(bound, Node)))

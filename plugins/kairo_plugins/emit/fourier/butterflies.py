@@ -1,0 +1,109 @@
+"""Complex arithmetic in a kernel's code: roots of unity, and transforms of a few points."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kairo_tool.api import F32, I32, DType, Node, mul_add, polynomial, select
+
+RADICES = (8, 4, 2, 3, 5, 7)
+"""In the order in which they are tried."""
+
+
+@dataclass(frozen=True)
+class Z:
+    real: Node
+    imag: Node
+
+    def __add__(self, other: "Z") -> "Z":
+        return Z(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: "Z") -> "Z":
+        return Z(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: "Z") -> "Z":
+        return Z(
+            mul_add(self.real, other.real, -(self.imag * other.imag)),
+            mul_add(self.real, other.imag, self.imag * other.real),
+        )
+
+    def scaled(self, factor: Node | float) -> "Z":
+        return Z(self.real * factor, self.imag * factor)
+
+    def plus(self, other: "Z", factor: float) -> "Z":
+        return Z(mul_add(other.real, factor, self.real), mul_add(other.imag, factor, self.imag))
+
+    def conjugate(self) -> "Z":
+        return Z(self.real, -self.imag)
+
+    def swapped(self) -> "Z":
+        return Z(self.imag, self.real)
+
+    def plus_turned(self, other: "Z") -> tuple["Z", "Z"]:
+        """`self - i other` and `self + i other`."""
+        return Z(self.real + other.imag, self.imag - other.real), Z(
+            self.real - other.imag, self.imag + other.real
+        )
+
+
+def root(power: Node, order: Node, dtype: DType) -> Z:
+    """`exp(-2 pi i power / order)`, for a power from 0 to the order. Whole quarter turns are taken off
+    in integers, so the angle that is left has all its digits."""
+    power, order = power.cast(I32), order.cast(I32)
+    quarter = 1 / order.cast(dtype)
+    turns = mul_add(power.cast(dtype), 4 * quarter, 0.5).cast(I32)
+    angle = (4 * power - turns * order).cast(dtype) * (quarter * (math.pi / 2))
+    terms, square = range(5 if dtype is F32 else 9), angle * angle
+    cosine = polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in (*terms, len(terms))])
+    sine = angle * polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
+    is_odd = (turns & 1).differs(0)
+    real, imag = select(is_odd, sine, cosine), select(is_odd, cosine, sine)
+    return Z(select(((turns + 1) & 2).differs(0), -real, real), select((turns & 2).differs(0), imag, -imag))
+
+
+def powers(w: Z, count: int) -> list[Z]:
+    """`w` to the powers 1 to `count`, each through as few products as can be."""
+    result = [w]
+    for k in range(2, count + 1):
+        result.append(result[k // 2 - 1] * result[k - k // 2 - 1])
+    return result
+
+
+def transform(x: Sequence[Z]) -> list[Z]:
+    """The forward transform of as many points as one of `RADICES`."""
+    if len(x) % 2:
+        return _odd(x)
+    if len(x) == 2:
+        return [x[0] + x[1], x[0] - x[1]]
+    even, odd = transform(x[::2]), transform(x[1::2])
+    pairs = [_joined(a, b, 8 * k // len(x)) for k, (a, b) in enumerate(zip(even, odd, strict=True))]
+    return [pair[half] for half in range(2) for pair in pairs]
+
+
+def _joined(a: Z, b: Z, eighths: int) -> tuple[Z, Z]:
+    """`a + w b` and `a - w b`, where `w` turns back by so many eighths."""
+    if eighths == 0:
+        return a + b, a - b
+    if eighths == 2:
+        return a.plus_turned(b)
+    half, total, difference = math.sqrt(0.5), b.real + b.imag, b.imag - b.real
+    if eighths == 1:
+        return a.plus(Z(total, difference), half), a.plus(Z(total, difference), -half)
+    return (
+        Z(mul_add(difference, half, a.real), mul_add(total, -half, a.imag)),
+        Z(mul_add(difference, -half, a.real), mul_add(total, half, a.imag)),
+    )
+
+
+def _odd(x: Sequence[Z]) -> list[Z]:
+    """Opposite points share their cosines and their sines."""
+    n, near = len(x), range(1, len(x) // 2 + 1)
+    sums, differences = [x[j] + x[n - j] for j in near], [x[j] - x[n - j] for j in near]
+    result = [sum(sums, x[0])] * n
+    for k in near:
+        even, odd = x[0], differences[0].scaled(math.sin(2 * math.pi * k / n))
+        for j in near:
+            even = even.plus(sums[j - 1], math.cos(2 * math.pi * j * k / n))
+            odd = odd.plus(differences[j - 1], math.sin(2 * math.pi * j * k / n)) if j > 1 else odd
+        result[k], result[n - k] = even.plus_turned(odd)
+    return result

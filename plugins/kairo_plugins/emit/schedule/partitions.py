@@ -1,0 +1,27 @@
+"""Which FIR filters go through the Fourier transform, and in blocks of what length."""
+
+from kairo_tool.api import Node, clock_of
+
+MOST_DIRECT_TAPS = 256
+SHORTEST_BLOCK, LONGEST_BLOCK = 512, 16384
+PARTITIONS = 6
+"""Fewer make a long call faster. More make a short one so, since it transforms a whole block anyway."""
+MOST_PARTITIONS = 32
+
+
+def block_length(value: Node) -> int | None:
+    """None unless the value is such a filter."""
+    if value.op != "polyphase" or value.attributes[1] <= MOST_DIRECT_TAPS:
+        return None
+    own, source = clock_of(value.space), clock_of(value.operands[0].space)
+    if not own or not source or own.rate != source.rate:
+        return None
+    taps: int = value.attributes[1]
+    wanted = max(min(taps // PARTITIONS, LONGEST_BLOCK), SHORTEST_BLOCK, taps // MOST_PARTITIONS)
+    return 1 << (wanted - 1).bit_length()
+
+
+def extra_history(value: Node) -> int:
+    """What transforming two blocks again needs of the source, beyond the filter's own reach."""
+    block = block_length(value)
+    return max(2 * block - value.attributes[1], 0) if block else 0
