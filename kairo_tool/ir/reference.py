@@ -220,7 +220,7 @@ class _Evaluator:
     def _stretches(self, positions: np.ndarray, rate: Fraction) -> np.ndarray:
         """How many events have happened by each of these positions."""
         moments = positions * self.scene.sample_rate * rate.denominator // rate.numerator
-        return np.searchsorted([event[0] for event in self.events], moments, side="right")
+        return np.asarray(np.searchsorted([event[0] for event in self.events], moments, side="right"))
 
     def _widened(self, value: Value, to: Type) -> np.ndarray:
         array = aligned(self._operands((value,), to)[0], value.type, to)

@@ -103,7 +103,7 @@ def ceil_log2(a: Size, most: int) -> Size:
 
 def power_of_two(a: Size) -> Size:
     """The least that is `a` or more, up to 2 ** 31."""
-    return functools.reduce(add, (multiply(less(2**power, a), 2**power) for power in range(31)), 1)
+    return add(functools.reduce(add, (multiply(less(2**power, a), 2**power) for power in range(31))), 1)
 
 
 def divides(divisor: Size, a: Size) -> Size:

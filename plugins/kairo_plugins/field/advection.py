@@ -178,4 +178,4 @@ def _reference_index(index: np.ndarray, n: int, boundary: str) -> np.ndarray:
         return index.clip(0, max(n - 1, 0))
     there = np.arange(n)
     back = {"periodic": there[:0], "reflect": there[::-1], "mirror": there[-2:0:-1]}[boundary]
-    return np.concatenate([there, back])[index % max(n + len(back), 1)]
+    return np.asarray(np.concatenate([there, back])[index % max(n + len(back), 1)])

@@ -89,7 +89,7 @@ class Create(Op):
     ) -> np.ndarray:
         field = site.result
         sizes = np.broadcast_to(shape[0], field.rank).tolist()
-        return aligned(init, site.types["init"], field) + np.zeros((1, *sizes, *init.shape[1:]))
+        return np.asarray(aligned(init, site.types["init"], field) + np.zeros((1, *sizes, *init.shape[1:])))
 
     def expand(self, builder: Builder, site: Site, shape: Node, init: Node, *unused: Any) -> Node:
         entries = (builder.entry(shape, axis) if shape.space else shape for axis in range(site.result.rank))
@@ -119,10 +119,12 @@ class Coords(Op):
     def reference(self, run: Run, site: Site, u: np.ndarray, axis: int) -> np.ndarray:
         field = site.result
         index = np.indices(u.shape[1 : 1 + field.rank])[axis][None]
-        return field.grid.origin + (index + _inset(field)) * neighbours.reference_spacing(run, field, index)
+        spacing = neighbours.reference_spacing(run, field, index)
+        return np.asarray(field.grid.origin + (index + _inset(field)) * spacing)
 
     def expand(self, builder: Builder, site: Site, u: Node | Complex | Vector, axis: int) -> Node:
-        field, space = site.result, (u if isinstance(u, Node) else u[0]).space
+        field: Field = site.result
+        space = (u if isinstance(u, Node) else u[0]).space
         # In f64, so that a point near 0 keeps its digits when the origin lies far away.
         index = builder.index(space, axis).cast(I32).cast(F64)
         position = (index + _inset(field)) * neighbours.spacing(builder, field) + field.grid.origin

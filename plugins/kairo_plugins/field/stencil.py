@@ -136,7 +136,8 @@ def _looped(builder: Builder, field: Field, u: Node, weights: Node, shape: Seque
     """A sum over one more axis, which goes through the weights."""
     space = (size.multiply(*shape), *u.space)
     number = rest = builder.index(space, 0)
-    places, neighbour = [], []
+    places: list[Node] = []
+    neighbour: list[Node] = []
     for axis in reversed(range(field.rank)):
         length = builder.extent(weights, axis) if len(weights.space) > 1 else shape[axis]
         assert isinstance(length, Node | int)

@@ -105,10 +105,10 @@ class Resample(Op):
                 broadcast(x, (Clock(source.rate, length),)),
                 Clock(to, size.rescale(length, source.rate, to)),
             )
-        if source.rate == to:
+        if (rate := site.types["x"].sample_rate) == to:
             return x
         if mode == "sinc":
-            return builder.polyphase(x, clock, sinc.taps(source.rate, to), 1 - sinc.reach(source.rate, to))
+            return builder.polyphase(x, clock, sinc.taps(rate, to), 1 - sinc.reach(rate, to))
         samples = [builder.tick(x, clock, offset) for offset in _OFFSETS[mode]]
-        result: Node = _interpolate(samples, builder.tick_fraction(source.rate, clock, x.dtype))
+        result: Node = _interpolate(samples, builder.tick_fraction(rate, clock, x.dtype))
         return result

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from kairo_plugins.stream import biquads, oscillators
 from kairo_plugins.stream.delay import Delay
+from kairo_plugins.stream.direct_form import DirectForm
 from kairo_plugins.stream.envelope import Adsr
 from kairo_plugins.stream.filters import Filter, Sosfilt
 from kairo_plugins.stream.noise import Noise
@@ -13,4 +14,15 @@ from kairo_tool.api import Op, hookimpl
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (*oscillators.OPS, Noise(), Adsr(), Delay(), Pan(), Sample(), Filter(), Sosfilt(), *biquads.OPS)
+    return (
+        *oscillators.OPS,
+        Noise(),
+        Adsr(),
+        Delay(),
+        Pan(),
+        Sample(),
+        Filter(),
+        DirectForm(),
+        Sosfilt(),
+        *biquads.OPS,
+    )

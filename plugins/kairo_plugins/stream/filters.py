@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.stream import sections
+from kairo_plugins.stream.direct_form import DirectForm
 from kairo_plugins.stream.factoring import has_poles_outside, pole_sections
 from kairo_plugins.stream.sections import Section
 from kairo_tool.api import Attribute, Builder, Mismatch, Node, Op, Operand, Run, Site, Stream, Type, Value
@@ -34,13 +35,28 @@ def _check(array: np.ndarray, name: str, op: str) -> None:
 
 
 class Filter(Op):
-    """`scipy.signal.lfilter(b, a, x)`. `b` may be of any length, and adds no latency."""
+    """`scipy.signal.lfilter(b, a, x)`. `b` may be of any length, and adds no latency. Above 256 taps it
+    goes through the Fourier transform, so a NaN or an infinity also spoils the samples shortly before it."""
 
     name = "filter"
     qualified_name = "kairo.stream.filter"
-    signature = (Operand("x", (Stream,)), Attribute("b", np.ndarray), Attribute("a", np.ndarray, default=1))
+    signature = (
+        Operand("x", (Stream,)),
+        Attribute("b", np.ndarray),
+        Attribute("a", np.ndarray, default=1),
+        Attribute("type", str, default=None, internal=True),
+        Attribute("order", int, default=None, internal=True),
+    )
 
-    def infer(self, site: Site, x: Value, b: np.ndarray, a: np.ndarray) -> Type:
+    def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
+        """In dialect IR it may also take buffers of coefficients and of state."""
+        buffers = any(isinstance(given.get(name), Value) and given[name].constant is None for name in "ba")
+        if "type" not in given and "order" not in given and not (written and buffers):
+            return self, given
+        names = {"b": "coefficients", "a": "state"}
+        return DirectForm().resolve({names.get(name, name): value for name, value in given.items()}, written)
+
+    def infer(self, site: Site, x: Value, b: np.ndarray, a: np.ndarray, *unused: None) -> Type:
         for name, array in (("b", b), ("a", a)):
             _check(array, name, "filter")
             if array.ndim > 1:
@@ -60,10 +76,14 @@ class Filter(Op):
             site.warnings.append(UNSTABLE)
         return x.type
 
-    def reference(self, run: Run, site: Site, x: np.ndarray, b: np.ndarray, a: np.ndarray) -> np.ndarray:
+    def reference(
+        self, run: Run, site: Site, x: np.ndarray, b: np.ndarray, a: np.ndarray, *unused: None
+    ) -> np.ndarray:
         return lfilter(run, site, np.atleast_1d(b), np.atleast_1d(a), x)
 
-    def expand(self, builder: Builder, site: Site, x: Node, b: np.ndarray, a: np.ndarray) -> Node:
+    def expand(
+        self, builder: Builder, site: Site, x: Node, b: np.ndarray, a: np.ndarray, *unused: None
+    ) -> Node:
         b, a = _trimmed(b, a)
         if len(a) == 1:
             return sections.fir(builder, x, b / a[0])

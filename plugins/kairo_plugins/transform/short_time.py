@@ -8,6 +8,7 @@ import numpy as np
 from kairo_plugins.transform import rules, windows
 from kairo_plugins.transform.rules import NORM
 from kairo_tool.api import (
+    I64,
     LEAST_WEIGHT,
     Attribute,
     Builder,
@@ -30,6 +31,7 @@ from kairo_tool.api import (
     Unit,
     Value,
     clock_of,
+    constant,
     size,
 )
 
@@ -47,11 +49,7 @@ def _check_sizes(op: str, **sizes: int) -> None:
 
 
 def _scale(norm: str, n_fft: int, inverse: bool) -> float:
-    return {
-        "ortho": n_fft**-0.5,
-        "forward": 1 if inverse else 1 / n_fft,
-        "backward": 1 / n_fft if inverse else 1,
-    }[norm]
+    return float(rules.scale(norm, constant(n_fft, I64), inverse).value)
 
 
 class Stft(Op):
@@ -245,9 +243,7 @@ class Istft(Op):
             wanted = builder.size_of(length, "'length' of istft")
             builder.require(size.less(-1, wanted), "istft cannot give %ld samples", wanted)
         # Blocks can be handed over only if the result is sure to go on for as long as they do.
-        keeps_up = (
-            site.types["length"] is not None and getattr(site.types["length"], "sample_rate", 0) == rate
-        )
+        keeps_up = isinstance(site.types["length"], Stream) and site.types["length"].sample_rate == rate
         pace = Pace.LIVE if streams and keeps_up else Pace.WHOLE
 
         rows = builder.irfft(z, n_fft) * _scale(norm, n_fft, inverse=True)

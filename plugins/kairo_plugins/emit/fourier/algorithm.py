@@ -57,7 +57,7 @@ class Fourier:
         rooms = (
             size.maximum(self._size(t, job.dtype).padded, t.half + 1 if t.half else 1) for t in job.transforms
         )
-        return functools.reduce(size.maximum, rooms, 1)
+        return functools.reduce(size.maximum, [1, *rooms])
 
     def steps(self, job: Lines, tile: Tile, group: Group, run: Launcher) -> list[Step]:
         steps = [tile.begin()]
@@ -96,11 +96,10 @@ class Fourier:
         storage, length, lanes = self.storage, sized.padded, self._lanes(tile.buffer.dtype)
 
         def launch(step: Pass, when: Size = 1) -> Sequence[Step]:
-            if sized.twiddles:
-                return self.machine.sequential(
-                    VectorPass(storage, tile, lines, step, sized.twiddles, lanes, when=when)
-                )
-            return run(ThreadPass(storage, tile, lines, step, when=when))
+            if not sized.twiddles:
+                return run(ThreadPass(storage, tile, lines, step, when=when))
+            job = VectorPass(storage, tile, lines, step, sized.twiddles, lanes)
+            return plan.only_if(when, [*self.machine.sequential(job), *job.move_on()])
 
         def one_pass(stride: Size, radix: Size, transposes: Size) -> list[Step]:
             if isinstance(radix, int):

@@ -72,30 +72,29 @@ def powers(w: Z, count: int) -> list[Z]:
 def transform(x: Sequence[Z]) -> list[Z]:
     """The forward transform of as many points as one of `RADICES`."""
     if len(x) % 2:
-        return _odd(x)
-    if len(x) == 2:
-        return [x[0] + x[1], x[0] - x[1]]
-    even, odd = transform(x[::2]), transform(x[1::2])
-    pairs = [_joined(a, b, 8 * k // len(x)) for k, (a, b) in enumerate(zip(even, odd, strict=True))]
-    return [pair[half] for half in range(2) for pair in pairs]
+        return _odd_length(x)
+    return [z for pair in zip(even_results(x), odd_results(x), strict=True) for z in pair]
 
 
-def _joined(a: Z, b: Z, eighths: int) -> tuple[Z, Z]:
-    """`a + w b` and `a - w b`, where `w` turns back by so many eighths."""
-    if eighths == 0:
-        return a + b, a - b
-    if eighths == 2:
-        return a.plus_turned(b)
-    half, total, difference = math.sqrt(0.5), b.real + b.imag, b.imag - b.real
-    if eighths == 1:
-        return a.plus(Z(total, difference), half), a.plus(Z(total, difference), -half)
-    return (
-        Z(mul_add(difference, half, a.real), mul_add(total, -half, a.imag)),
-        Z(mul_add(difference, -half, a.real), mul_add(total, half, a.imag)),
-    )
+def even_results(x: Sequence[Z]) -> list[Z]:
+    half = len(x) // 2
+    return transform([a + b for a, b in zip(x[:half], x[half:], strict=True)])
 
 
-def _odd(x: Sequence[Z]) -> list[Z]:
+def odd_results(x: Sequence[Z]) -> list[Z]:
+    """Of 2, 4 or 8 points."""
+    half = len(x) // 2
+    d = [a - b for a, b in zip(x[:half], x[half:], strict=True)]
+    if half < 4:
+        return list(d[0].plus_turned(d[1])) if half == 2 else d
+    (near, far), (back, forth), root_half = d[0].plus_turned(d[2]), d[1].plus_turned(d[3]), math.sqrt(0.5)
+    one_eighth = Z(back.real + back.imag, back.imag - back.real)
+    three_eighths = Z(forth.real - forth.imag, forth.real + forth.imag)
+    first, third = near.plus(one_eighth, root_half), far.plus(three_eighths, -root_half)
+    return [first, third, near.plus(one_eighth, -root_half), far.plus(three_eighths, root_half)]
+
+
+def _odd_length(x: Sequence[Z]) -> list[Z]:
     """Opposite points share their cosines and their sines."""
     n, near = len(x), range(1, len(x) // 2 + 1)
     sums, differences = [x[j] + x[n - j] for j in near], [x[j] - x[n - j] for j in near]

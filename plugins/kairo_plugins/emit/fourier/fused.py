@@ -49,8 +49,19 @@ def chain_job(storage: Storage, chain: Chain) -> tuple[Lines, Node | None]:
     feeds = [value for kernel in chain.links for value in kernel.stored if value.op == "fft_input"]
     transforms = [Transform(feed.attributes[0], size.from_json(feed.attributes[2])) for feed in feeds]
     total = next((sum_of(storage, value) for value in chain.links[-1].stored if value.op == "addend"), None)
+    if total is None and feeds[0].attributes[1] == -2:
+        return Lines(phases, transforms, feeds[0].dtype, across=True), None
     if total is None:
-        return Lines(phases, transforms, feeds[0].dtype, across=feeds[0].attributes[1] == -2), None
+        first, last = phases[0], phases[-1]
+        loaded = (
+            v
+            for v in first.nodes
+            if storage.is_loaded(v, first.kernel) and len(v.space) == len(first.kernel.space)
+        )
+        reads, writes = (
+            next((storage.homes[v] for v in values), None) for values in (loaded, last.kernel.stored)
+        )
+        return Lines(phases, transforms, feeds[0].dtype, reads=reads, writes=writes), None
     _, length, hop = total.attributes
     phases[-1].repeatable = False
     return Lines(phases, transforms, total.dtype, overlap=-(-length // hop)), total

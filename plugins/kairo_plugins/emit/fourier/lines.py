@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from kairo_plugins.emit.fourier.passes import CACHE_LINE
 from kairo_plugins.emit.fourier.tile import Packing, Place, Tile
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule.plan import Set
-from kairo_tool.api import DType, Node, Size, size
+from kairo_plugins.emit.schedule.storage import Buffer
+from kairo_tool.api import DType, Node, Size, size, walk
+
+ROWS_AHEAD = 6
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ class Lines:
     """Whether the lines run along the last axis but one. Else they are the rows."""
     overlap: int = 1
     """Lines that are fewer than so many apart add to the same memory, and must not run at the same time."""
+    reads: Buffer | None = field(default=None, kw_only=True)
+    writes: Buffer | None = field(default=None, kw_only=True)
+    """Arrays that the first phase and the last go through row by row, if there are any."""
     when: Size = field(default=1, kw_only=True)
     """A condition that is known when the call begins."""
     is_rare: bool = field(default=False, kw_only=True)
@@ -133,4 +140,27 @@ class Phase(Work):
         return point
 
     def stores(self, point: Point) -> list[code.Store]:
-        return self.inner.stores(point)
+        stores = self.inner.stores(point)
+        if not self.job.across or point.lanes == 1:
+            return stores
+        # The processor does not foresee accesses that are a whole row apart.
+        arguments, distance = point.arguments, point.size(self.inner.columns) * ROWS_AHEAD
+        loads = (
+            value for value in walk(part for store in stores for part in store.parts) if value.op == "load"
+        )
+        places = [
+            (load.attributes[0], load.dtype, load.operands[0], load.attributes[2])
+            for load in loads
+            if load.space
+        ]
+        places += [
+            (arguments.pointer(s.buffer), s.buffer.dtype, s.offset, s.buffer.width)
+            for s in stores
+            if s.lanes > 1
+        ]
+        lines = (
+            code.prefetch(pointer, dtype, (offset + distance) * width + line)
+            for pointer, dtype, offset, width in dict.fromkeys(places)
+            for line in range(0, point.lanes * width, CACHE_LINE // dtype.size)
+        )
+        return [*lines, *stores]

@@ -5,8 +5,9 @@ place `q < s` in it. That takes the values at `s p + q + j n / r`, and stores it
 `exp(-2 pi i s p k / n)`, at `s (r p + k) + q`. The next pass has the stride `s r`.
 """
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kairo_plugins.emit.fourier import butterflies
 from kairo_plugins.emit.fourier.butterflies import Z
@@ -14,9 +15,11 @@ from kairo_plugins.emit.fourier.tile import TileWork
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.work import Work
+from kairo_plugins.emit.schedule.plan import Set
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_tool.api import F64, I32, I64, Node, Size, apply, constant, select, size
 
+CACHE_LINE = 64
 OVERRUN = 64
 """How far vectors may reach past the end of a line, or of a pass's twiddles."""
 
@@ -32,6 +35,12 @@ class Pass:
     """Whether it is known to have only one run, whose twiddles are all 1."""
 
     @property
+    def in_halves(self) -> bool:
+        """Whether a vector of butterflies needs more registers than there are. It then stores its even
+        results, and loads its values again for the odd ones. The order of radices gives it whole vectors."""
+        return self.radix == 8
+
+    @property
     def butterflies(self) -> Size:
         return size.floor_divide(self.length, self.radix)
 
@@ -44,10 +53,6 @@ class Pass:
         """In real numbers. Each pass before has `radix - 1` complex ones for each of its runs."""
         earlier = size.subtract(self.length, size.floor_divide(self.length, self.stride))
         return 0 if self.transposes else size.multiply(2, size.add(earlier, OVERRUN))
-
-
-def _turned(results: Sequence[Z], twiddles: Sequence[Z]) -> list[Z]:
-    return [results[0], *(z * w for z, w in zip(results[1:], twiddles, strict=True))]
 
 
 @dataclass
@@ -69,7 +74,7 @@ class ThreadPass(TileWork):
         )
         if not step.is_last:
             turn = butterflies.root(number - place, point.size(step.length), self.tile.buffer.dtype)
-            results = _turned(results, butterflies.powers(turn, step.radix - 1))
+            results[1:] = map(operator.mul, results[1:], butterflies.powers(turn, step.radix - 1))
         first = (number - place) * step.radix + place
         return [
             store for k, z in enumerate(results) for store in self.tile.store(point, first + k * stride, z)
@@ -97,34 +102,66 @@ class VectorPass(TileWork):
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[code.Store], list[Node]]:
         step, lanes, (run, wanted, twiddle) = self.step, self.lanes, states
-        stride, block = point.size(step.stride), lanes if step.transposes else 1
+        stride, apart = point.size(step.stride), point.size(step.butterflies)
         place = apply("min", wanted, apply("max", stride - lanes, 0))
-        apart = point.size(step.butterflies)
-        results = butterflies.transform(
-            [self.tile.load(point, run + place + j * apart, lanes) for j in range(step.radix)]
-        )
-        if not step.is_last:
-            numbers = [
-                point.arguments.load(self.twiddles, twiddle + k * block, 0, block)
-                for k in range(2 * step.radix - 2)
-            ]
-            results = _turned(results, list(map(Z, numbers[::2], numbers[1::2])))
-        following = twiddle + 2 * (step.radix - 1) * block
-
+        x = [self.tile.load(point, run + place + j * apart, lanes) for j in range(step.radix)]
+        following = twiddle + 2 * (step.radix - 1) * (lanes if step.transposes else 1)
+        prefetches = self._prefetches(point)
         if step.transposes:
-            rows = map(
-                Z, code.transposed([z.real for z in results]), code.transposed([z.imag for z in results])
+            results = [self._turned(point, z, k, twiddle) for k, z in enumerate(butterflies.transform(x))]
+            parts = code.transposed([z.real for z in results]), code.transposed([z.imag for z in results])
+            pairs = (
+                self.tile.store(point, (run + k) * lanes, z, lanes) for k, z in enumerate(map(Z, *parts))
             )
-            stores = (self.tile.store(point, run * lanes + k * lanes, z, lanes) for k, z in enumerate(rows))
-            return [store for pair in stores for store in pair], [run + lanes, wanted, following]
-        first = run * step.radix + place
-        stores = (self.tile.store(point, first + k * stride, z, lanes) for k, z in enumerate(results))
+            return [*prefetches, *(store for pair in pairs for store in pair)], [
+                run + lanes,
+                wanted,
+                following,
+            ]
+
+        batches = [dict(enumerate(butterflies.transform(x)))]
+        if step.in_halves:
+            again = [Z(code.reloaded(z.real), code.reloaded(z.imag)) for z in x]
+            halves = butterflies.even_results(x), butterflies.odd_results(again)
+            batches = [dict(zip(range(k, step.radix, 2), half, strict=True)) for k, half in enumerate(halves)]
+        stores = prefetches
+        for k, z in (item for batch in batches for item in batch.items()):
+            first, second = self.tile.store(
+                point, run * step.radix + place + k * stride, self._turned(point, z, k, twiddle), lanes
+            )
+            stores += [replace(first, waits=True), second]
         goes_on = wanted + lanes < stride
-        return [store for pair in stores for store in pair], [
+        return stores, [
             select(goes_on, run, run + stride),
             select(goes_on, wanted + lanes, 0),
             select(goes_on, twiddle, following),
         ]
+
+    @property
+    def _lines_a_column(self) -> int:
+        """Of the cache. Four passes then fetch as much as the lines themselves hold."""
+        return self.step.radix // 4
+
+    def _prefetches(self, point: Point) -> list[code.Store]:
+        first = (point.instance * point.size(self.last) + point.coordinates[-1]) * self._lines_a_column
+        offsets = [(first + k) * (CACHE_LINE // I32.size) for k in range(self._lines_a_column)]
+        return [code.prefetch(address, I32, offset) for address in self.tile.upcoming for offset in offsets]
+
+    def move_on(self) -> list[Set]:
+        """After the launch: past what it has prefetched."""
+        fetched = size.multiply(self.lines, self.last, self._lines_a_column * CACHE_LINE)
+        return [Set(address, size.add(address, fetched)) for address in self.tile.upcoming if fetched != 0]
+
+    def _turned(self, point: Point, z: Z, k: int, twiddle: Node) -> Z:
+        if self.step.is_last or not k:
+            return z
+        block = self.lanes if self.step.transposes else 1
+        return z * Z(
+            *(
+                point.arguments.load(self.twiddles, twiddle + (2 * k - 2 + part) * block, 0, block)
+                for part in (0, 1)
+            )
+        )
 
 
 @dataclass

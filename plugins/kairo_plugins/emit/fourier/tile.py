@@ -26,6 +26,8 @@ class Tile:
     """The variable that holds where the side to be read starts."""
     banked: bool = False
     """Whether it is shared memory. The pitch is then a multiple of `BANKS`."""
+    upcoming: Sequence[str] = ()
+    """Variables with addresses that the phases will soon read or write, for the passes to prefetch."""
 
     @property
     def elements(self) -> Size:

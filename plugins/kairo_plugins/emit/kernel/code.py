@@ -29,6 +29,8 @@ class Store:
     aligned: bool = False
     when: Node | None = None
     """A scalar condition."""
+    waits: bool = False
+    """Whether nothing is computed for it, or for those after it, until the stores before it are done."""
 
 
 @dataclass
@@ -125,6 +127,16 @@ def transposed(rows: Sequence[Node]) -> list[Node]:
         fours = mixed(pairs, 2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
         columns = mixed(fours, 4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
     return columns[::2] + columns[1::2]
+
+
+def prefetch(pointer: str, dtype: DType, offset: Node) -> Store:
+    """A store of nothing asks for its place to be brought into the cache. No place is a fault."""
+    return Store(Buffer(pointer, 0, dtype), offset, ())
+
+
+def reloaded(load: Node) -> Node:
+    """The same load once more, which may be cheaper than keeping its value in a register."""
+    return node(load.op, load.dtype, load.space, *load.operands, attributes=(*load.attributes, "again"))
 
 
 def like(value: Node, operands: Sequence[Node]) -> Node:

@@ -5,7 +5,7 @@ import math
 import struct
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.code import lanes_of
@@ -73,25 +73,31 @@ class Printer:
         lines: list[str] = []
         inner: dict[Node, str] = {}
         self._names = ChainMap(inner, self._hoisted)
-        stored = [[code.splat(self._legalise(part), store.lanes) for part in store.parts] for store in stores]
-        offsets = [self._legalise(store.offset * store.buffer.width) for store in stores]
         results = [self._legalise(result) for result in results]
-        conditions = [self._legalise(store.when) for store in stores if store.when is not None]
-        for value in walk([*results, *itertools.chain(*stored), *offsets, *conditions]):
-            if value not in self._names:
-                varies = (
-                    value.attributes[1] if value.op == "variable" else any(o in inner for o in value.operands)
-                )
-                self._lines = lines if varies else self._prologue
-                (inner if varies else self._hoisted)[value] = self._print(value)
-        self._lines = lines
-        for store, offset, parts in zip(stores, offsets, stored, strict=True):
-            if store.when is not None:
-                lines.append(f"scf.if {self._names[self._legalise(store.when)]} {{")
-            self._store(store, offset, parts)
-            if store.when is not None:
-                lines.append("}")
+        starts = [0, *(k for k, store in enumerate(stores) if k and store.waits), len(stores)]
+        for start, stop in itertools.pairwise(starts):
+            batch = [self._legal_store(store) for store in stores[start:stop]]
+            parts = (part for store in batch for part in store.parts)
+            places = (place for store in batch for place in (store.offset, store.when) if place is not None)
+            for value in walk([*results, *parts, *places]):
+                if value not in self._names:
+                    is_variable = value.op == "variable"
+                    varies = value.attributes[1] if is_variable else any(o in inner for o in value.operands)
+                    self._lines = lines if varies else self._prologue
+                    (inner if varies else self._hoisted)[value] = self._print(value)
+            self._lines = lines
+            for store in batch:
+                self._store(store)
         return Block("\n".join(lines), [self._names[result] for result in results], len(lines))
+
+    def _legal_store(self, store: code.Store) -> code.Store:
+        """Its offset counts real numbers."""
+        return replace(
+            store,
+            parts=tuple(code.splat(self._legalise(part), store.lanes) for part in store.parts),
+            offset=self._legalise(store.offset * store.buffer.width),
+            when=None if store.when is None else self._legalise(store.when),
+        )
 
     def _legalise(self, root: Node) -> Node:
         """Expand what this target has no instruction for, and make scalars that meet vectors into vectors."""
@@ -172,11 +178,9 @@ class Printer:
                     self._pointer(k, o, value.dtype)
                     for k, o in zip(value.attributes, value.operands[1:], strict=True)
                 )
-                condition = value.operands[0]
-                chosen = self._emit(
-                    f"llvm.select {names[0]}, {a}, {b} : {_type(condition)}, {_pointers(condition)}"
-                )
-                return self._load(chosen, value, scattered=bool(condition.space))
+                first = value.operands[0]
+                chosen = self._emit(f"llvm.select {names[0]}, {a}, {b} : {_type(first)}, {_pointers(first)}")
+                return self._load(chosen, value, scattered=bool(first.space))
             case "rarely":
                 return self._rarely(value, names)
         if value.op in _INTRINSICS:
@@ -201,9 +205,14 @@ class Printer:
             f"llvm.load {pointer} {_alignment(value.dtype, lanes, aligned)} : !llvm.ptr -> {result}"
         )
 
-    def _store(self, store: code.Store, offset: Node, parts: list[Node]) -> None:
+    def _store(self, store: code.Store) -> None:
+        parts = store.parts
         dtype, lanes, count = store.buffer.dtype, store.lanes, store.lanes * len(parts)
-        pointer = self._pointer(self.arguments.pointer(store.buffer), offset, dtype)
+        pointer = self._pointer(self.arguments.pointer(store.buffer), store.offset, dtype)
+        if not parts:
+            hints = "{rw = 0 : i32, hint = 2 : i32, cache = 1 : i32}"
+            self._lines.append(f'"llvm.intr.prefetch"({pointer}) <{hints}> : (!llvm.ptr) -> ()')
+            return
         names = [self._names[part] for part in parts]
         if lanes == 1 and count > 1:
             names = [self._emit(f"vector.from_elements {', '.join(names)} : {type_name(dtype, count)}")]
@@ -215,9 +224,8 @@ class Printer:
             joined = self._emit(f"vector.shuffle {joined}, {name} {order} : {types}")
             length += lanes
         alignment = _alignment(dtype, count, store.aligned)
-        self._lines.append(
-            f"llvm.store {joined}, {pointer} {alignment} : {type_name(dtype, count)}, !llvm.ptr"
-        )
+        text = f"llvm.store {joined}, {pointer} {alignment} : {type_name(dtype, count)}, !llvm.ptr"
+        self._lines.append(text if store.when is None else f"scf.if {self._names[store.when]} {{ {text} }}")
 
     def _rarely(self, value: Node, names: list[str]) -> str:
         """Calls the C library, lane by lane, only if some lane's condition holds."""

@@ -211,8 +211,9 @@ class _Planner:
 
     def _chain(self, chain: Chain) -> Iterator[Step]:
         job, total = fused.chain_job(self.storage, chain)
-        for preparation in (fused.Resume, fused.Clear) if total is not None else ():
-            yield from self.target.map(preparation(self.storage, total))
+        if total is not None:
+            yield from self.target.map(fused.Resume(self.storage, total))
+            yield from self.target.map(fused.Clear(self.storage, total))
         yield from self.target.lines(self.storage, job)
 
     def _made_by_steps(self, value: Node) -> Sequence[Step]:

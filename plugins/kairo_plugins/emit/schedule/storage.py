@@ -19,7 +19,7 @@ from kairo_plugins.emit.schedule.fusion import (
     Repeat,
     Schedule,
 )
-from kairo_plugins.emit.schedule.plan import Plan, Set
+from kairo_plugins.emit.schedule.plan import BATCH, Plan, Set
 from kairo_plugins.emit.schedule.timing import Timing, history
 from kairo_tool.api import BOOL, I32, CompileError, DType, Node, Size, Space, size, sizes_of, walk
 
@@ -138,7 +138,7 @@ class Storage:
     def instances_of(self, value: Node) -> Size:
         return plan.GROUPS if value in self.fusion.reduced else plan.INSTANCES
 
-    def reserve(self, count: Size, dtype: DType, instances: Size = plan.BATCH) -> Buffer:
+    def reserve(self, count: Size, dtype: DType, instances: Size = BATCH) -> Buffer:
         """A buffer for one call, with `count` elements for each instance."""
         padded = 1 if count == 1 else size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT)
         name = f"$scratch{len(self.plan.prepare)}"

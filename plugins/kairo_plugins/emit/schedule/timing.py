@@ -105,7 +105,7 @@ def _timing(
 ) -> Timing:
     wanted = wanted or [(_LAST, size.rescale(primitives.SAMPLES, _rate(program), clock.rate))]
     lead = int(max(min(furthest, 0), *(lead for lead, _ in wanted)))
-    clocks = (clock_of(member.space) for member in group)
+    clocks = (clock, *(clock_of(member.space) for member in group))
     lengths = [c.length for c in clocks if c and c.rate == clock.rate and c.length is not None]
     ends = sorted({end for _, end in wanted}, key=repr)
     return Timing(clock.rate, lead, lengths[0] if lengths else functools.reduce(size.maximum, ends), whole)
@@ -200,7 +200,7 @@ def _hold_params(program: primitives.Program) -> primitives.Program:
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
         clock = clock_of(old.space)
         if clock and clock.pace is not Pace.TIMELESS and furthest[old] < 0 and old.op != "ramp":
-            space = (Clock(clock.rate), *[1] * (len(old.space) - 1))
+            space: Space = (Clock(clock.rate), *[1] * (len(old.space) - 1))
             operands = tuple(held(a, b, space) for a, b in zip(old.operands, operands, strict=True))
         return primitives.with_operands(old, operands)
 

@@ -1,6 +1,7 @@
 """Kernels for CPUs. A kernel is a numbered task, which the library's own threads share out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from kairo_plugins.emit.fourier.algorithm import Fourier
 from kairo_plugins.emit.fourier.lines import Lines
@@ -128,7 +129,13 @@ class _Cpu:
             size.floor_divide(points, size.add(size.minimum(job.columns, job.chunk), 4 * LANES)), 1
         )
         sizes = {"band": band, "pieces": job.pieces, "chunks": job.chunks, "chunk": job.chunk, "lanes": lanes}
-        values = {"prologue": printer.prologue, "vectors": vectors, "edges": edges, "save": save, **interior}
+        values: dict[str, Any] = {
+            "prologue": printer.prologue,
+            "vectors": vectors,
+            "edges": edges,
+            "save": save,
+            **interior,
+        }
         return [draft.launch("fold", size.ceil_divide(job.pieces, band), sizes, **values)]
 
 
