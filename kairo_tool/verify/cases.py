@@ -55,7 +55,8 @@ def cases(scene: Scene, seed: int = 0, most_samples: int = 1 << 20) -> Iterator[
         for name, param in scene.params.items():
             default = 1 if param.default is None else param.default
             if param.dtype.kind == "i":
-                unbounded = sizes.most_steps is None or param.sets_size
+                # Without inputs, no case is small enough for all of the steps.
+                unbounded = param.sets_size or (sizes.most_steps is None and scene.inputs)
                 arguments[name] = default if unbounded else min(default, sizes.most_steps or 0)
                 label.append(f"{name}={arguments[name]}")
             else:

@@ -92,3 +92,28 @@ def test_products_are_not_fused_where_that_breaks_an_identity(scene):
     got = s(x=x, z=x)
     assert not got["difference"].any()
     assert np.array_equal(got["fraction"], x * np.float32(10) % 1)
+
+
+def test_a_gray_scott_step_is_one_pass_over_memory(build):
+    source = """scene S {
+      in u0: field<f32, 2>(boundary="periodic"); in v0: field<f32, 2>(boundary="periodic")
+      var u = u0; var v = v0
+      flow(steps=1) {
+        let reaction = u * v * v
+        u = u + 0.16 * laplacian(u) - reaction + 0.035 * (1 - u)
+        v = v + 0.08 * laplacian(v) + reaction - 0.095 * v
+      }
+      out u = u; out v = v
+    }"""
+    u = noise(128, 256)
+    counted = counters(build(source, "sim"), u0=u, v0=u + 1)
+    assert counted["launches"] == 1
+    assert counted["dram_bytes"] <= 1.1 * 4 * u.nbytes
+
+
+def test_a_batch_of_transforms_stays_in_shared_memory_and_clear_of_bank_conflicts(build):
+    x = noise(16, 2048).view(np.complex64)
+    counted = counters(build("scene S { in x: stream<complex<f32>>; out y = fft(x) }", "sim"), x=x)
+    assert counted["launches"] == 1
+    assert counted["dram_bytes"] <= 1.1 * 2 * x.nbytes
+    assert counted["bank_conflicts"] <= 0.1 * counted["shared_accesses"]

@@ -79,7 +79,6 @@ COPY = "\n%y = kairo.stream.mix %x : STREAM -> STREAM"
 YIELD = "kairo.schedule.yield %x : STREAM"
 ERRORS = [
     ("%z = $kairo.stream.mixx %x : STREAM -> STREAM", "did you mean 'kairo.stream.mix'?"),
-    ("%z = $kairo.transform.fft %x : STREAM -> STREAM", "not available yet"),
     ("%z = $arith.mulf %g, %g : f32", "not available yet"),
     ("%z = $math.tanh %g : f32", "not available yet"),
     ("$%z = kairo.sin %x : STREAM -> !kairo.stream<f64>", "is written as !kairo.stream<f64>"),

@@ -1,4 +1,4 @@
-"""`laplacian` and `flow` against SciPy."""
+"""Fields and flows against SciPy."""
 
 import numpy as np
 import pytest
@@ -91,3 +91,42 @@ def test_many_steps_a_pass_equal_one_step_at_a_time(build, attributes):
             if steps in (2, 3, 17, 18, 35):
                 swept = s(u0=u0, v0=v0, steps=steps)
                 assert all(np.array_equal(swept[name], stepped[name]) for name in "uv"), (shape, steps)
+
+
+@pytest.mark.parametrize("attributes", BOUNDARIES)
+def test_stencils_and_advection_see_each_boundary(scene, attributes):
+    s = scene(
+        f"in u: field<f64, 2>({attributes}, spacing=0.5)",
+        "in v: field<vec<2xf64>, 2>",
+        "in given: tensor<f64>[P, Q]",
+        'out fixed = stencil(u, load("w.npy"))',
+        "out given = stencil(u, given)",
+        "out gradient = gradient(u)",
+        "out moved = advect(u, v, 0.25)",
+        files={"w.npy": (weights := noise(3, 5, dtype=float))},
+    )
+    mode = BOUNDARIES[attributes]
+    for shape in (3, 4), (20, 37):
+        u, v = noise(*shape, dtype=float), 9 * noise(*shape, 2, seed=1, dtype=float)
+        got = s(u=u, v=v, given=weights.T)
+        assert_close(got["fixed"], ndimage.correlate(u, weights, mode=mode), 1e-14)
+        assert_close(got["given"], ndimage.correlate(u, weights.T, mode=mode), 1e-14)
+        slopes = [ndimage.correlate1d(u, [-1, 0, 1], axis, mode=mode) for axis in (0, 1)]
+        assert_close(got["gradient"], np.stack(slopes, axis=-1), 1e-14)
+        origins = np.indices(shape) - np.moveaxis(v, -1, 0) / 2
+        assert_close(got["moved"], ndimage.map_coordinates(u, origins, order=1, mode=mode), 1e-13)
+    v[:5, 0, 0], v[5:10, 1, 1] = ([1e300, -1e19, np.inf, -np.inf, np.nan],) * 2
+    assert_close(s(u=u, v=v, given=weights)["moved"][:, 2:], got["moved"][:, 2:], 0)
+    with pytest.raises(KairoError, match="odd length, but axis 1 has 2"):
+        s(u=u, v=v, given=weights[:, :2])
+
+
+def test_a_created_field_takes_its_shape_from_params(scene):
+    s = scene(
+        "param n: i32 = 3",
+        'let u = field([n, 2, n + 1], init=7, spacing=0.5, centering="node")',
+        "out y = u + coords(u, 2)",
+    )
+    assert np.array_equal(s(n=4)["y"], np.broadcast_to(7 + np.arange(5) / 2, (4, 2, 5)))
+    with pytest.raises(KairoError, match="axis 0 of a new field cannot be -2 long"):
+        s(n=-2)

@@ -72,11 +72,11 @@ def test_a_filter_leaves_the_callers_subnormals_alone(cpu):
         assert (cpu["Gain"](x=tiny, options={"threads": threads})["y"].view(np.uint32) == 14).all()
 
 
-@pytest.mark.parametrize("baseline", [False, True])
+@pytest.mark.parametrize("baseline", ["", "v3", "1"])
 def test_each_level_of_native_code_is_right(run_python, monkeypatch, tmp_path, baseline):
     monkeypatch.delenv("KAIRO_CPU_BASELINE", raising=False)
     if baseline:
-        monkeypatch.setenv("KAIRO_CPU_BASELINE", "1")
+        monkeypatch.setenv("KAIRO_CPU_BASELINE", baseline)
     x, narrow = noise(3, 20_001), np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
         exact = narrow.astype(np.float32)

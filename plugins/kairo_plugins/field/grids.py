@@ -63,7 +63,12 @@ class Create(Op):
         if not isinstance(written, Field):
             return self, given
         stated = {name: getattr(written.grid, name) for name in written.stated - {"spacing"}}
-        return self, {"rank": written.rank, "dtype": str(written.element.dtype), **stated, **given}
+        shape = given.get("shape")
+        if not isinstance(shape, Value) or not shape.type.rank:
+            stated["rank"] = written.rank
+        if written.element.dtype is not _dtype_of(given.get("init")):
+            stated["dtype"] = str(written.element.dtype)
+        return self, stated | given
 
     def infer(self, site: Site, shape: Value, init: Value, spacing: Value, *attributes: Any) -> Field:
         boundary, centering, origin, rank, dtype = attributes
@@ -80,8 +85,7 @@ class Create(Op):
             "origin": origin,
             "spacing": None if h == 1 else h,
         }
-        is_wide = init.type.firmness is Firmness.ARRAY and init.type.element.dtype is F64
-        element = replace(init.type.element, dtype=DType(dtype or (F64 if is_wide else F32)))
+        element = replace(init.type.element, dtype=DType(dtype or _dtype_of(init)))
         return declared.field_type(element, sizes[0], {k: v for k, v in stated.items() if v is not None})
 
     def reference(
@@ -129,6 +133,11 @@ class Coords(Op):
         index = builder.index(space, axis).cast(I32).cast(F64)
         position = (index + _inset(field)) * neighbours.spacing(builder, field) + field.grid.origin
         return position.cast(field.working_dtype)
+
+
+def _dtype_of(init: Any) -> DType:
+    is_array = isinstance(init, Value) and init.type.firmness is Firmness.ARRAY
+    return F64 if is_array and init.type.element.dtype is F64 else F32
 
 
 def _inset(field: Field) -> float:

@@ -82,7 +82,7 @@ class Evaluator:
                 return replace(self._name(expression, names), span=span)
             case syntax.Array():
                 items = [self.evaluate(item, names) for item in expression.items]
-                if all(isinstance(item.value, str) or item.value.constant is not None for item in items):
+                if all(_listed(item).constant is not None for item in items):
                     return _array(items, span)
                 return self.calls.syntax("kairo.list", "a list", span, *items)
             case syntax.Operator(symbol=symbol) if first:
@@ -275,14 +275,18 @@ def _first_operand(expression: syntax.Expression) -> syntax.Expression | None:
     return None
 
 
+def _listed(item: Term) -> Value:
+    if isinstance(item.value, str) or item.value.type.kind not in ("scalar", "tensor"):
+        raise CompileError.at(item.span, "a list holds only numbers and lists of them")
+    return item.value
+
+
 def _array(items: list[Term], span: Span) -> Term:
     arrays: list[np.ndarray] = []
     for item in items:
-        if isinstance(item.value, str) or item.value.constant is None:
-            raise CompileError.at(item.span, "a list holds only numbers and lists of them")
-        if arrays and item.value.constant.shape != arrays[0].shape:
+        arrays.append(np.asarray(_listed(item).constant))
+        if arrays[-1].shape != arrays[0].shape:
             raise CompileError.at(item.span, "the rows of a list must be equally long")
-        arrays.append(item.value.constant)
     with located(span):
         return Term(construct.literal(np.array(arrays)), span, same_unit([item.unit for item in items]))
 

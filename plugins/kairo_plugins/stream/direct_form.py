@@ -34,8 +34,8 @@ HIGHEST_ORDER = 64
 
 class DirectForm(Op):
     """A filter in transposed direct form II, computed in f64. `coefficients` holds `b`; for "iir", `b` and
-    then `a`, whose leading 1 may be left out. `state` is where the filter starts, as `zi` of `lfilter`, and is
-    not written to. A "fir" of no stated `order` takes any number of taps, and needs the whole signal."""
+    then `a`, whose leading 1 may be left out. `state` is where it starts, as `zi` of `lfilter`, and is not
+    written to. A "fir" of no stated `order` takes any number of taps, and needs the whole signal."""
 
     name = None
     qualified_name = "kairo.stream.direct_form"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.work import Compute, Work
+from kairo_plugins.emit.schedule.plan import Level
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_tool.api import DType, Node, Size, apply, constant, select, size
 
@@ -144,9 +145,7 @@ class FoldLayers(Work):
         (before, chunk, after), stack = point.coordinates[:3], self.stack
         wanted, depth = chunk * point.size(self.turns) + turn, point.size(stack.depth)
         run = point.instance * point.size(stack.before) + before
-        row = (run * depth + apply("max", apply("min", wanted, depth - 1), 0)) * point.size(
-            stack.after
-        ) + after
+        row = (run * depth + apply("min", wanted, depth - 1)) * point.size(stack.after) + after
         inner = self.source.point(point.arguments, row, column, point.lanes)
         inner.lowest, inner.limits = point.lowest, point.limits
         return select(wanted < depth, self.source.value(inner), self.operation.identity)
@@ -193,3 +192,21 @@ class FoldLayersInRegisters(FoldLayers):
 
     def end(self, point: Point, states: Sequence[Node]) -> list[code.Store]:
         return [code.Store(self.result, self.offset(point, self._column(point)), (states[0],))]
+
+
+@dataclass
+class FoldNothing(Work):
+    """In place of `FoldLayers` where there is no layer to read: `count` identities for each instance."""
+
+    operation: Operation
+    stack: Stack
+    count: Size
+    result: Buffer
+
+    def __post_init__(self) -> None:
+        self.name, self.versions = "fold_nothing", (Level.BASELINE,)
+        self.instances, self.last = self.stack.instances, self.count
+
+    def stores(self, point: Point) -> list[code.Store]:
+        offset = point.start(self.result) + point.coordinates[-1]
+        return [code.Store(self.result, offset, (self.operation.identity,))]

@@ -10,6 +10,7 @@ from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.linear_system import LinearSystem, Matrix
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.work import Compute, Work
+from kairo_plugins.emit.schedule.plan import Level
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
 from kairo_tool.api import F64, I64, Node, Size, apply, constant, select, size
 
@@ -68,7 +69,7 @@ class _Joining(Work):
     system: LinearSystem
 
     def __post_init__(self) -> None:
-        self.name, self.minor, self.decays = type(self).__name__.lower(), True, True
+        self.name, self.versions, self.decays = type(self).__name__.lower(), (Level.BASELINE,), True
         self.order = len(self.system.states)
         self.zeros = self.system.filled([None] * self.order)
 

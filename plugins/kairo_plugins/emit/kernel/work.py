@@ -7,6 +7,7 @@ from kairo_plugins.emit.kernel import code, gathers
 from kairo_plugins.emit.kernel.point import Point, ramp_position
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, Kernel
+from kairo_plugins.emit.schedule.plan import Level
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
 from kairo_tool.api import Node, Size, Space, apply, size, sizes_of, walk
@@ -29,8 +30,8 @@ class Work:
     vectorises: bool = field(default=False, init=False)
     repeatable: bool = field(default=True, init=False)
     """Whether doing a point twice does no harm, so that vectors may overlap."""
-    minor: bool = field(default=False, init=False)
-    """Whether it is so little work that it need not be tuned for the processor."""
+    versions: tuple[Level, ...] = field(default=(Level.BASELINE, Level.AVX2), init=False)
+    """The processors that it is worth compiling for."""
     decays: bool = field(default=False, init=False)
     """Whether its values may die away through the subnormals, which are then taken as 0."""
     sums: bool = field(default=False, init=False)
@@ -207,7 +208,7 @@ class AdvanceRamps(Work):
     ramps: Sequence[Node]
 
     def __post_init__(self) -> None:
-        self.name, self.minor = "advance", True
+        self.name, self.versions = "advance", (Level.BASELINE,)
 
     def stores(self, point: Point) -> list[code.Store]:
         values: dict[Node, Node] = {}

@@ -3,6 +3,7 @@ addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from enum import IntEnum
 from typing import Any
 
 from kairo_tool.api import Size, size
@@ -31,6 +32,16 @@ INSTANCES, GROUPS = "$all", "$groups"
 """The two values that `BATCH` can have."""
 TASK, WORKER = "$task", "$worker"
 """Within a `Team`: the number of the task, and one for its thread, which is less than that of the tasks."""
+LEVEL = "$level"
+"""On `cpu`, the processor's `Level`."""
+
+
+class Level(IntEnum):
+    """Of x86-64. A kernel runs in the highest of its versions that the processor supports."""
+
+    BASELINE = 0
+    AVX2 = 1
+    AVX512 = 2
 
 
 def port_variable(port: str, part: str | int) -> str:

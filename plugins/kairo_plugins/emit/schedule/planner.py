@@ -11,32 +11,18 @@ from kairo_plugins.emit.fourier.algorithm import Machine
 from kairo_plugins.emit.fourier.convolution import convolution_steps
 from kairo_plugins.emit.kernel import work
 from kairo_plugins.emit.schedule import partitions, plan
+from kairo_plugins.emit.schedule.flows import Flow
 from kairo_plugins.emit.schedule.fusion import Chain, Kernel, Points, Reduction, Repeat, Schedule, fuse
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.reducing import Folder, reduction_steps
 from kairo_plugins.emit.schedule.stages import Driver
-from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
+from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.schedule.timing import time_streams
-from kairo_tool.api import Node, Size, primitives, size
+from kairo_tool.api import Node, primitives, size
 
 MOST_SAMPLES = 2**62
 """Of a position times a rate."""
-
-
-@dataclass(frozen=True)
-class Stencil:
-    """A flow whose every step is one kernel over a field."""
-
-    job: work.Compute
-    steps: Size
-    counter: str
-    reach: int
-    """How far along the first axis it reads its variables."""
-    buffers: Sequence[tuple[Buffer, Buffer]]
-    """Each variable's at the start of a step, and at its end."""
-    aim: Sequence[Step]
-    """Points those at the right memory for the step that `counter` holds."""
 
 
 class Target(Machine, Folder, Protocol):
@@ -57,8 +43,8 @@ class Target(Machine, Folder, Protocol):
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]: ...
 
-    def stencil(self, stencil: Stencil) -> Sequence[Step]:
-        """All steps of the flow."""
+    def stencil(self, job: work.Compute, flow: Flow) -> Sequence[Step]:
+        """All steps of a flow whose every step is this one kernel over a field."""
 
 
 @dataclass(frozen=True)
@@ -229,34 +215,17 @@ class _Planner:
         return self._over(self.storage.fusion.points(like), self.target.map, job)
 
     def _repeat(self, repeat: Repeat) -> Iterator[Step]:
-        """Each variable alternates between two buffers, so that the last step writes to its result's."""
-        storage, steps = self.storage, self.program.loops[repeat.loop].steps
-        counter = plan.step_variable(repeat.loop)
-        to_result = size.remainder(size.subtract(steps, counter), 2)
-        results = {value.operands[0]: storage.homes[value] for value in storage.nodes if value.op == "result"}
-        aiming: list[Step] = []
-        buffers = []
-        for variable in repeat.variables:
-            current, following = storage.homes[variable], storage.homes[self.program.updates[variable]]
-            initial = storage.homes[variable.operands[0]]
-            result, spare = results.get(variable) or storage.scratch(variable), storage.scratch(variable)
-            buffers.append((current, following))
-            aiming += [
-                *aim(following, to_result, result, spare),
-                *aim(current, to_result, spare, result),
-                *aim(current, counter, current, initial),
-            ]
-            if variable in results and not (isinstance(steps, int) and steps > 0):
-                yield from self._map(
-                    variable, work.Copy(storage, variable, initial, result, when=size.less(steps, 1))
+        flow = Flow.of(self.storage, repeat)
+        for variable in flow.variables:
+            if variable.result and (is_idle := size.less(flow.steps, 1)):
+                copy = work.Copy(
+                    self.storage, variable.value, variable.initial, variable.result, when=is_idle
                 )
+                yield from self._map(variable.value, copy)
         if job := self._only_stencil(repeat):
-            shifts = (v for v in job.nodes if v.op == "shift" and v.operands[0] in repeat.variables)
-            reach = max((abs(shift.attributes[0][0]) for shift in shifts), default=0)
-            stencil = Stencil(job, steps, counter, max(reach, 1), buffers, aiming)
-            yield from self._over(job.kernel.points, self.target.stencil, stencil)
+            yield from self._over(job.kernel.points, self.target.stencil, job, flow)
         else:
-            yield plan.Loop(counter, steps, (*aiming, *self._steps(repeat.body)))
+            yield flow.step_by_step(list(self._steps(repeat.body)))
 
     def _only_stencil(self, repeat: Repeat) -> work.Compute | None:
         busy = [step for step in repeat.body if not isinstance(step, Kernel) or step.stored]

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from kairo_plugins.emit.kernel.folds import FoldLayers, FoldRows, Operation, Partials, Stack, Summands
+from kairo_plugins.emit.kernel.folds import (
+    FoldLayers,
+    FoldNothing,
+    FoldRows,
+    Operation,
+    Partials,
+    Stack,
+    Summands,
+)
+from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import Reduction
 from kairo_plugins.emit.schedule.plan import Set, Step
@@ -17,6 +26,8 @@ from kairo_tool.api import Size, primitives, size
 
 class Folder(Protocol):
     layers: type[FoldLayers]
+
+    def map(self, job: Work) -> Sequence[Step]: ...
 
     def chunk(self, is_delicate: bool) -> int:
         """The columns of a piece. A sum is delicate if its terms are as precise as its partial sums."""
@@ -66,9 +77,7 @@ class _Passes:
         count, first_pass = self._pass(self.source, self.stack)
         if count == 1:
             return [*self._aim(1, self.result), *first_pass]
-        most = self.storage.in_any_segment(
-            size.multiply(self.stack.before, size.maximum(count, 1), self.layer_size)
-        )
+        most = self.storage.in_any_segment(size.multiply(self.stack.before, count, self.layer_size))
         one, other = (self.storage.reserve(most, self.result.dtype, self.stack.instances) for _ in range(2))
 
         shape = [self.stack.before, self.count, *([] if self.along_rows else [self.layer_size])]
@@ -99,10 +108,16 @@ class _Passes:
             rows = FoldRows(self.storage, source, self.operation, self.chunk, self.result)
             joined = source.outer if is_first and self.axis == "all" else ()
             return size.multiply(rows.chunks, *joined), self.target.fold_rows(rows)
-        # An empty source cannot be read. It leaves no partial result, and the next pass gives the identity.
         when = size.less(0, stack.depth) if is_first else 1
         layers = self.target.layers(self.storage, source, self.operation, stack, self.result, when=when)
-        return size.multiply(layers.chunks, when), self.target.fold_layers(layers)
+        steps = list(self.target.fold_layers(layers))
+        if when != 1:
+            count = size.multiply(stack.before, self.layer_size)
+            empty = FoldNothing(
+                self.storage, self.operation, stack, count, self.result, when=size.negate(when)
+            )
+            steps += self.target.map(empty)
+        return layers.chunks, steps
 
     def _aim(self, count: Size, scratch: Buffer, address: Size | None = None) -> list[Set]:
         """The last pass writes to the value's own buffer."""

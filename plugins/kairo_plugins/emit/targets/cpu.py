@@ -10,8 +10,9 @@ from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInMemory, Fold
 from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
-from kairo_plugins.emit.schedule.plan import Step
-from kairo_plugins.emit.schedule.planner import Stencil, make_plan
+from kairo_plugins.emit.schedule.flows import Flow
+from kairo_plugins.emit.schedule.plan import Level, Step
+from kairo_plugins.emit.schedule.planner import make_plan
 from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.targets.cpu_lines import cpu_lines
 from kairo_plugins.emit.targets.cpu_scan import CpuScan
@@ -88,10 +89,12 @@ class _Cpu:
         job.vectorises &= width >= LANES
         return self.map(job, in_order=True)
 
-    def stencil(self, stencil: Stencil) -> Sequence[Step]:
-        draft = self.kernels.draft(stencil.job)
+    def stencil(self, job: Compute, flow: Flow) -> Sequence[Step]:
+        # It works within the cache, so unlike a map it gains from wider vectors.
+        job.versions = tuple(Level)
+        draft = self.kernels.draft(job)
         lanes = _lanes(draft)
-        return sweep(draft, draft.run(stencil.job.stores, draft.point(lanes)), lanes, stencil)
+        return sweep(draft, draft.run(job.stores, draft.point(lanes)), lanes, flow, job.nodes)
 
     def scan(self, job: Compute) -> Sequence[Step]:
         return CpuScan(self, self.kernels, job, LANES).steps()

@@ -10,8 +10,9 @@ from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInRegisters, F
 from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
-from kairo_plugins.emit.schedule.plan import Loop, Step
-from kairo_plugins.emit.schedule.planner import Stencil, make_plan
+from kairo_plugins.emit.schedule.flows import Flow
+from kairo_plugins.emit.schedule.plan import Step
+from kairo_plugins.emit.schedule.planner import make_plan
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
 from kairo_plugins.emit.targets.gpu_lines import gpu_lines
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
@@ -81,8 +82,8 @@ class _Gpu:
         threads = min(-(-width // WARP) * WARP, 2 * THREADS)
         return [draft.launch("window", job.rows, {"width": width}, threads, run=draft.run(job.stores, None))]
 
-    def stencil(self, stencil: Stencil) -> Sequence[Step]:
-        return [Loop(stencil.counter, stencil.steps, (*stencil.aim, *self.map(stencil.job)))]
+    def stencil(self, job: Compute, flow: Flow) -> Sequence[Step]:
+        return [flow.step_by_step(self.map(job))]
 
     def scan(self, job: Compute) -> Sequence[Step]:
         return GpuScan(self, self.kernels, job).steps()

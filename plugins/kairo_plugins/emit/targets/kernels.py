@@ -23,7 +23,7 @@ class Entry:
 
     addresses: list[bool]
     """Which of its arguments are pointers."""
-    minor: bool
+    versions: tuple[plan.Level, ...]
     decays: bool
 
 
@@ -185,7 +185,7 @@ class Draft:
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
         )
-        name = kernels.add(label, text, Entry(addresses, job.minor, job.decays))
+        name = kernels.add(label, text, Entry(addresses, job.versions, job.decays))
         kernels.library_calls |= self.printer.library_calls
         return plan.Launch(name, size.select(job.is_due, tasks, 0), tuple(self.arguments.numbers), threads)
 

@@ -1,0 +1,51 @@
+"""The buffers that a flow's variables pass through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kairo_plugins.emit.schedule import plan
+from kairo_plugins.emit.schedule.fusion import Repeat
+from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
+from kairo_tool.api import Node, Size, size
+
+
+@dataclass(frozen=True)
+class Variable:
+    value: Node
+    current: Buffer
+    following: Buffer
+    """What kernels read at the start of a step, and write at its end. They stand for other buffers."""
+    initial: Buffer
+    result: Buffer | None
+    """None if only the steps read it."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    storage: Storage
+    steps: Size
+    counter: str
+    variables: Sequence[Variable]
+
+    @classmethod
+    def of(cls, storage: Storage, repeat: Repeat) -> "Flow":
+        program, homes = storage.fusion.program, storage.homes
+        results = {value.operands[0]: homes[value] for value in storage.nodes if value.op == "result"}
+        variables = [
+            Variable(v, homes[v], homes[program.updates[v]], homes[v.operands[0]], results.get(v))
+            for v in repeat.variables
+        ]
+        return cls(storage, program.loops[repeat.loop].steps, plan.step_variable(repeat.loop), variables)
+
+    def step_by_step(self, body: Sequence[plan.Step]) -> plan.Loop:
+        """Each variable alternates between two buffers, so that the last step writes to its result's."""
+        to_result, aiming = size.remainder(size.subtract(self.steps, self.counter), 2), []
+        for variable in self.variables:
+            spare = self.storage.scratch(variable.value)
+            result = variable.result or self.storage.scratch(variable.value)
+            aiming += [
+                *aim(variable.following, to_result, result, spare),
+                *aim(variable.current, to_result, spare, result),
+                *aim(variable.current, self.counter, variable.current, variable.initial),
+            ]
+        return plan.Loop(self.counter, self.steps, (*aiming, *body))
