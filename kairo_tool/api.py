@@ -5,11 +5,12 @@ from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import hookimpl
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
-from kairo_tool.ir import construct, declared, graph, primitives, regions, scenes, size
+from kairo_tool.ir import construct, declared, graph, masks, primitives, regions, scenes, size
 from kairo_tool.ir.array_builder import as_size
 from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.functions import FUNCTIONS
+from kairo_tool.ir.matrix_builder import flagged, flags
 from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.ir.mlir.writer import write_scene
 from kairo_tool.ir.node import (
@@ -30,6 +31,7 @@ from kairo_tool.ir.reference import Run, aligned
 from kairo_tool.ir.scenes import Value
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Pace, Rate, Space, clock_of, common_space, sizes_of
+from kairo_tool.ir.sparsity import Cost, Groups, Known, Sparsity
 from kairo_tool.ir.transform_builder import LEAST_WEIGHT, LONGEST_TRANSFORM
 from kairo_tool.ir.types import (
     Batch,
@@ -58,6 +60,8 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
     "Batch", "Element", "Field", "Firmness", "Scalar", "Spectrum", "Stream", "Tensor", "Type", "common_type",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
+    # Its sparsity
+    "Cost", "Groups", "Known", "Sparsity", "flagged", "masks",
     # Expanding it
     "Builder", "Clock", "Complex", "Node", "Pace", "Rate", "Size", "Space", "Vector", "size",
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
@@ -65,6 +69,6 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Writing a stage
     "Artifact", "Context", "Options", "Settings", "Stage",
     # Making and reading the IR between the built-in stages
-    "FUNCTIONS", "construct", "declared", "graph", "node", "parse_quantity", "primitives", "read_scenes",
-    "regions", "scenes", "walk", "write_scene",
+    "FUNCTIONS", "construct", "declared", "flags", "graph", "node", "parse_quantity", "primitives",
+    "read_scenes", "regions", "scenes", "walk", "write_scene",
 ]  # fmt: skip

@@ -18,7 +18,7 @@ from kairo_tool.engine.messages import BuildError, debugging, describe_crash
 from kairo_tool.errors import KairoError, suggest
 
 # Each is a module of this package that defines `command`.
-_COMMANDS = ("init", "build", "check", "run", "test", "profile", "opt", "plugins", "doctor", "clean")
+_COMMANDS = ("init", "build", "check", "run", "test", "profile", "opt", "spa", "plugins", "doctor", "clean")
 _FAULT = 1
 _INTERRUPTED = 130
 

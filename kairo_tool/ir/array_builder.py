@@ -10,7 +10,7 @@ from kairo_tool.ir import size
 from kairo_tool.ir.dtype import F64, I32, I64, DType
 from kairo_tool.ir.functions import FUNCTIONS
 from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select, walk
-from kairo_tool.ir.primitives import GROUP, SAMPLES, Requirement, param_variable
+from kairo_tool.ir.primitives import GROUP, SAMPLES, Requirement, param_variable, table_values
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space
 from kairo_tool.ir.types import Mismatch
@@ -149,9 +149,7 @@ class ArrayBuilder:
             return constant(position[value.attributes[0]], I64)
         if value.op != "table":
             return self.take(value, [constant(index, I64) for index in position], "inside")
-        values = np.frombuffer(self.tables[value.attributes[0]], value.dtype.numpy)
-        shape = [n for n in value.space if isinstance(n, int)]
-        return constant(values.reshape(shape)[tuple(position)], value.dtype)
+        return constant(table_values(value, self.tables)[tuple(position)], value.dtype)
 
     def reduce(self, x: Node, operation: str, axis: int | None = None, keep: bool = False) -> Node:
         """The "sum", "max" or "min" over an axis, or else over all, in the type of `x`. The order of

@@ -7,6 +7,7 @@ import numpy as np
 
 from kairo_tool.ir.array_builder import BOUNDARIES
 from kairo_tool.ir.dtype import I64, DType
+from kairo_tool.ir.matrix_builder import MatrixBuilder
 from kairo_tool.ir.node import Node, broadcast, constant, node
 from kairo_tool.ir.primitives import Loop
 from kairo_tool.ir.size import Size
@@ -14,7 +15,7 @@ from kairo_tool.ir.space import Clock, Space, clock_of, common_space
 from kairo_tool.ir.transform_builder import TransformBuilder
 
 
-class Builder(TransformBuilder):
+class Builder(TransformBuilder, MatrixBuilder):
     def __init__(self, sample_rate: int = 1) -> None:
         super().__init__(sample_rate)
         self.updates: dict[Node, Node] = {}

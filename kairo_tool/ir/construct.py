@@ -95,7 +95,8 @@ def call(
     given = {**unique, **given}
     arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
     types = {
-        parameter.name: tuple(v.type for v in argument) if parameter.variadic else argument and argument.type
+        parameter.name: argument
+        and (tuple(v.type for v in argument) if parameter.variadic else argument.type)
         for parameter, argument in zip(op.signature, arguments, strict=True)
         if isinstance(parameter, Operand)
     }
@@ -183,13 +184,9 @@ def _converts(value: Any, to: Callable[[Any], Any]) -> bool:
 
 
 def _fold(value: Call) -> np.ndarray:
-    def batched(argument: Any) -> Any:
-        if isinstance(argument, tuple):
-            return tuple(map(batched, argument))
-        return np.asarray(argument.constant)[None] if isinstance(argument, Value) else argument
-
+    arguments = value.arguments_as(lambda operand: np.asarray(operand.constant)[None])
     with np.errstate(all="ignore"):
-        return np.asarray(value.op.reference(None, value.site, *map(batched, value.arguments))[0])
+        return np.asarray(value.op.reference(None, value.site, *arguments)[0])
 
 
 def innermost(values: Iterable[Value]) -> Region | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kairo_tool.ir.sparsity import Cost, Known, Sparsity
 from kairo_tool.ir.types import Field, Mismatch, Scalar, Stream, Tensor, Type
 from kairo_tool.units import Unit
 
@@ -70,6 +71,8 @@ class Site:
     warnings: list[str] = field(default_factory=list)
     least_delay: int = 0
     """1 if a cycle of feedback depends on this op's delay alone."""
+    known: Known = field(init=False)
+    """For `expand`, `liveness` and `cost`."""
 
 
 class Op:
@@ -99,6 +102,9 @@ class Op:
     """Whether dialect IR may write its stream as a scalar: the value at the current time."""
     foldable = False
     """Whether `reference` gives its value at build time when all operands are constants."""
+    pointwise = False
+    """Whether each value of the result depends only on the operands' values at that place. Its sparsity rule
+    is then what `reference` makes of zeros, for which it gets no `run`."""
 
     infer: Callable[..., Type]
     """`infer(site, *arguments)`: the result's type, or a `Mismatch`. Operands are `Value`s."""
@@ -110,6 +116,14 @@ class Op:
 
     expand: Callable[..., Any]
     """`expand(builder, site, *arguments)`: the result in primitives. Operands are `Node`s."""
+
+    sparsity: Callable[..., Sparsity | None] | None = None
+    """`sparsity(site, *arguments)`: where the result is zero, if all values are finite. Operands are
+    `Sparsity`s. With no rule, or if it gives None, the result is dense unless the op is `pointwise`."""
+
+    liveness: Callable[..., Sequence[Sparsity] | None] | None = None
+    """`liveness(site, *arguments)`: for each operand, the rows and columns that `site.known.live` depends on.
+    With no rule, that is all of them unless the op is `pointwise`."""
 
     @property
     def summary(self) -> str:
@@ -132,6 +146,10 @@ class Op:
     def lookahead(self, site: Site, *arguments: Any) -> float:
         """How many seconds past a sample's time `reference` may read its operands."""
         return 0.0
+
+    def cost(self, site: Site) -> Cost | None:
+        """For an op that skips work: how, and how much."""
+        return None
 
     def unit(self, units: Sequence[Unit | None]) -> Unit | None:
         """The result's unit, from those of the operands. By default a first operand passes its own on."""

@@ -21,6 +21,10 @@ node is one of these. `Builder` makes them and says what they mean.
     fft_input     parts             kind, axis, length      what a transform takes
     fft           fft_input         part                    one real part of what it gives
     reduce        source            operation, axis         over one axis, "all" or "batch"
+    matmul        a, b              sparse, tiles, 2:4      a matrix product
+    pick, spread  source            rows, cols              only within `lower`, which makes them gathers
+    flags                           pattern                 only within `lower`: a mask as truth values
+    keep          source                                    the same value, stored if it is broadcast
     regroup       source            is_reduced              the same value for each instance, or each group
     ramp          increment                                 scan: the running sum of a scalar
     state                           group, index, joinable  scan or sequential loop; see `updates`
@@ -30,6 +34,7 @@ node is one of these. `Builder` makes them and says what they mean.
     result        carried                                   flow: the variable after the last step
     copy          value             role, loop, index       flow: what a variable starts as, or becomes
     output        parts             name
+    check         offence, or -1    message, steps          a promise; it counts among the outputs
 """
 
 import json
@@ -37,6 +42,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
+
+import numpy as np
 
 from kairo_tool.ir import size
 from kairo_tool.ir.dtype import DType
@@ -194,6 +201,11 @@ def delay_range(gather: Node) -> tuple[int, int]:
     if gather.op == "tap":
         return gather.attributes[0], gather.attributes[1]
     return -gather.attributes[0][0], -gather.attributes[0][0]
+
+
+def table_values(table: Node, tables: Mapping[str, bytes]) -> np.ndarray:
+    shape = [n for n in table.space if isinstance(n, int)]
+    return np.frombuffer(tables[table.attributes[0]], table.dtype.numpy).reshape(shape)
 
 
 def with_operands(value: Node, operands: tuple[Node, ...]) -> Node:

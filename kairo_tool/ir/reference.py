@@ -170,13 +170,7 @@ class _Evaluator:
     def _call(self, call: Call) -> np.ndarray:
         operands = call.operands
         arrays = dict(zip(operands, self._operands(operands, call.type), strict=True))
-
-        def argument(given: Any) -> Any:
-            if isinstance(given, tuple):
-                return tuple(map(argument, given))
-            return arrays[given] if isinstance(given, Value) else given
-
-        result = np.asarray(call.op.reference(self.run, call.site, *map(argument, call.arguments)))
+        result = np.asarray(call.op.reference(self.run, call.site, *call.arguments_as(arrays.__getitem__)))
         if self.run.rounded and call.type.firmness is Firmness.ARRAY:
             # A generator's error has a bias, which an oscillator that it modulates adds up.
             bias = np.finfo(np.float32).eps.item() if call.op.generates else 0

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,16 @@ import numpy as np
 from kairo_tool.diagnostics import Span
 from kairo_tool.ir.graph import walk
 from kairo_tool.ir.op import Op, Site
+from kairo_tool.ir.sparsity import Known, Sparsity
 from kairo_tool.ir.types import Stream, Type
 from kairo_tool.units import Unit
 
 Place = Span | int | None
+
+PROMISE = "kairo.tensor.promise"
+"""The op that every format's promises of sparsity become."""
+OPAQUE = "kairo.opaque"
+"""The op that stands for one of another dialect that Kairo cannot read."""
 
 
 @dataclass(eq=False, repr=False)
@@ -25,6 +31,13 @@ class Value:
     """Its value in full precision, without a batch axis, if that is known at build time."""
     scope: Region | None = field(default=None, kw_only=True)
     """The innermost region on whose placeholders it depends."""
+    sparsity: Sparsity | None = field(default=None, kw_only=True)
+    live: Sparsity | None = field(default=None, kw_only=True)
+    """What `spa` found: where it may not be zero, and which of it the outputs need."""
+
+    @property
+    def known_zeros(self) -> Sparsity:
+        return replace(self.sparsity or Sparsity.of(self.type), constant=self.constant)
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -60,6 +73,21 @@ class Call(Value):
     def operands(self) -> tuple[Value, ...]:
         groups = (argument if isinstance(argument, tuple) else (argument,) for argument in self.arguments)
         return tuple(value for group in groups for value in group if isinstance(value, Value))
+
+    @property
+    def known(self) -> Known:
+        operands = tuple(operand.known_zeros for operand in self.operands)
+        return Known(operands, self.known_zeros, self.live or Sparsity.of(self.type))
+
+    def arguments_as(self, convert: Callable[[Value], Any]) -> list[Any]:
+        """With something else in place of each operand."""
+
+        def converted(argument: Any) -> Any:
+            if isinstance(argument, tuple):
+                return tuple(map(converted, argument))
+            return convert(argument) if isinstance(argument, Value) else argument
+
+        return [converted(argument) for argument in self.arguments]
 
 
 class Placeholder(Value):

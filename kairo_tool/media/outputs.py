@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
@@ -15,6 +16,9 @@ from kairo_tool.errors import KairoError, suggest
 from kairo_tool.media.inputs import Array, time_axis
 from kairo_tool.runtime.signature import Port
 from kairo_tool.tools.storage import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SUFFIXES = (".wav", ".flac", ".npy", ".png")
 _MOST_CHANNELS = {".wav": 1024, ".flac": 8}
@@ -149,6 +153,11 @@ class _SoundFile(Sink):
             container = "RF64" if self._seconds * rate * channels * 4 > _NEARLY_FULL_WAV else "WAV"
             subtype = "FLOAT"
         return soundfile.SoundFile(bytes(self._temporary), "w", rate, channels, subtype, format=container)
+
+
+def save_picture(figure: "Figure", path: Path) -> None:
+    with _writing(path), replacing(path.resolve()) as temporary, temporary.open("wb") as file:
+        figure.savefig(file, format="png")
 
 
 def check_destinations(paths: Sequence[Path]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ LONGEST = 2**62
 """A bound on lengths and positions, so that sums of two fit in 64 bits."""
 _CACHE_LINE = 64
 _LARGE = 1 << 16
-_OPTIONS = ("threads", "stream")
 _EVENT_FORMS = "(sample, param, value) or (sample, param, value, instance)"
 
 
@@ -181,19 +180,27 @@ def whole_number(what: str, value: Any, least: int = 0) -> int:
     return int(value)
 
 
-def checked_options(options: Any, device: str) -> tuple[int, Any]:
-    """The number of threads, 0 for the default, and the CUDA stream or None."""
+class CallOptions(NamedTuple):
+    threads: int = 0
+    """0 for the default."""
+    stream: Any = None
+    check_promises: bool = True
+
+
+def checked_options(options: Any, device: str) -> CallOptions:
     if options is None:
-        return 0, None
+        return CallOptions()
     if not isinstance(options, Mapping):
         raise KairoError("'options' must be a dict, such as {\"threads\": 1}")
     for name in options:
-        if name not in _OPTIONS:
-            raise KairoError(f"'options' has no '{name}'; {suggest(str(name), _OPTIONS)}")
+        if name not in CallOptions._fields:
+            raise KairoError(f"'options' has no '{name}'; {suggest(str(name), CallOptions._fields)}")
     if options.get("stream") is not None and device != "cuda":
         raise KairoError(f"the option 'stream' is for the device 'cuda', not '{device}'")
     threads = whole_number("the option 'threads'", options["threads"], 1) if "threads" in options else 0
-    return threads, options.get("stream")
+    if not isinstance(check := options.get("check_promises", True), bool | np.bool_):
+        raise KairoError(f"the option 'check_promises' is True or False, not {check!r}")
+    return CallOptions(threads, options.get("stream"), bool(check))
 
 
 def check_groups(

@@ -31,7 +31,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 _EVENT = struct.Struct("qqqd")
 
 # The words with which the argument struct begins.
-SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD, GROUP_WORD = _LEADING_WORDS = range(6)
+_LEADING_WORDS = range(7)
+SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD, GROUP_WORD, UNCHECKED_WORD = (
+    _LEADING_WORDS
+)
 
 _libraries: dict[bytes, ctypes.CDLL] = {}
 _loading = threading.Lock()
@@ -125,6 +128,7 @@ class CpuInstance:
         args[THREADS_WORD], args[SAMPLES_WORD] = block.threads, block.samples
         args[EVENTS_WORD] = np.frombuffer(self._events, np.uint8).ctypes.data if block.events else 0
         args[EVENT_COUNT_WORD], args[GROUP_WORD] = len(block.events), block.group
+        args[UNCHECKED_WORD] = not block.checked
         for field, array in zip(layout.inputs, block.inputs, strict=True):
             self._bind(field, array)
             for axis, word in enumerate(range(field.shape, field.end), start=1):

@@ -40,6 +40,8 @@ class Block:
     """The length of the last batch axis."""
     given: Container[str]
     """The keywords of this call. An input that is not among them is as in the block before."""
+    checked: bool
+    """Whether promises of sparsity are checked."""
 
 
 class Instance(Protocol):

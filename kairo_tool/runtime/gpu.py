@@ -77,6 +77,7 @@ class GpuInstance:
     def measure(self, block: Block) -> list[tuple[int, ...]]:
         signature, variables = self._executor.signature, self._variables
         variables |= {"$count": block.samples, "$final": int(block.final), "$group": max(block.group, 1)}
+        variables["$checked"] = int(block.checked)
         for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
             variables |= {f"{name}.extent{axis}": array.shape[1 + axis] for axis in range(len(port.shape))}
         self._read_integers(block.params)
@@ -193,6 +194,11 @@ class GpuInstance:
                 case "while", condition, body:
                     while evaluate(condition, variables):
                         self._execute(body)
+                case "search", name, position, address, count:
+                    values = np.empty(evaluate(count, variables), np.int64)
+                    self._driver.download(values, evaluate(address, variables))
+                    variables[position] = int(np.argmax(values != -1)) if values.size else 0
+                    variables[name] = int(values[variables[position]]) if values.size else -1
                 case "allocate", name, size:
                     self._reserve(name, evaluate(size, variables))
                 case "require", condition, message, values:

@@ -1,7 +1,7 @@
 """What a scene takes and gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -23,6 +23,8 @@ class Port:
     frames: bool = False
     """Whether its first axis counts the frames of a stream, so that blocks hand it over bit by bit."""
     last_batch_axis: Literal["whole", "kept", "removed"] = "whole"
+    promises: tuple[Mapping[str, Any], ...] = ()
+    """An input's, each with some of "rows", "cols", "nm" and "nm_axis"."""
 
     @property
     def is_timed(self) -> bool:
@@ -42,7 +44,8 @@ class Port:
     def from_json(cls, data: Mapping[str, Any]) -> "Port":
         dtype, shape = np.dtype(data["dtype"]), tuple(data["shape"])
         others = ("components", "sample_rate", "type", "frames", "last_batch_axis")
-        return cls(data["kind"], dtype, shape, *(data[key] for key in others))
+        port = cls(data["kind"], dtype, shape, *(data[key] for key in others))
+        return replace(port, promises=tuple(data.get("promises", ())))
 
 
 @dataclass(frozen=True)

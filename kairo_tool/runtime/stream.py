@@ -12,7 +12,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import arguments
-from kairo_tool.runtime.arguments import Shape, own_axes
+from kairo_tool.runtime.arguments import CallOptions, Shape, own_axes
 from kairo_tool.runtime.cpu import CpuInstance
 from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
 from kairo_tool.runtime.executor import Array, Block, Event, Instance
@@ -116,19 +116,24 @@ class Stream:
         scene = self._scene
         controls = _Controls(*(given.pop(keyword, None) for keyword in _Controls._fields))
         self._check_keywords(positional, given)
-        threads, cuda_stream = arguments.checked_options(controls.options, scene.device)
+        options = arguments.checked_options(controls.options, scene.device)
         out = arguments.checked_out(controls.out, scene.outputs)
         if scene.device != "cuda":
-            return self._run_block(given, controls, out, threads, final)
-        with DeviceCall(given, scene.params, out, cuda_stream) as call:
+            return self._run_block(given, controls, out, options, final)
+        with DeviceCall(given, scene.params, out, options.stream) as call:
             if not flushing:
                 self._gives_device_arrays = call.is_on_device or has_device_array(self._kept | call.arguments)
-            outputs = self._run_block(call.arguments, controls, call.out, threads, final)
+            outputs = self._run_block(call.arguments, controls, call.out, options, final)
         # The caller gets its own objects back, not our views of them.
         return outputs | out
 
     def _run_block(
-        self, given: Mapping[str, Any], controls: _Controls, out: Mapping[str, Any], threads: int, final: bool
+        self,
+        given: Mapping[str, Any],
+        controls: _Controls,
+        out: Mapping[str, Any],
+        options: CallOptions,
+        final: bool,
     ) -> dict[str, np.ndarray]:
         scene = self._scene
         arrays = self._kept | {name: self._converted(name, value) for name, value in given.items()}
@@ -142,7 +147,10 @@ class Stream:
         inputs, params = arguments.all_as_rows(arrays, self._signature, batch)
         if self._signature.reduces_batch:
             arguments.check_groups(arrays, pending, self._signature, batch)
-        block = Block(inputs, params, count, pending[:due], final, threads, math.prod(batch[-1:]), given)
+        # What a stream keeps from block to block is checked once.
+        is_new = not self._instance or any(name in given for name in self._signature.lasting_inputs)
+        checked, group = options.check_promises and is_new, math.prod(batch[-1:])
+        block = Block(inputs, params, count, pending[:due], final, options.threads, group, given, checked)
 
         instance = self._instance or scene._executor.open(math.prod(batch))
         shapes = instance.measure(block)

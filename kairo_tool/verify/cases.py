@@ -1,6 +1,6 @@
 """Seeded arguments of awkward sizes for any scene. It needs only NumPy, so GPU machines can use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +82,28 @@ def _shape(port: Port, sizes: _Sizes, scene_rate: int) -> tuple[int, ...]:
 
 def _noise(random: np.random.Generator, port: Port, shape: tuple[int, ...]) -> np.ndarray:
     if port.dtype.kind == "i":
-        return random.integers(-3, 10, shape).astype(port.dtype)
-    real, imaginary = random.uniform(-1, 1, (2, *shape))
-    return np.asarray(real + 1j * imaginary if port.dtype.kind == "c" else real, port.dtype)
+        values = random.integers(-3, 10, shape).astype(port.dtype)
+    else:
+        real, imaginary = random.uniform(-1, 1, (2, *shape))
+        values = np.asarray(real + 1j * imaginary if port.dtype.kind == "c" else real, port.dtype)
+    for promise in port.promises:
+        values[~_allowed(random, promise, shape[: len(shape) - bool(port.components)], len(port.shape))] = 0
+    return values
+
+
+def _allowed(
+    random: np.random.Generator, promise: Mapping[str, Any], shape: tuple[int, ...], rank: int
+) -> np.ndarray:
+    """Where an array that keeps the promise need not be zero."""
+    allowed = np.ones(shape, bool)
+    for axis, text in ((-2, promise.get("rows")), (-1, promise.get("cols"))):
+        if text and rank >= -axis:
+            n, is_ratio, m = text.partition(":")
+            pattern = np.arange(int(m)) < int(n) if is_ratio else [flag == "1" for flag in text]
+            allowed.swapaxes(axis, -1)[...] &= np.resize(pattern, shape[axis])
+    if "nm" in promise:
+        most, group = map(int, promise["nm"].split(":"))
+        lines = allowed.swapaxes(promise.get("nm_axis", -1) % rank - rank, -1)
+        ranks = random.random((*lines.shape[:-1], -(-lines.shape[-1] // group), group)).argsort()
+        lines &= ranks.reshape(*lines.shape[:-1], ranks.shape[-2] * group)[..., : lines.shape[-1]] < most
+    return allowed

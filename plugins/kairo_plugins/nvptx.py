@@ -13,6 +13,7 @@ PTX_VERSIONS = {
     "sm_70": 63, "sm_75": 63, "sm_80": 70, "sm_86": 71, "sm_87": 74, "sm_89": 78,
     "sm_90": 78, "sm_100": 86, "sm_103": 88, "sm_120": 87, "sm_121": 88,
 }  # fmt: skip
+_NEWER_INSTRUCTIONS = {"mma.sp::ordered_metadata": 85}
 _TRIPLE = "-mtriple=nvptx64-nvidia-cuda"
 _LIBDEVICE = "libdevice.10.bc"
 _USAGE = re.compile(
@@ -70,9 +71,17 @@ def _with_libdevice(context: Context, module: str) -> str:
 
 
 def _compile(context: Context, module: str, arch: str) -> str:
-    machine = (_TRIPLE, f"-mcpu={arch}", f"-mattr=+ptx{PTX_VERSIONS[arch]}")
-    optimised = context.tool("opt", "-O3", *machine, "-S", "scene.ll", inputs={"scene.ll": module}).stdout
-    return context.tool("llc", "-O3", *machine, "scene.ll", "-o", "-", inputs={"scene.ll": optimised}).stdout
+    def machine(version: int) -> tuple[str, ...]:
+        return _TRIPLE, f"-mcpu={arch}", f"-mattr=+ptx{version}"
+
+    lowest = PTX_VERSIONS[arch]
+    optimised = context.tool(
+        "opt", "-O3", *machine(lowest), "-S", "scene.ll", inputs={"scene.ll": module}
+    ).stdout
+    needed = max([lowest, *(version for name, version in _NEWER_INSTRUCTIONS.items() if name in optimised)])
+    return context.tool(
+        "llc", "-O3", *machine(needed), "scene.ll", "-o", "-", inputs={"scene.ll": optimised}
+    ).stdout
 
 
 def _assemble(context: Context, ptx: str, arch: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import ClassVar, Self
 
 from xdsl.context import Context
-from xdsl.dialects import arith, builtin, func
+from xdsl.dialects import builtin, func, get_all_dialects
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
@@ -177,10 +177,12 @@ def op_class(op: Op) -> type[CallOp]:
     return generated
 
 
-def context(ops: Sequence[Op]) -> Context:
-    """Unknown ops parse, so that the reader can refuse them with a better message."""
+def context(ops: Sequence[Op], with_arithmetic: bool) -> Context:
+    """Unknown ops parse in the generic form. `arith` and `math` are needed only for their custom forms."""
     result = Context(allow_unregistered=True)
     kairo = Dialect("kairo", [*STRUCTURE, *map(op_class, ops)], [StreamType, FieldType])
-    for dialect in (builtin.Builtin, func.Func, arith.Arith, kairo):
+    for dialect in (builtin.Builtin, func.Func, kairo):
         result.load_dialect(dialect)
+    for name in ("arith", "math") if with_arithmetic else ():
+        result.register_dialect(name, get_all_dialects()[name])
     return result

@@ -1,6 +1,6 @@
 """What a parsed operation states, as Python values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation
 
 from kairo_tool.errors import suggest
+from kairo_tool.ir.dtype import DType
 from kairo_tool.ir.mlir import dialect
 from kairo_tool.ir.mlir.attributes import from_attribute, from_attributes
 from kairo_tool.ir.op import Operand
@@ -23,7 +24,13 @@ def whole_number(given: Any) -> int | None:
 
 def port_attributes(entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, index: int) -> dict[str, Any]:
     """The `kairo.` attributes of a function's argument or result."""
-    return from_attributes(entries.data[index].data, "kairo.") if entries and index < len(entries) else {}
+    return from_attributes(entry_of(entries, index), "kairo.")
+
+
+def entry_of(
+    entries: builtin.ArrayAttr[builtin.DictionaryAttr] | None, index: int
+) -> Mapping[str, Attribute]:
+    return entries.data[index].data if entries and index < len(entries) else {}
 
 
 def attributes_of(operation: Operation) -> dict[str, Any]:
@@ -61,6 +68,8 @@ def only_block(operation: dialect.RegionOp, arguments: int) -> Block:
 
 def constant_of(attribute: Attribute) -> Any:
     if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
+        if (element := str(attribute.get_element_type())) in ("f16", "f32", "f64", "i32", "i64"):
+            return np.frombuffer(attribute.data.data, DType(element).numpy).reshape(attribute.get_shape())
         values = np.array(attribute.get_values())
         if isinstance(attribute.get_element_type(), builtin.ComplexType):
             values = values @ [1, 1j]

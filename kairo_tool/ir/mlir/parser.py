@@ -1,22 +1,23 @@
 """xDSL's parser, made to remember where each op stood and to fail with diagnostics."""
 
+import bisect
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
-from xdsl.dialects import builtin
-from xdsl.ir import Operation
+from xdsl.dialects import builtin, func
+from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
 from kairo_tool.diagnostics import CompileError, Span
 from kairo_tool.errors import did_you_mean
-from kairo_tool.ir.mlir import dialect
+from kairo_tool.ir.mlir import dialect, sparseflow
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Place
 from kairo_tool.ir.types import Mismatch
-
-_STANDARD_OPS = ("arith.constant", "func.func", "func.return")
 
 
 @dataclass
@@ -25,8 +26,17 @@ class Module:
     file: str | None
     operations: list[Operation] = field(default_factory=list)
     offsets: dict[Operation, int] = field(default_factory=dict)
+    is_reprinted: bool = False
+    """Whether the text is what mlir-opt made of the file, so that only the ops' locations point into that."""
 
     def place(self, operation: Operation) -> Place:
+        if self.file and self.is_reprinted:
+            at = operation.location
+            if isinstance(at, builtin.FileLineColLoc) and not name_of(operation.parent_op()).startswith(
+                "linalg."
+            ):
+                return Span(self.file, at.line.data, at.column.data, 1)
+            return self.place(parent) if (parent := operation.parent_op()) else Span(self.file, 1, 1, 1)
         if self.file:
             return self.span(self.offsets.get(operation, 0))
         identifier = operation.attributes.get("kairo.id")
@@ -35,13 +45,31 @@ class Module:
     def span(self, offset: int, length: int = 1) -> Place:
         if not self.file:
             return 0
-        line_start = self.text.rfind("\n", 0, offset) + 1
-        return Span(self.file, self.text.count("\n", 0, offset) + 1, offset - line_start + 1, max(length, 1))
+        if self.is_reprinted:
+            return Span(self.file, 1, 1, 1)
+        line = bisect.bisect(self._line_starts, offset)
+        return Span(self.file, line, offset - self._line_starts[line - 1] + 1, max(length, 1))
+
+    @cached_property
+    def functions(self) -> dict[str, func.FuncOp]:
+        """Those that can be inlined."""
+        functions = (operation for operation in self.operations if isinstance(operation, func.FuncOp))
+        return {function.sym_name.data: function for function in functions if len(function.body.blocks) == 1}
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in re.finditer("\n", self.text))]
+
+
+def name_of(operation: Operation | None) -> str:
+    if isinstance(operation, builtin.UnregisteredOp):
+        return operation.op_name.data
+    return operation.name if operation else ""
 
 
 class _LocatingParser(Parser):
     def __init__(self, module: Module, ops: Sequence[Op], planned: Sequence[str]) -> None:
-        super().__init__(dialect.context(ops), module.text)
+        super().__init__(dialect.context(ops, with_arithmetic=not module.is_reprinted), module.text)
         self.module = module
         self.planned = planned
         self.names = [op.qualified_name for op in ops] + [op.name for op in dialect.STRUCTURE]
@@ -55,21 +83,24 @@ class _LocatingParser(Parser):
         self.module.offsets[operation] = start
         return operation
 
+    def parse_attribute(self) -> Attribute:
+        if flags := sparseflow.FLAGS.match(self.module.text, self.pos):
+            self._resume_from(flags.end())
+            return sparseflow.Flags.read(flags[0])
+        return super().parse_attribute()
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
         found = super()._get_op_by_name(name)
-        is_unknown = issubclass(found, builtin.UnregisteredOp)
-        if is_unknown or (name.startswith(("arith.", "func.")) and name not in _STANDARD_OPS):
+        if issubclass(found, builtin.UnregisteredOp) and name.startswith("kairo."):
             start = self.module.text.rfind(name, 0, self.pos)
             place = self.module.span(max(start, 0), len(name))
             if any(fnmatchcase(name, pattern) for pattern in self.planned):
                 raise CompileError.at(place, f"'{name}' is not available yet")
-            if is_unknown:
-                raise CompileError.at(place, f"unknown op '{name}'", did_you_mean(name, self.names))
+            raise CompileError.at(place, f"unknown op '{name}'", did_you_mean(name, self.names))
         return found
 
 
-def parse_module(text: str, ops: Sequence[Op], file: str | None, planned: Sequence[str]) -> Module:
-    module = Module(text, file)
+def parse_module(module: Module, ops: Sequence[Op], planned: Sequence[str]) -> Module:
     parser = None
     try:
         parser = _LocatingParser(module, ops, planned)

@@ -6,29 +6,33 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, func
+from xdsl.dialects import func
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from kairo_tool.diagnostics import CompileError, Diagnostic
 from kairo_tool.errors import suggest
 from kairo_tool.ir import construct, declared, regions
-from kairo_tool.ir.mlir import dialect
+from kairo_tool.ir.mlir import dialect, sparseflow
 from kairo_tool.ir.mlir.attributes import from_attributes
+from kairo_tool.ir.mlir.foreign import promised, read_foreign
 from kairo_tool.ir.mlir.operations import (
     attributes_of,
     bind,
     check_attributes,
-    constant_of,
+    entry_of,
     only_block,
     port_attributes,
     whole_number,
 )
-from kairo_tool.ir.mlir.parser import Module, parse_module
+from kairo_tool.ir.mlir.parser import Module, name_of, parse_module
+from kairo_tool.ir.mlir.standard import Maker, read_constant
 from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Feedback, Fence, Flow, Input, Param, Region, Scene, Value
 from kairo_tool.ir.types import Firmness, Mismatch, Scalar, Stream, Tensor
 from kairo_tool.units import Unit
+
+MOST_OPS, MOST_NESTED_CALLS = 100_000, 64
 
 
 def read_scenes(
@@ -40,10 +44,12 @@ def read_scenes(
     blobs: Mapping[str, bytes] = {},
     input_rates: Mapping[str, int] = {},
     planned: Sequence[str] = (),
+    is_reprinted: bool = False,
 ) -> list[Scene]:
     """Each public function as a scene. Places are lines of `file` if it is given, else op ids.
-    `planned` holds shell patterns for the names of ops that are not built yet."""
-    module = parse_module(text, ops, file, planned)
+    `planned` holds shell patterns for the names of ops that are not built yet. Masks are promises in a
+    file, and else taken as they stand."""
+    module = parse_module(Module(text, file, is_reprinted=is_reprinted), ops, planned)
     by_name = {op.qualified_name: op for op in ops}
     scenes, errors = [], list[Diagnostic]()
     for operation in module.operations:
@@ -74,6 +80,8 @@ class _Reader:
     scene_rate: int = 0
     block_rate: tuple[str | None, int] | None = None
     region: Region | None = None
+    callers: list[func.FuncOp] = field(default_factory=list)
+    spent: int = 0
 
     @contextmanager
     def _at(self, operation: Operation) -> Iterator[None]:
@@ -94,7 +102,10 @@ class _Reader:
                 streams[0].sample_rate if streams else declared.checked_rate(stated, "sample_rate")
             )
 
-            results = self._block(block)
+            results = self._function(function, arguments)
+            if self.module.is_reprinted:
+                pairs = zip(results, function.function_type.outputs.data, strict=True)
+                results = [self._maker(function).as_written(*pair) for pair in pairs]
             self._check_types(function.function_type.outputs.data, results)
             names = [
                 port_attributes(function.res_attrs, k).get("name", f"out{k}") for k in range(len(results))
@@ -122,8 +133,24 @@ class _Reader:
             if isinstance(type_, Tensor) and isinstance(names := stated.get("shape"), list):
                 type_ = _with_size_names(type_, names)
             value = Input(type_, name, place=place)
-        self.values[argument] = value
         return value
+
+    def _maker(self, operation: Operation) -> Maker:
+        return Maker(self.ops, self.scene_rate, self.module.place(operation))
+
+    def _function(self, function: func.FuncOp, arguments: Sequence[Value]) -> list[Value]:
+        """A call is inlined, so each has masks of its own."""
+        block, make = function.body.block, self._maker(function)
+        if function in self.callers or len(self.callers) >= MOST_NESTED_CALLS:
+            raise Mismatch(f"@{function.sym_name.data} calls itself, or calls are nested beyond the limit")
+        self.callers.append(function)
+        for k, (name, value) in enumerate(zip(block.args, arguments, strict=True)):
+            self.values[name] = promised(make, value, entry_of(function.arg_attrs, k))
+        results = [
+            promised(make, v, entry_of(function.res_attrs, k)) for k, v in enumerate(self._block(block))
+        ]
+        self.callers.pop()
+        return results
 
     def _block(self, block: Block) -> list[Value]:
         """What the block returns or yields."""
@@ -136,10 +163,23 @@ class _Reader:
                     if operation is not block.last_op:
                         raise Mismatch(f"{operation.name} must be the last op of its block")
                     return operands
+                self.spent += 1
+                if self.spent > MOST_OPS and len(self.callers) > 1:
+                    raise Mismatch(f"inlining makes this scene larger than the limit of {MOST_OPS:,} ops")
                 results = self._operation(operation, operands)
-                self._check_types(operation.result_types, results)
-                self.values.update(zip(operation.results, results, strict=True))
+                if isinstance(operation, dialect.KairoOp):
+                    self._check_types(operation.result_types, results)
+                for name, value in zip(operation.results, results, strict=True):
+                    self.values[name] = self._with_masks(value, operation)
         return []
+
+    def _with_masks(self, value: Value, operation: Operation) -> Value:
+        if not any(name.startswith(sparseflow.PREFIX) for name in operation.attributes):
+            return value
+        if self.module.file:
+            return promised(self._maker(operation), value, operation.attributes)
+        sparseflow.restore(value, operation.attributes)
+        return value
 
     def _check_types(self, written: Sequence[Attribute], values: Sequence[Value]) -> None:
         if len(written) != len(values):
@@ -153,8 +193,12 @@ class _Reader:
         match operation:
             case dialect.CallOp():
                 return [self._call(operation, operands)]
-            case arith.ConstantOp():
-                return [construct.literal(constant_of(operation.value))]
+            case func.CallOp() if callee := self.module.functions.get(operation.callee.root_reference.data):
+                if len(operands) != len(callee.body.block.args) or len(operation.results) != len(
+                    callee.function_type.outputs
+                ):
+                    raise Mismatch(f"the call does not fit the type of @{callee.sym_name.data}")
+                return self._function(callee, operands)
             case dialect.BlobOp():
                 return [self._blob(operation)]
             case dialect.RateOp():
@@ -169,7 +213,12 @@ class _Reader:
                 check_attributes(operation, ("time", "param", "value"))
                 self._fence(bind(operation, operands))
                 return []
-        raise Mismatch(f"{operation.name} cannot be used in a scene")
+        make = self._maker(operation)
+        if name_of(operation) == "arith.constant":
+            return [read_constant(make, operation, fills=self.module.is_reprinted)]
+        results = read_foreign(make, operation, operands, self.values)
+        self.sampled.update(() if self.sampled.isdisjoint(operands) else results)
+        return results
 
     def _call(self, operation: dialect.CallOp, operands: list[Value]) -> Value:
         op, given = operation.DEFINITION, bind(operation, operands)

@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 
 from kairo_tool.diagnostics import Span
 from kairo_tool.ir import construct
-from kairo_tool.ir.mlir import dialect
+from kairo_tool.ir.mlir import dialect, sparseflow
 from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
 from kairo_tool.ir.mlir.types import to_mlir
 from kairo_tool.ir.scenes import Call, Constant, Flow, Input, Param, Place, Region, Result, Scene, Value
@@ -43,6 +43,12 @@ class _GenericKairoPrinter(Printer):
         outer, self.print_generic_format = self.print_generic_format, isinstance(op, dialect.KairoOp)
         super().print_op(op)
         self.print_generic_format = outer
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, sparseflow.Flags):
+            self.print_string(attribute.text)
+        else:
+            super().print_attribute(attribute)
 
 
 class _Writer:
@@ -85,6 +91,7 @@ class _Writer:
                     self.names[value] = self.regions[value.region].results[value.index]
                 case Call() | Constant():
                     operation = self._call(value, block) if isinstance(value, Call) else self._constant(value)
+                    operation.attributes.update(sparseflow.attributes_for(value))
                     block.add_op(operation)
                     self.names[value] = operation.results[0]
         return block

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.elementwise import complex_math
+from kairo_plugins.elementwise.annihilation import Product, Quotient
 from kairo_plugins.elementwise.base import Elementwise, Number, as_complex, each_part, no_unit
 from kairo_tool.api import Complex, Node, Unit, apply, constant, select
 
@@ -91,7 +92,7 @@ def _sum(*terms: Any) -> Any:
 
 
 def _product(name: str, operands: str, description: str, namespace: str) -> Elementwise:
-    return Elementwise(
+    return Product(
         name, operands, description, np.multiply, operator.mul, multiply,
         mixes=True, units=product_unit, namespace=namespace,
     )  # fmt: skip
@@ -102,7 +103,7 @@ OPS = (
     Elementwise("sub", "a b", "`a - b`.", np.subtract, operator.sub, subtract),
     Elementwise("neg", "x", "`-x`.", np.negative, operator.neg, functools.partial(each_part, operator.neg)),
     _product("mul", "a b", "`a * b`.", "kairo"),
-    Elementwise(
+    Quotient(
         "div", "a b", "`a / b`, true division.", np.divide, operator.truediv, divide,
         floating=True, mixes=True, units=quotient_unit,
     ),

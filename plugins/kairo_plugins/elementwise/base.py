@@ -60,6 +60,7 @@ class Elementwise(Op):
 
     spread = Spread.COMPONENTS
     foldable = True
+    pointwise = True
 
     def __post_init__(self) -> None:
         self.qualified_name = f"{self.namespace}.{self.name}"

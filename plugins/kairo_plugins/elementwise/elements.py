@@ -23,6 +23,7 @@ from kairo_tool.api import (
     Operand,
     Run,
     Site,
+    Sparsity,
     Spread,
     Type,
     Value,
@@ -36,7 +37,7 @@ from kairo_tool.api import (
 
 class Cast(Op):
     signature = (Operand("x"),)
-    foldable = True
+    foldable = pointwise = True
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
@@ -66,7 +67,7 @@ class _Assemble(Op):
     """Makes one element of several real numbers."""
 
     spread = Spread.NONE
-    foldable = True
+    foldable = pointwise = True
 
     @staticmethod
     def promoted(parts: Sequence[Value]) -> Type:
@@ -123,7 +124,7 @@ class Component(Op):
     qualified_name = "kairo.component"
     signature = (Operand("v"), Attribute("k", int))
     spread = Spread.NONE
-    foldable = True
+    foldable = pointwise = True
 
     def infer(self, site: Site, v: Value, k: int) -> Type:
         width = v.type.element.components
@@ -140,6 +141,13 @@ class Component(Op):
         return v[k]
 
 
+class Angle(Elementwise):
+    """It keeps no zeros, since that of -0 is pi."""
+
+    def sparsity(self, site: Site, z: Sparsity) -> Sparsity:
+        return Sparsity.of(site.result)
+
+
 def _part(name: str, description: str, numpy: Any, real: Any, on_complex: Any) -> Elementwise:
     return Elementwise(name, "z", description, numpy, real, on_complex, gives_real=True)
 
@@ -152,7 +160,7 @@ OPS = (
     _part("real", "The real part.", np.real, lambda x: x, lambda z: z.real),
     _part("imag", "The imaginary part.", np.imag, zero_like, lambda z: z.imag),
     Elementwise("conj", "z", "The conjugate.", np.conj, lambda x: x, lambda z: Complex(z.real, -z.imag)),
-    Elementwise(
+    Angle(
         "angle", "z", "The argument, in radians from -pi to pi.", np.angle,
         lambda x: complex_math.angle(as_complex(x)), complex_math.angle,
         floating=True, gives_real=True, units=no_unit,

@@ -15,6 +15,7 @@ from kairo_tool.api import (
     Mismatch,
     Node,
     Site,
+    Sparsity,
     Type,
     Unit,
     common_type,
@@ -36,12 +37,17 @@ def _complex_equal(a: Complex, b: Complex) -> Node:
     return a.real.equal(b.real) & a.imag.equal(b.imag)
 
 
+class _And(Elementwise):
+    def sparsity(self, site: Site, a: Sparsity, b: Sparsity) -> Sparsity:
+        return a & b
+
+
 def _connective(name: str, operands: str, numpy: Any, combine: Callable[..., Node]) -> Elementwise:
     def real(*values: Node) -> Node:
         return combine(*(value.cast(BOOL) for value in values))
 
     spelled = f"a {name} b" if " " in operands else f"{name} x"
-    return Elementwise(
+    return (_And if name == "and" else Elementwise)(
         name, operands, f"`{spelled}`, as 0 or 1. All but 0 is true.", numpy, real, units=no_unit
     )
 
@@ -57,6 +63,9 @@ class Select(Elementwise):
         if chosen.firmness < condition.firmness:
             return everything
         return everything.of(replace(chosen.element, components=everything.element.components))
+
+    def sparsity(self, site: Site, condition: Sparsity, a: Sparsity, b: Sparsity) -> Sparsity:
+        return (condition & a) | b
 
     def expand(self, builder: Builder, site: Site, *operands: Any) -> Number:
         condition, *branches = operands

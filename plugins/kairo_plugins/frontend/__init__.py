@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from kairo_plugins.frontend import planned
 from kairo_plugins.frontend.calls import Calls
 from kairo_plugins.frontend.graph_ir import read_graph
+from kairo_plugins.frontend.mlir_source import read_mlir
 from kairo_plugins.frontend.modules import Modules
 from kairo_plugins.frontend.statements import elaborate_module
-from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl, read_scenes, write_scene
+from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl, write_scene
 
 
 class Frontend(Stage):
@@ -18,17 +18,10 @@ class Frontend(Stage):
     order = 10
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
-        path, settings, calls = artifact.unit, context.settings, Calls(context)
+        path, calls = artifact.unit, Calls(context)
         defines: list[str] = []
         if artifact.kind == ".mlir":
-            scenes = read_scenes(
-                artifact.text,
-                context.ops,
-                settings.rates,
-                file=path,
-                input_rates=settings.input_rates,
-                planned=planned.DIALECT_OPS,
-            )
+            scenes = read_mlir(artifact.text, path, context)
         elif artifact.kind == ".json":
             scenes = read_graph(artifact.text, path, calls)
         else:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kairo_plugins.frontend import planned, syntax
+from kairo_plugins.frontend import syntax
 from kairo_plugins.frontend.calls import Calls, Term, check_unit, located, real_constant
 from kairo_tool.api import (
     F16,
@@ -17,6 +17,7 @@ from kairo_tool.api import (
     Tensor,
     Type,
     Unit,
+    Value,
     construct,
     declared,
     scenes,
@@ -26,6 +27,7 @@ from kairo_tool.api import (
 _LARGEST_SIZE = 2**48
 _LATEST_TIME = 1e10
 _DTYPES = {str(dtype): dtype for dtype in (F32, F64, F16, I32)}
+_PROMISES = ("rows", "cols", "nm", "nm_axis")
 _EXAMPLES = {"stream": "stream<f32>", "field": "field<f32, 2>", "tensor": "tensor<f32>[M, 128]"}
 
 
@@ -45,7 +47,8 @@ def declare_input(
     size: Callable[[syntax.Expression], int | str],
     calls: Calls,
     span: Span,
-) -> scenes.Input:
+) -> tuple[scenes.Input, Value]:
+    """The input, and the value that its name stands for: the input under its promises."""
     head = type_.head
     if head.name not in _EXAMPLES:
         hint = "a scalar is declared with 'param'" if head.name in _DTYPES else suggest(head.name, _EXAMPLES)
@@ -70,13 +73,19 @@ def declare_input(
             result = declared.field_type(element, rank, stated)
         else:
             for key, term in attributes.items():
-                if key in planned.TENSOR_ATTRIBUTES:
-                    raise planned.not_available(f"the sparsity promise '{key}'", term.span)
-                raise CompileError.at(term.span, f"a tensor has no attribute '{key}'")
+                if key not in _PROMISES:
+                    raise CompileError.at(
+                        term.span, f"a tensor has no attribute '{key}'", suggest(key, _PROMISES)
+                    )
             result = Tensor(element, tuple(map(size, type_.sizes or ())))
     with located(span):
         construct.check_argument_name(name)
-    return scenes.Input(result, name, place=span)
+    value = scenes.Input(result, name, place=span)
+    if head.name != "tensor" or not stated:
+        return value, value
+    with located(span, {key: term.span for key, term in attributes.items()}):
+        promise = calls.by_qualified_name[scenes.PROMISE]
+        return value, construct.call(promise, {"x": value, **stated}, calls.scene_rate, span)
 
 
 def named_attributes(type_: syntax.Type, evaluate: Callable[[syntax.Expression], Term]) -> dict[str, Term]:

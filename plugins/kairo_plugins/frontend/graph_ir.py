@@ -110,7 +110,10 @@ class _Graph:
             hint = 'name one, as in "outputs": {"y": ["node:out"]}'
             raise CompileError.at(document.span, "the graph has no output", hint)
 
-        arguments = [t.value for t in declared_terms if isinstance(t.value, scenes.Input | scenes.Param)]
+        values = graph.walk(
+            (t.value for t in declared_terms if isinstance(t.value, Value)), lambda v: v.operands
+        )
+        arguments = [value for value in values if isinstance(value, scenes.Input | scenes.Param)]
         with located(document.span):
             return construct.scene(self._name(), calls.scene_rate, arguments, outputs, fences, document.span)
 

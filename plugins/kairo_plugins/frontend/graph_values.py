@@ -9,7 +9,7 @@ from kairo_plugins.frontend.located_json import Object
 from kairo_plugins.frontend.parser import parse_part
 from kairo_tool.api import CompileError, Mismatch, Span, construct
 
-_NUMERIC_ATTRIBUTES = ("sample_rate", "origin", "spacing")
+_NUMERIC_ATTRIBUTES = ("sample_rate", "origin", "spacing", "nm_axis")
 
 
 def constant(entry: Object, key: str, text: bool = False) -> Term:
@@ -43,7 +43,7 @@ def input_node(entry: Object, calls: Calls) -> Term:
             attributes[key] = constant(params, key, text=key not in _NUMERIC_ATTRIBUTES)
     if entry.get("rate") not in (None, "audio"):
         attributes.setdefault("rate", constant(entry, "rate", text=True))
-    return Term(declare_input(name, type_, attributes, _size, calls, span), span)
+    return Term(declare_input(name, type_, attributes, _size, calls, span)[1], span)
 
 
 def _type(params: Object, default: str, span: Span) -> syntax.Type:

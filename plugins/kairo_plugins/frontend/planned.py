@@ -5,13 +5,9 @@ A plugin that provides one of these ops takes precedence over this list.
 
 from kairo_tool.api import CompileError, Span
 
-FUNCTIONS = ("size", "sample_rate", "index", "add_at", "record", "convolve", "transpose")
-TENSOR_ATTRIBUTES = ("rows", "cols", "nm", "nm_axis")
+FUNCTIONS = ("size", "sample_rate", "index", "add_at", "record", "convolve")
 LIBRARY = "std/"
-DIALECT_OPS = (
-    *(f"kairo.*.{name}" for name in (*FUNCTIONS, "matmul")),
-    "arith.*", "linalg.*", "math.*", "tensor.*", "func.call",
-)  # fmt: skip
+DIALECT_OPS = tuple(f"kairo.*.{name}" for name in FUNCTIONS)
 """As shell patterns."""
 
 

@@ -109,13 +109,14 @@ class _Elaborator:
 
         name, span, type_ = declaration.name, declaration.span, declaration.type
         value: scenes.Input | scenes.Param
+        named: Value
         with self._defining(name, "param" if declaration.default else "in", declaration, names) as variable:
             if declaration.default:
-                value = declare_param(name, type_, evaluate(declaration.default), span)
+                named = value = declare_param(name, type_, evaluate(declaration.default), span)
             else:
                 attributes = named_attributes(type_, evaluate)
-                value = declare_input(name, type_, attributes, size, self.calls, span)
-            variable.term = Term(value, span, getattr(value, "unit", None))
+                value, named = declare_input(name, type_, attributes, size, self.calls, span)
+            variable.term = Term(named, span, getattr(value, "unit", None))
             self.parts.arguments[declaration] = value
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from kairo_plugins.lower.compact import compact
 from kairo_plugins.lower.contract import contract_products
 from kairo_plugins.lower.expand import expand_scene
 from kairo_plugins.lower.sizes import unify_sizes
@@ -18,10 +19,10 @@ class Lower(Stage):
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
         for scene in read_scenes(artifact.text, context.ops, context.settings.rates, blobs=artifact.files):
-            program = expand_scene(scene)
+            program = expand_scene(scene, context.report)
             # Values that differ only in the names of their sizes become one, before uses are counted.
             program = unify_sizes(program)
-            program = narrow_tables(program)
+            program = narrow_tables(compact(narrow_tables(program)))
             program = contract_products(program)
             yield Artifact("primitives", artifact.unit, program.to_text(), program.tables)
 

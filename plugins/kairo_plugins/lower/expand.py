@@ -1,6 +1,6 @@
 """Calls each op's expansion, in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -16,9 +16,11 @@ from kairo_tool.api import (
     Clock,
     CompileError,
     Complex,
+    Diagnostic,
     Mismatch,
     Node,
     Space,
+    Sparsity,
     Spread,
     Stream,
     Tensor,
@@ -27,6 +29,7 @@ from kairo_tool.api import (
     Vector,
     as_size,
     broadcast,
+    clock_of,
     common_space,
     constant,
     node,
@@ -39,9 +42,10 @@ from kairo_tool.api import (
 Lowered = Node | Complex | Vector
 
 MOST_UNROLLED_STEPS = 256
+_NOT_BEFORE_A_CALL = ("param", "step", "carried", "fft", "regroup")
 
 
-def expand_scene(scene: scenes.Scene) -> primitives.Program:
+def expand_scene(scene: scenes.Scene, report: Callable[[Diagnostic], None]) -> primitives.Program:
     expander = _Expander(scene)
     expander.block(None)
     builder, outputs = expander.builder, []
@@ -51,6 +55,7 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         if value.type.batch is not Batch.WHOLE:
             real_parts = [builder.regroup(part, reduced=True) for part in real_parts]
         outputs.append(node("output", dtype, real_parts[0].space, *real_parts, attributes=(name,)))
+    outputs += _checks(expander, report)
     for fence in scene.fences:
         if fence.param.name in builder.sizing:
             raise CompileError.at(
@@ -69,6 +74,21 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
     whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
     signature = describe(scene, builder.sizing, next(whole, None))
     return close_cycles(replace(program, signature=signature), builder, expander.makers)
+
+
+def _checks(expander: "_Expander", report: Callable[[Diagnostic], None]) -> Iterator[Node]:
+    """A promise about a computed value is checked on all of it, though the outputs need less."""
+    checker = expander
+    if expander.checks and any(value.live for value in expander.lowered):
+        checker = _Expander(expander.scene, skips_dead=False)
+        checker.block(None)
+        expander.builder.tables |= checker.builder.tables
+    for check, place in checker.checks.items():
+        if any(value.op in _NOT_BEFORE_A_CALL or clock_of(value.space) for value in walk([check])):
+            message = "this promise is taken on trust: only what comes of tensor inputs alone can be checked"
+            report(Diagnostic(message, place, severity="warning"))
+        else:
+            yield check
 
 
 @contextmanager
@@ -119,12 +139,13 @@ def _regroup(region: scenes.Region, parts: Sequence[Node]) -> list[Lowered]:
 
 
 class _Expander:
-    def __init__(self, scene: scenes.Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: scenes.Scene, skips_dead: bool = True) -> None:
+        self.scene, self.skips_dead = scene, skips_dead
         self.builder = Builder(scene.sample_rate)
         self.lowered: dict[Value, Lowered] = {}
         self.makers: dict[Node, str] = {}
         """The op that each node was first made for."""
+        self.checks: dict[Node, scenes.Place] = {}
 
     def block(self, scope: scenes.Region | None) -> None:
         results: dict[scenes.Region, list[Lowered]] = {}
@@ -136,9 +157,17 @@ class _Expander:
                     self.lowered[value] = self.builder.param(value.name).cast(value.type.working_dtype)
                 case scenes.Constant():
                     self.lowered[value] = self._constant(value)
+                case scenes.Call() if value.constant is not None and isinstance(value.type, Tensor):
+                    self.lowered[value] = self._constant(value)
                 case scenes.Call():
+                    known = value.known
+                    value.site.known = (
+                        known if self.skips_dead else replace(known, live=Sparsity.of(value.type))
+                    )
                     with _located(value.place):
                         self.lowered[value] = self._call(value)
+                    self.checks |= dict.fromkeys(self.builder.checks, value.place)
+                    self.builder.checks.clear()
                 case scenes.Result():
                     if value.region not in results:
                         region = value.region
@@ -162,7 +191,7 @@ class _Expander:
         ]
         return _assemble(type_, parts)
 
-    def _constant(self, value: scenes.Constant) -> Lowered:
+    def _constant(self, value: Value) -> Lowered:
         assert value.constant is not None
         array, element, dtype = value.constant, value.type.element, value.type.working_dtype
         planes = (
@@ -173,20 +202,14 @@ class _Expander:
         )
 
     def _call(self, call: scenes.Call) -> Lowered:
-        def argument(given: Any, part: int | None) -> Any:
-            if isinstance(given, tuple):
-                return tuple(argument(item, part) for item in given)
-            if not isinstance(given, Value):
-                return given
+        def operand(given: Value, part: int | None) -> Lowered:
             value = self.lowered[given]
             if _loses_frames(given.type, call):
                 value = _assemble(given.type, [self.builder.untimed(p) for p in _parts(value)])
             return value if part is None or isinstance(value, Node) else value[part]
 
         def expand(part: int | None) -> Any:
-            return call.op.expand(
-                self.builder, call.site, *(argument(given, part) for given in call.arguments)
-            )
+            return call.op.expand(self.builder, call.site, *call.arguments_as(lambda v: operand(v, part)))
 
         element, spread = call.type.element, call.op.spread
         if (element.components and spread is not Spread.NONE) or (element.complex and spread is Spread.PARTS):

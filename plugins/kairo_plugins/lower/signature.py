@@ -1,6 +1,6 @@
 """A scene's signature as the manifest holds it."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 from kairo_tool.api import Batch, Stream, Tensor, Type, Value, graph, scenes
@@ -8,17 +8,30 @@ from kairo_tool.api import Batch, Stream, Tensor, Type, Value, graph, scenes
 
 def describe(scene: scenes.Scene, sizing: Container[str], whole: str | None) -> dict[str, Any]:
     """`sizing` are the params that set a size, and `whole` is the first op that needs a whole signal."""
-    values = graph.walk(scene.outputs.values(), lambda value: value.operands)
+    values = list(graph.walk(scene.outputs.values(), lambda value: value.operands))
     endless = any(isinstance(value.type, Stream) and value.type.endless for value in values)
     return {
         "sample_rate": scene.sample_rate,
-        "inputs": [_port(value.name, value.type) for value in scene.inputs],
+        "inputs": [_port(v.name, v.type) | {"promises": _promises(values, v)} for v in scene.inputs],
         "params": [_param(param) | {"sets_size": param.name in sizing} for param in scene.params],
         "outputs": [_port(name, value.type) for name, value in scene.outputs.items()],
         "generates": endless and not scene.input_streams,
         "whole": whole,
         "shared": _shared_by_groups(scene),
     }
+
+
+def _promises(values: Iterable[Value], given: scenes.Input) -> list[dict[str, Any]]:
+    """As the attributes of a declaration."""
+    promised: set[Value] = {given}
+    promises = []
+    for value in values:
+        if isinstance(value, scenes.Call) and value.op.qualified_name == scenes.PROMISE:
+            stated = dict(zip((p.name for p in value.op.signature), value.arguments, strict=True))
+            if stated.pop("x") in promised:
+                promised.add(value)
+                promises.append({k: v for k, v in stated.items() if v is not None and k != "subject"})
+    return promises
 
 
 def _param(param: scenes.Param) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kairo_tool.api import Clock, Node, Size, node, primitives, size
 
-_RESHAPING = ("tick", "polyphase", "take", "frame", "overlap_add", "fft", "reduce")
+_RESHAPING = ("tick", "polyphase", "take", "frame", "overlap_add", "fft", "reduce", "pick", "spread")
 """Their space is not that of their first operand."""
 
 
@@ -48,6 +48,8 @@ def _equalities(program: primitives.Program) -> Iterator[tuple[Size, Size, str]]
                 yield named.setdefault(declared, variable), variable, "values"
 
     for value in program.nodes():
+        if value.op == "matmul":
+            continue
         for operand in program.inputs_of(value)[value.op in _RESHAPING :]:
             for own, other in zip(reversed(value.space), reversed(operand.space), strict=False):
                 a, b = (axis.length if isinstance(axis, Clock) else axis for axis in (own, other))

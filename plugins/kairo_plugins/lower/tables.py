@@ -17,10 +17,8 @@ def narrow_tables(program: primitives.Program) -> primitives.Program:
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
         if old.op != "cast" or operands[0].op != "table":
             return primitives.with_operands(old, operands)
-        table = operands[0]
-        values = np.frombuffer(builder.tables[table.attributes[0]], table.dtype.numpy)
         with np.errstate(over="ignore"):
-            return builder.table(values.reshape([n for n in table.space if isinstance(n, int)]), old.dtype)
+            return builder.table(primitives.table_values(operands[0], builder.tables), old.dtype)
 
     program = program.rewrite(rule)
     used = sorted({value.attributes[0] for value in program.nodes() if value.op in _WITH_TABLES})

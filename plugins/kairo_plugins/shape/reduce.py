@@ -23,6 +23,7 @@ from kairo_tool.api import (
     Run,
     Scalar,
     Site,
+    Sparsity,
     Tensor,
     Type,
     Value,
@@ -91,6 +92,14 @@ class Reduce(Op):
             spectrum=type_.spectrum if keepdims else None,
         )
 
+    def sparsity(self, site: Site, x: Sparsity, op: str, *how: Any) -> Sparsity:
+        return x.moved(site.types["x"].rank, _remaining(site, *how), site.result)
+
+    def liveness(self, site: Site, x: Sparsity, op: str, *how: Any) -> tuple[Sparsity]:
+        source, axes = site.types["x"], _remaining(site, *how)
+        back = [axes.index(k) if k in axes else None for k in range(source.rank)]
+        return (site.known.live.moved(len(axes), back, source),)
+
     def reference(
         self,
         run: Run | None,
@@ -140,3 +149,10 @@ class Reduce(Op):
 
 def _axes(type_: Type, axis: int | None) -> range:
     return range(type_.rank) if axis is None else range(axis % type_.rank, axis % type_.rank + 1)
+
+
+def _remaining(site: Site, axis: int | None, keepdims: bool, over_batch: bool) -> list[int | None]:
+    """The operand's axis for each of the result's."""
+    source = site.types["x"]
+    gone = () if over_batch else _axes(source, axis)
+    return [None if k in gone else k for k in range(source.rank) if keepdims or k not in gone]

@@ -11,7 +11,6 @@ from kairo_tool.api import (
     Builder,
     Complex,
     Node,
-    Op,
     Operand,
     Pace,
     Run,
@@ -57,7 +56,7 @@ def _scipy(function: str, run: Run, site: Site, x: np.ndarray, norm: str) -> np.
     return np.asarray(getattr(scipy.fft, function)(run.ended(x, type_), axis=type_.rank, norm=norm))
 
 
-class Dct(Op):
+class Dct(rules.RowByRow):
     """`scipy.fft.dct` of type 2. A tensor is transformed along its last axis."""
 
     name = "dct"
@@ -80,7 +79,7 @@ class Dct(Op):
         return (z.real * cosine + z.imag * sine) * line.scale(z.real, norm, inverse=False)
 
 
-class Idct(Op):
+class Idct(rules.RowByRow):
     """`scipy.fft.idct` of type 2, the inverse of `dct`."""
 
     name = "idct"

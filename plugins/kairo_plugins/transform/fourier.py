@@ -36,7 +36,7 @@ from kairo_tool.api import (
 _REAL = Attribute("real", bool, default=None)
 
 
-class Fft(Op):
+class Fft(rules.RowByRow):
     """`numpy.fft.fft` of `x`, once that has been cut or padded with zeros to `nfft`, and windowed.
     A tensor is transformed along its last axis."""
 
@@ -106,7 +106,7 @@ class _Inverse(Op):
         return result.of(replace(result.element, complex=not real))
 
 
-class Ifft(_Inverse):
+class Ifft(_Inverse, rules.RowByRow):
     """`numpy.fft.ifft`, or its real part if `real`. By default that is whether `s` is a real signal's
     spectrum, which it stays until it meets a complex value that is not one."""
 

@@ -1,7 +1,7 @@
 """What the transforms share: their norms, and the types that they take and give."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kairo_tool.api import (
     F32,
@@ -14,6 +14,9 @@ from kairo_tool.api import (
     Firmness,
     Mismatch,
     Node,
+    Op,
+    Site,
+    Sparsity,
     Spectrum,
     Stream,
     Type,
@@ -97,3 +100,16 @@ def duration(samples: Value | None, result: Type) -> float:
     if samples is None or samples.constant is None or not isinstance(result, Stream):
         return 0
     return float(samples.constant / result.sample_rate)
+
+
+class RowByRow(Op):
+    """A linear map along the last axis, so a row of zeros stays one."""
+
+    def sparsity(self, site: Site, x: Sparsity, *others: Any) -> Sparsity:
+        return Sparsity.of(site.result, x.rows)
+
+    def liveness(self, site: Site, x: Sparsity, *others: Any) -> list[Sparsity]:
+        return [
+            Sparsity(x.shape, site.known.live.rows),
+            *(Sparsity(o.shape) for o in site.known.operands[1:]),
+        ]

@@ -10,6 +10,7 @@ space of `(lanes,)`, a vector. Besides the map functions there are these:
     gather         an element for each offset of a vector
     load_either    a load or gather from one of two buffers
     extract, pack  one lane of a vector, and a vector of scalars
+    mma            a warp's step on the tensor cores: the instruction, of its registers
     shuffle        the lanes of these numbers, from one vector or two
 """
 
@@ -134,6 +135,11 @@ def prefetch(pointer: str, dtype: DType, offset: Node) -> Store:
     return Store(Buffer(pointer, 0, dtype), offset, ())
 
 
+def lane_of_load(load: Node, index: int) -> Node:
+    """As a load of its own."""
+    return node("load", load.dtype, (), load.operands[0] + index, attributes=load.attributes)
+
+
 def reloaded(load: Node) -> Node:
     """The same load once more, which may be cheaper than keeping its value in a register."""
     return node(load.op, load.dtype, load.space, *load.operands, attributes=(*load.attributes, "again"))
@@ -143,7 +149,7 @@ def like(value: Node, operands: Sequence[Node]) -> Node:
     """The same map function as a program's node, of other operands."""
     if value.op == "constant":
         return value
-    if value.op in ("broadcast", "copy", "output", "regroup", "fft_input", "addend"):
+    if value.op in ("broadcast", "copy", "output", "regroup", "fft_input", "addend", "keep", "check"):
         return operands[0]
     space = common_space(operand.space for operand in operands)
     return node(value.op, value.dtype, space, *operands, attributes=value.attributes)

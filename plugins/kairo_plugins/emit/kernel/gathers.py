@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
 from kairo_tool.api import BOOL, I64, Node, Size, apply, clock_of, constant, select
 
@@ -22,6 +23,10 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
         if boundary == "zero":
             inside &= (index >= 0) & (index < length)
         place.append(within(index, length, boundary).cast(I64))
+    if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
+        # Taking each index from memory costs less than taking it out of a vector.
+        columns = (code.lane_of_load(indices[-1], k).cast(I64) for k in range(point.lanes))
+        return code.pack([point.element(source, [*place[:-1], column]) for column in columns])
     if shift is None or not is_run:
         return point.element(source, place, inside=inside if boundary == "zero" else None)
     point.lowest.append(-shift)
@@ -53,6 +58,11 @@ def within(index: Node, length: Node, boundary: str) -> Node:
     index = apply("remainder", index, period)
     index = select(index < 0, index + period, index)
     return select(index < length, index, period - int(boundary == "reflect") - index)
+
+
+def _is_table_along_row(index: Node) -> bool:
+    """On a CPU. A GPU's vectors are aligned, and are no more than their lanes."""
+    return index.op == "load" and bool(index.space) and index.attributes[2:4] == (1, False)
 
 
 def _extents(point: Point, source: Node) -> tuple[Size, ...]:

@@ -107,7 +107,7 @@ class Printer:
                 expanded = self._expand(value, operands)
                 if expanded is None:
                     is_run = value.op == "load_either" and not any(operand.space for operand in operands)
-                    if value.op not in ("load", "pack", "splat", "shuffle") and not is_run:
+                    if value.op not in ("load", "pack", "splat", "shuffle", "mma") and not is_run:
                         operands = [code.splat(operand, lanes_of(value)) for operand in operands]
                     expanded = node(
                         value.op, value.dtype, value.space, *operands, attributes=value.attributes
@@ -181,6 +181,8 @@ class Printer:
                 first = value.operands[0]
                 chosen = self._emit(f"llvm.select {names[0]}, {a}, {b} : {_type(first)}, {_pointers(first)}")
                 return self._load(chosen, value, scattered=bool(first.space))
+            case "mma":
+                return self._mma(value, names)
             case "rarely":
                 return self._rarely(value, names)
         if value.op in _INTRINSICS:
@@ -226,6 +228,16 @@ class Printer:
         alignment = _alignment(dtype, count, store.aligned)
         text = f"llvm.store {joined}, {pointer} {alignment} : {type_name(dtype, count)}, !llvm.ptr"
         self._lines.append(text if store.when is None else f"scf.if {self._names[store.when]} {{ {text} }}")
+
+    def _mma(self, value: Node, names: list[str]) -> str:
+        """LLVM 21 has no intrinsic for the sparse one, so both are inline assembly."""
+        outputs, kinds = lanes_of(value), [str(operand.dtype) for operand in value.operands]
+        constraints = ",".join(["=f"] * outputs + ["f" if kind == "f32" else "r" for kind in kinds])
+        struct = f"!llvm.struct<({', '.join(['f32'] * outputs)})>"
+        call = f'"{value.attributes[0]}", "{constraints}" {", ".join(names)}'
+        result = self._emit(f"llvm.inline_asm has_side_effects {call} : ({', '.join(kinds)}) -> {struct}")
+        parts = [self._emit(f"llvm.extractvalue {result}[{k}] : {struct}") for k in range(outputs)]
+        return self._emit(f"vector.from_elements {', '.join(parts)} : {_type(value)}")
 
     def _rarely(self, value: Node, names: list[str]) -> str:
         """Calls the C library, lane by lane, only if some lane's condition holds."""

@@ -18,7 +18,7 @@ from kairo_tool.api import FUNCTIONS, CompileError, Node, Size, Space, graph, pr
 
 MADE_BY_STEPS = ("result", "polyphase", "overlap_add", "reduce")
 IN_MEMORY = ("input", "table", "carried", "loopback", *MADE_BY_STEPS)
-SINKS = ("output", "copy")
+SINKS = ("output", "copy", "check")
 _READ_THE_PAST = ("shift", "tap", "tick", "polyphase", "frame", "overlap_add")
 GATHERS = (*_READ_THE_PAST, "take", "fft")
 """Their first operand is read from memory, at other points."""
@@ -64,6 +64,15 @@ class Reduction:
 
 
 @dataclass(eq=False)
+class Product:
+    value: Node
+    factors: list[Kernel]
+    """They compute its operands, and store nothing."""
+    kernel: Kernel
+    """What is done with it."""
+
+
+@dataclass(eq=False)
 class Repeat:
     """A flow."""
 
@@ -72,7 +81,7 @@ class Repeat:
     body: "Schedule"
 
 
-Schedule = list[Kernel | Chain | Reduction | Repeat | Node]
+Schedule = list[Kernel | Chain | Reduction | Product | Repeat | Node]
 """A node is a `polyphase` or an `overlap_add`, which have kernels of their own."""
 
 
@@ -148,12 +157,12 @@ class _Fuser:
             loops = (loop for operand in operands if (loop := self.scopes[operand]) is not None)
             self.scopes[value] = max(loops, default=None)
 
-        if value.op not in (*IN_MEMORY, *GATHERS, "state") and self.generated.issuperset(operands):
+        if value.op not in (*IN_MEMORY, *GATHERS, "state", "matmul") and self.generated.issuperset(operands):
             self.generated.add(value)
             if value.op not in ("param", "step") and self.timeless.issuperset(operands):
                 self.timeless.add(value)
-        if value.space and value.op not in (*IN_MEMORY, *GATHERS):
-            own = value.op in FUNCTIONS and FUNCTIONS[value.op].costly
+        if value.space and value.op not in (*IN_MEMORY, *GATHERS, "matmul"):
+            own = value.op == "keep" or (value.op in FUNCTIONS and FUNCTIONS[value.op].costly)
             if own or not self.costly.isdisjoint(operands):
                 self.costly.add(value)
 
@@ -187,6 +196,9 @@ class _Fuser:
             return True
         if source in self.timings and reader in self.timings and self.timings[source] != self.timings[reader]:
             return source not in self.timeless
+        if reader.op == "matmul":
+            # Each of a factor's values is computed again for every block of the result that needs it.
+            return source in self.costly
         stretched = reader.op != "reduce" and (source in self.timings, sizes_of(source.space)) != (
             reader in self.timings,
             sizes_of(reader.space),
@@ -222,14 +234,25 @@ class _Fuser:
                 assert isinstance(kernel, Kernel)
                 kernel.stored += [vertex] * (vertex in self.stored)
                 kernel.states += [vertex] * (vertex.op == "state")
-        return _chained(sorted(steps.values(), key=lambda entry: entry[0]))
+        products = {self.stages[value]: value for value in members if value.op == "matmul"}
+        return [
+            self._product(products[self.stages[step.stored[0]]], step)
+            if isinstance(step, Kernel) and step.driver is Driver.PRODUCT
+            else step
+            for step in _chained(sorted(steps.values(), key=lambda entry: entry[0]))
+        ]
+
+    def _product(self, value: Node, kernel: Kernel) -> Product:
+        return Product(value, [self._operand_kernel(value, factor) for factor in value.operands], kernel)
 
     def _reduction(self, value: Node) -> Reduction:
-        (source,) = value.operands
+        return Reduction(value, self._operand_kernel(value, *value.operands))
+
+    def _operand_kernel(self, value: Node, source: Node) -> Kernel:
         points = self._points(source)._replace(late=self._points(value).late)
-        if value in self.timings:
+        if value in self.timings and source in self.timings:
             points = points._replace(timing=self.timings[value])
-        return Reduction(value, Kernel(Driver.MAP, source.space, points, summands=[source]))
+        return Kernel(Driver.MAP, source.space, points, summands=[source])
 
     def _within(self, scope: int | None, loop: int) -> bool:
         return scope is not None and (scope == loop or self._within(self.program.loops[scope].parent, loop))
@@ -253,6 +276,9 @@ class _Fuser:
         if nodes and nodes[0].op in (*LINE_SINKS, "fft"):
             self.stages[nodes[0]] = self.chains.place(nodes[0], stage, self.stages)
             return
+        if nodes and nodes[0].op == "matmul":
+            self.stages[nodes[0]] = Stage(stage.level, Driver.PRODUCT, len(self.stages))
+            return
         # Slow work leaves a kernel that goes through time in order, to be done in parallel.
         self.stages[group[0]] = (
             stage.after() if stage.driver >= Driver.WINDOW and group[0] in self.costly else stage
@@ -264,7 +290,7 @@ class _Fuser:
         stage = self.stages[source]
         if isinstance(source, int) or isinstance(reader, int):
             return stage.after()
-        if reader.op == "reduce":
+        if reader.op in ("reduce", "matmul"):
             return stage.after()
         if source.op in IN_MEMORY:
             return stage
@@ -290,7 +316,9 @@ class _Fuser:
                 if stateful or (value in self.costly and in_time and (serial or len(kernels) > 1)):
                     self.stored.add(value)
             for operand in value.operands[value.op in GATHERS :]:
-                users[operand] |= {own} if value in self.stored or value.op == "reduce" else kernels
+                users[operand] |= (
+                    {own} if value in self.stored or value.op in ("reduce", "matmul") else kernels
+                )
 
 
 def _chained(steps: Iterable[tuple[Stage, Kernel | Reduction | Repeat | Node]]) -> Schedule:

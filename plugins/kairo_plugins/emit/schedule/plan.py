@@ -1,7 +1,7 @@
 """The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
 addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
@@ -32,6 +32,8 @@ INSTANCES, GROUPS = "$all", "$groups"
 """The two values that `BATCH` can have."""
 TASK, WORKER = "$task", "$worker"
 """Within a `Team`: the number of the task, and one for its thread, which is less than that of the tasks."""
+CHECKED = "$checked"
+"""1 unless the caller has turned the checks of promises off."""
 LEVEL = "$level"
 """On `cpu`, the processor's `Level`."""
 
@@ -64,6 +66,17 @@ class Require:
     condition: Size
     message: str
     values: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True)
+class Search:
+    """Reads `count` i64 values that kernels have left, up to the first that is not -1. The variables
+    become that one and its position; with none, the first is -1."""
+
+    variable: str
+    position: str
+    address: Size
+    count: Size
 
 
 @dataclass(frozen=True)
@@ -104,7 +117,7 @@ class Team:
     body: tuple["Step", ...]
 
 
-Step = Set | Require | Allocate | Launch | Loop | While | Team
+Step = Set | Require | Search | Allocate | Launch | Loop | While | Team
 
 
 def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
@@ -112,6 +125,17 @@ def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
     if isinstance(condition, int) or not body:
         return list(body) if condition else []
     return [Loop("$once", condition, body)]
+
+
+def variables_read(steps: Iterable[Step]) -> Iterator[str]:
+    """By launches and assignments."""
+    for step in steps:
+        if isinstance(step, Launch):
+            yield from (name for argument in step.arguments for name in size.variables(argument))
+        elif isinstance(step, Set):
+            yield from size.variables(step.value)
+        elif isinstance(step, Loop | While | Team):
+            yield from variables_read(step.body)
 
 
 @dataclass

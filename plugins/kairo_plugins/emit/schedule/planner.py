@@ -3,23 +3,34 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from kairo_plugins.emit.fourier import fused
 from kairo_plugins.emit.fourier.algorithm import Machine
 from kairo_plugins.emit.fourier.convolution import convolution_steps
 from kairo_plugins.emit.kernel import work
+from kairo_plugins.emit.kernel.products import Multiplication
 from kairo_plugins.emit.schedule import partitions, plan
+from kairo_plugins.emit.schedule.checking import distinct_instances, verdict
 from kairo_plugins.emit.schedule.flows import Flow
-from kairo_plugins.emit.schedule.fusion import Chain, Kernel, Points, Reduction, Repeat, Schedule, fuse
+from kairo_plugins.emit.schedule.fusion import (
+    Chain,
+    Kernel,
+    Points,
+    Product,
+    Reduction,
+    Repeat,
+    Schedule,
+    fuse,
+)
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.reducing import Folder, reduction_steps
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.schedule.timing import time_streams
-from kairo_tool.api import Node, primitives, size
+from kairo_tool.api import Node, Size, primitives, size
 
 MOST_SAMPLES = 2**62
 """Of a position times a rate."""
@@ -43,6 +54,8 @@ class Target(Machine, Folder, Protocol):
 
     def polyphase(self, storage: Storage, value: Node) -> Sequence[Step]: ...
 
+    def product(self, job: Multiplication) -> Sequence[Step]: ...
+
     def stencil(self, job: work.Compute, flow: Flow) -> Sequence[Step]:
         """All steps of a flow whose every step is this one kernel over a field."""
 
@@ -64,12 +77,17 @@ def make_plan(program: primitives.Program, target: Target) -> Planned:
         if out in timings
     ]
     latency = functools.reduce(size.maximum, [0, *lags])
-    return Planned(planner.plan, planner.storage.tables, {**program.signature, "latency": latency})
+    # A factor that was packed at build time needs its table no more.
+    sections = (planner.plan.prepare, planner.plan.segment, planner.plan.finish)
+    read = {name for section in sections for name in plan.variables_read(section)}
+    tables = {name: data for name, data in planner.storage.tables.items() if f"${name}" in read}
+    return Planned(planner.plan, tables, {**program.signature, "latency": latency})
 
 
 class _Planner:
     def __init__(self, program: primitives.Program, target: Target) -> None:
-        timed = time_streams(program)
+        checks = [value for value in program.outputs if value.op == "check"]
+        timed = time_streams(replace(program, outputs=program.outputs[: len(program.outputs) - len(checks)]))
         self.program = timed.program
         self.target, self.plan = target, Plan()
         self.rate: int = program.signature["sample_rate"]
@@ -79,6 +97,24 @@ class _Planner:
         self.plan.measure += self._output_extents()
         self.plan.segment += self._steps(self.storage.fusion.schedule)
         self._carry_over()
+        main, rest, self.plan.prepare = self.storage, self.plan.prepare, []
+        checking = [
+            step for check in checks for step in self._check(replace(program, outputs=(check,)), main)
+        ]
+        self.storage, self.plan.prepare = main, [*plan.only_if(plan.CHECKED, checking), *rest]
+
+    def _check(self, program: primitives.Program, main: Storage) -> list[Step]:
+        """A scene of its own, with its own buffers."""
+        (check,), own, every = program.outputs, Plan(), main.fresh_name()
+        self.storage = Storage(fuse(time_streams(program)), own, tables=main.tables, names=main.names)
+        steps = list(self._steps(self.storage.fusion.schedule))
+
+        def instances(count: Size) -> list[Step]:
+            return [Set(plan.BATCH, count), Set(plan.INSTANCES, plan.BATCH)]
+
+        enter = [Set(every, plan.BATCH), *instances(distinct_instances(check))]
+        search, *requirements = verdict(check, self.storage.homes[check].address, every)
+        return [*enter, *own.prepare, *steps, search, *instances(every), *requirements]
 
     def _sizes(self) -> Iterator[Step]:
         """Reads the inputs' sizes, and checks them."""
@@ -169,6 +205,8 @@ class _Planner:
                 yield from self._over(self.storage.fusion.points(step), self._made_by_steps, step)
             elif isinstance(step, Chain):
                 yield from self._over(step.links[0].points, self._chain, step)
+            elif isinstance(step, Product):
+                yield from self._over(step.kernel.points, self._product, step)
             elif isinstance(step, Reduction):
                 yield from self._over(step.kernel.points, reduction_steps, self.storage, step, self.target)
             elif step.stored or step.states:
@@ -194,6 +232,9 @@ class _Planner:
             case Driver.SEQUENTIAL:
                 return self.target.recurrence(job)
         return self.target.map(job)
+
+    def _product(self, product: Product) -> Sequence[Step]:
+        return self.target.product(Multiplication(self.storage, product))
 
     def _chain(self, chain: Chain) -> Iterator[Step]:
         job, total = fused.chain_job(self.storage, chain)

@@ -15,6 +15,7 @@ from kairo_plugins.emit.schedule.fusion import (
     Chain,
     Fusion,
     Kernel,
+    Product,
     Reduction,
     Repeat,
     Schedule,
@@ -90,13 +91,13 @@ class Storage:
     """The constants that kernels read, in the layout that they read them in."""
     tails: dict[Node, Buffer] = field(default_factory=dict)
     """For each overlap-add, the sums that earlier calls began beyond their end."""
+    names: Iterator[int] = field(default_factory=itertools.count)
     by_groups: bool = False
     """Whether the work that is being planned has a row for each group of the batch, and not each instance."""
 
     def __post_init__(self) -> None:
         fusion = self.fusion
         self.nodes = list(fusion.program.nodes())
-        self._serial = itertools.count()
         self._prepared: dict[Size, str] = {}
         for value in self.nodes:
             if timing := fusion.timings.get(value):
@@ -141,7 +142,7 @@ class Storage:
     def reserve(self, count: Size, dtype: DType, instances: Size = BATCH) -> Buffer:
         """A buffer for one call, with `count` elements for each instance."""
         padded = 1 if count == 1 else size.multiply(size.ceil_divide(count, ROW_ALIGNMENT), ROW_ALIGNMENT)
-        name = f"$scratch{len(self.plan.prepare)}"
+        name = f"$scratch{next(self.names)}"
         self.plan.prepare += [
             Set(f"{name}.stride", padded),
             plan.Allocate(name, size.multiply(instances, f"{name}.stride", dtype.size)),
@@ -153,7 +154,7 @@ class Storage:
         return Buffer(f"${name}", 0, dtype)
 
     def fresh_name(self) -> str:
-        return f"$size{next(self._serial)}"
+        return f"$size{next(self.names)}"
 
     def name(self, value: Size) -> Set:
         """A step that gives a size a variable, so that it is evaluated once."""
@@ -270,7 +271,7 @@ class Storage:
         def inputs(value: Node) -> tuple[Node, ...]:
             return (
                 ()
-                if value in given or self.is_loaded(value, kernel)
+                if value in given or value.op == "matmul" or self.is_loaded(value, kernel)
                 else value.operands[value.op in GATHERS :]
             )
 
@@ -318,6 +319,8 @@ def kernels(schedule: Schedule) -> Iterator[Kernel]:
             yield from kernels(step.body)
         elif isinstance(step, Chain):
             yield from step.links
+        elif isinstance(step, Product):
+            yield from (*step.factors, step.kernel)
         elif isinstance(step, Reduction):
             yield step.kernel
         elif isinstance(step, Kernel):

@@ -8,6 +8,7 @@ from kairo_plugins.emit.fourier.lines import Lines
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInMemory, FoldRows
 from kairo_plugins.emit.kernel.polyphase import choose_filter
+from kairo_plugins.emit.kernel.products import Multiplication
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.flows import Flow
@@ -15,6 +16,7 @@ from kairo_plugins.emit.schedule.plan import Level, Step
 from kairo_plugins.emit.schedule.planner import make_plan
 from kairo_plugins.emit.schedule.storage import Storage
 from kairo_plugins.emit.targets.cpu_lines import cpu_lines
+from kairo_plugins.emit.targets.cpu_product import CpuProduct
 from kairo_plugins.emit.targets.cpu_scan import CpuScan
 from kairo_plugins.emit.targets.cpu_sweep import sweep
 from kairo_plugins.emit.targets.host import host_files
@@ -95,6 +97,9 @@ class _Cpu:
         draft = self.kernels.draft(job)
         lanes = _lanes(draft)
         return sweep(draft, draft.run(job.stores, draft.point(lanes)), lanes, flow, job.nodes)
+
+    def product(self, job: Multiplication) -> Sequence[Step]:
+        return CpuProduct(self.kernels, job, self.map).steps()
 
     def scan(self, job: Compute) -> Sequence[Step]:
         return CpuScan(self, self.kernels, job, LANES).steps()

@@ -8,6 +8,7 @@ from kairo_plugins.emit.fourier.lines import Lines
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInRegisters, FoldRows
 from kairo_plugins.emit.kernel.polyphase import choose_filter
+from kairo_plugins.emit.kernel.products import Multiplication
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.flows import Flow
@@ -15,6 +16,7 @@ from kairo_plugins.emit.schedule.plan import Step
 from kairo_plugins.emit.schedule.planner import make_plan
 from kairo_plugins.emit.schedule.storage import Buffer, Storage
 from kairo_plugins.emit.targets.gpu_lines import gpu_lines
+from kairo_plugins.emit.targets.gpu_product import GpuProduct
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
 from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
 from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Size, primitives, size, walk
@@ -84,6 +86,9 @@ class _Gpu:
 
     def stencil(self, job: Compute, flow: Flow) -> Sequence[Step]:
         return [flow.step_by_step(self.map(job))]
+
+    def product(self, job: Multiplication) -> Sequence[Step]:
+        return GpuProduct(self.kernels, job).steps()
 
     def scan(self, job: Compute) -> Sequence[Step]:
         return GpuScan(self, self.kernels, job).steps()

@@ -19,8 +19,8 @@ _C_TYPES = {
     "float16": "uint16_t", "float32": "float", "float64": "double", "int32": "int32_t",
     "complex64": "float", "complex128": "double",
 }  # fmt: skip
-HEADER_WORDS = 6
-"""The argument struct starts with: its size, threads, samples, events, their number, the group's size."""
+HEADER_WORDS = 7
+"""The argument struct starts with: size, threads, samples, events, their number, group, unchecked."""
 
 
 @dataclass(frozen=True)
@@ -155,12 +155,16 @@ class _PlanCompiler:
                 self._set(step.variable, self._value(step.value))
             case plan.Require():
                 done = self._if(f"icmp eq i64 {self._value(step.condition)}, 0")
-                a, b = [*map(self._value, step.values), "0", "0"][:2]
-                status = self._emit(
-                    f"call i32 @refuse(ptr %self, ptr @message{len(self.messages)}, i64 {a}, i64 {b})"
-                )
+                values = "".join(f", i64 {self._value(value)}" for value in step.values)
+                room = self._emit("call ptr @message(ptr %self)")
+                arguments = f"ptr {room}, i64 512, ptr @message{len(self.messages)}"
+                self._emit(f"call i32 (ptr, i64, ptr, ...) @snprintf({arguments}{values})")
                 self.messages.append(step.message)
-                self._lines += [f"ret i32 {status}", f"{done}:"]
+                self._lines += ["ret i32 1", f"{done}:"]
+            case plan.Search():
+                found = f"ptr {self._address(step.variable)}, ptr {self._address(step.position)}"
+                values = f"i64 {self._value(step.address)}, i64 {self._value(step.count)}"
+                self._lines.append(f"call void @search({found}, {values})")
             case plan.Allocate():
                 self.allocations.append(step.variable)
                 address, capacity = self._address(step.variable), self._address(f"{step.variable}.capacity")

@@ -1,0 +1,147 @@
+"""`kairo spa`"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from kairo_tool.cli import options
+from kairo_tool.cli.call import open_inputs, request_for
+from kairo_tool.cli.report import Reporter
+from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.driver import run_until
+from kairo_tool.engine.request import Request
+from kairo_tool.engine.workspace import Workspace
+from kairo_tool.errors import KairoError, suggest
+from kairo_tool.media.observe import observed_promises
+from kairo_tool.media.outputs import check_destinations, save_picture
+from kairo_tool.runtime.signature import Port
+
+_LONGEST_MASK = 16
+
+
+@click.command()
+@click.argument("subject", metavar="[SCENE|FILE]", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with whole masks.")
+@click.option("--plot", type=options.PATH, metavar="FILE.png", help="Draw the masks.")
+@click.option("--observe", is_flag=True, help="Print the promises that the arrays given with -i would keep.")
+@options.inputs
+@options.scene
+@options.defines
+@options.directory
+def command(
+    subject: str | None,
+    as_json: bool,
+    plot: Path | None,
+    observe: bool,
+    inputs: dict[str, str],
+    scene: str | None,
+    defines: dict[str, str],
+) -> None:
+    """Show where tensors are proven zero, and the work that this saves. By default, for the whole project."""
+    if observe != bool(inputs):
+        raise click.UsageError("--observe and -i go together, as in: kairo spa --observe -i x=data.npy")
+    if plot and observe:
+        raise click.UsageError("--plot draws what is proven, so it does not go with --observe")
+    if plot and plot.suffix.lower() != ".png":
+        raise KairoError(f"cannot write {plot}: its name must end in .png")
+    check_destinations([plot] if plot else [])
+    functions = {}
+    if subject or not observe:
+        request = (
+            request_for(subject, scene)
+            if subject
+            else replace(Request.for_project(), scenes=(scene,) if scene else ())
+        )
+        artifacts = run_until(Workspace(replace(request, defines=defines), Reporter()), "spa")
+        functions = {artifact.unit: _located(artifact) for artifact in artifacts}
+    if observe:
+        _observe(inputs, functions if subject else None, as_json)
+        return
+    if plot:
+        from kairo_tool.media.mask_plots import draw_masks  # matplotlib is slow to import
+
+        save_picture(draw_masks(functions), plot)
+    if as_json:
+        click.echo(json.dumps({"functions": functions}))
+    else:
+        click.echo("\n\n".join(_table(name, report) for name, report in functions.items()))
+
+
+def _located(artifact: Artifact) -> dict[str, Any]:
+    """The stage's report, with a line of the source for each op."""
+    report = artifact.info["sparsity"]
+    operations = [dict(operation) for operation in report["operations"]]
+    for operation in operations:
+        number = operation.pop("id")
+        operation["line"] = artifact.spans[number].line if number else None
+    return {**report, "operations": operations}
+
+
+def _table(name: str, report: Mapping[str, Any]) -> str:
+    if not report["operations"]:
+        return f"{name}: no op on tensors"
+    rows: list[tuple[str, ...]] = [("line", "op", "result", "rows", "cols", "zero", "saved", "kernel")]
+    notes = [""]
+    for op in report["operations"]:
+        masks = (_marked(op[axis], op.get(f"live_{axis}", "1")) for axis in ("rows", "cols"))
+        saved, kernel = (f"{op['saved']:.0%}", op["kernel"]) if "kernel" in op else ("", "")
+        rows.append(
+            (str(op["line"] or ""), op["op"], op["type"], *masks, f"{op['zeros']:.0%}", saved, kernel)
+        )
+        notes.append(
+            op.get("reason") or ", ".join(f"{group['nm']} along axis {group['axis']}" for group in op["nm"])
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [name]
+    for row, note in zip(rows, notes, strict=True):
+        lines.append(
+            "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+        lines += [f"  {'':{widths[0]}}    {note}"] * bool(note)
+    priced = [op for op in report["operations"] if "kernel" in op]
+    if priced and all(op["flops"] for op in priced):
+        dense, left = (sum(op["flops"] * (1 - op["saved"] * counts) for op in priced) for counts in (0, 1))
+        lines.append(
+            f"  {left:,.0f} of {dense:,.0f} flops in products are left: {1 - left / dense:.0%} are saved"
+        )
+    return "\n".join(lines)
+
+
+def _marked(mask: str, live: str) -> str:
+    """With a dot for what may not be zero, but is not needed."""
+    length = min(int(np.lcm(len(mask), len(live))), _LONGEST_MASK + 1)
+    flags = ((mask[k % len(mask)], live[k % len(live)]) for k in range(length))
+    text = "".join("." if (own, needed) == ("1", "0") else own for own, needed in flags)
+    return text if length <= _LONGEST_MASK else f"{text[: _LONGEST_MASK - 1]}>"
+
+
+def _observe(paths: Mapping[str, str], functions: Mapping[str, Any] | None, as_json: bool) -> None:
+    """Without a source, an array's last two axes are taken as the tensor's."""
+    declared = {entry["name"]: entry for report in (functions or {}).values() for entry in report["inputs"]}
+    found = {}
+    with open_inputs(paths) as files:
+        for name, file in files.items():
+            if functions is not None and name not in declared:
+                raise KairoError(f"-i {name}: there is no tensor input '{name}'; {suggest(name, declared)}")
+            entry = declared.get(name, {"shape": [None], "components": None, "type": "tensor"})
+            port = Port(
+                "tensor", np.dtype(complex), tuple(entry["shape"]), entry["components"], None, entry["type"]
+            )
+            file.check(name, port)
+            array = file.whole(port)
+            flags = (array != 0).any(axis=-1) if port.components else array != 0
+            found[name] = observed_promises(
+                flags, len(port.shape) if name in declared else min(flags.ndim, 2)
+            )
+    if as_json:
+        click.echo(json.dumps({"observed": found}))
+        return
+    for name, promises in found.items():
+        attributes = ", ".join(f"{key}={json.dumps(value)}" for key, value in promises.items())
+        head = f"in {name}: {declared[name]['type']}" if name in declared else f"{name}: "
+        click.echo(f"{head}({attributes})" if promises else f"# {name} has no pattern of zeros to promise")
