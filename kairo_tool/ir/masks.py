@@ -23,7 +23,7 @@ def spell(mask: Mask, length: int | None = None) -> str:
 
 
 def repeated(mask: Mask, length: int) -> Mask:
-    return mask if len(mask) == length else np.tile(mask, -(-length // len(mask)))[:length]
+    return mask if len(mask) == length else mask[np.arange(length) % len(mask)]
 
 
 def fitted(mask: Mask, length: int | None) -> Mask:
@@ -31,8 +31,10 @@ def fitted(mask: Mask, length: int | None) -> Mask:
     position, or the shortest period if the length is given at run time. An axis of 1 is broadcast."""
     if length == 0:
         return EVERY
+    if len(mask) == 1:
+        return EVERY if mask[0] else NONE
     if length is not None and length > 1:
-        mask = repeated(mask, length) if len(mask) > 1 else mask
+        mask = repeated(mask, length)
     if not mask.any():
         return NONE
     if length == 1 or mask.all():
@@ -66,4 +68,4 @@ def in_groups(flags: np.ndarray, axis: int, size: int) -> np.ndarray:
 
 
 def by_tile(mask: Mask, length: int) -> Mask:
-    return in_groups(repeated(mask, length), 0, TILE) > 0
+    return np.logical_or.reduceat(repeated(mask, length), np.arange(0, length, TILE))

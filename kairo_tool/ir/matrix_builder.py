@@ -46,15 +46,12 @@ class MatrixBuilder(ArrayBuilder):
 
     def masked(self, x: Node, sparsity: Sparsity) -> Node:
         """`x`, but 0 where `sparsity` is, even in place of an infinity or NaN."""
-        if sparsity.is_dense:
-            return x
-        kept = constant(True, BOOL)
-        for axis, mask in ((-2, sparsity.rows), (-1, sparsity.cols)):
-            kept &= flags(x.space[axis:], axis, mask)
+        for axis, mask in ((-1, sparsity.cols), (-2, sparsity.rows)):
+            x = select(flags(x.space, axis, mask), x, 0)
         if sparsity.tiles is not None:
             places = [self.index(x.space[-2:], axis) >> (TILE.bit_length() - 1) for axis in (0, 1)]
-            kept &= self.take(self.table(sparsity.tiles, I32), places, "inside").differs(0)
-        return select(kept, x, 0)
+            x = select(self.take(self.table(sparsity.tiles, I32), places, "inside").differs(0), x, 0)
+        return x
 
     def check(self, offends: Node, message: str, step: int = 1, axis: int = -1) -> None:
         """Refuse calls in which `offends` holds anywhere, unless their caller turns checks off. The message

@@ -92,9 +92,9 @@ class Sparsity:
             cols = masks.repeated(cols, n) & tiles.any(axis=0).repeat(TILE)[:n]
             tiles = None if np.array_equal(tiles, _implied_tiles(rows, cols, m, n)) else tiles
         rows, cols = masks.fitted(rows, m), masks.fitted(cols, n)
-        if not (rows.any() and cols.any()):
+        if rows is NONE or cols is NONE:
             return Sparsity(self.shape, NONE, NONE)
-        return replace(self, rows=rows, cols=cols, tiles=tiles)
+        return Sparsity(self.shape, rows, cols, tiles, self.groups)
 
     def fitted(self, type_: Type) -> "Sparsity":
         """On the axes of a value that it is broadcast to, or from."""
@@ -138,14 +138,15 @@ class Sparsity:
 
     def __or__(self, other: "Sparsity") -> "Sparsity":
         shape = m, n = self._common_shape(other)
-        groups = frozenset().union(
-            *(a._groups_in(shape) for a, b in ((self, other), (other, self)) if b.is_zero)
-        )
+        if self.is_zero or other.is_zero:
+            return Sparsity(shape) & (other if self.is_zero else self)
         if self.is_dense or other.is_dense:
-            return Sparsity(shape, groups=groups)
-        tiles = self.tile_flags((m, n)) | other.tile_flags((m, n)) if m and n and min(m, n) > TILE else None
+            return Sparsity(shape)
+        tiles = None
+        if m and n and not any((flags := operand.tile_flags((m, n))).all() for operand in (self, other)):
+            tiles = self.tile_flags((m, n)) | flags
         rows, cols = masks.either(self.rows, other.rows, m), masks.either(self.cols, other.cols, n)
-        return Sparsity(shape, rows, cols, tiles, groups).normalised()
+        return Sparsity(shape, rows, cols, tiles).normalised()
 
     @property
     def _fixed_shape(self) -> tuple[int, int]:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kairo_tool.api import (
-    BOOL,
     FUNCTIONS,
     I32,
     I64,
@@ -77,32 +76,20 @@ class _Picker:
 
     def _remade(self, like: Node, space: Space, operands: tuple[Node, ...]) -> Node:
         """With what the masks decide already done."""
-        if like.op == "and" and like.dtype is BOOL and any(operand.value is False for operand in operands):
-            return constant(False, BOOL)
-        if like.op == "and" and like.dtype is BOOL:
-            return operands[0] & operands[1]
         if like.op != "select":
             return node(like.op, like.dtype, space, *operands, attributes=like.attributes)
         condition, kept, other = operands
-        known = self._values(condition) if kept.op == "table" and other.value == 0 else None
-        if known is not None:
-            return broadcast(
-                self.builder.table(
-                    np.where(known, primitives.table_values(kept, self.builder.tables), 0), kept.dtype
-                ),
-                space,
-            )
+        if (
+            condition.op == "flags"
+            and isinstance(length := condition.space[0], int)
+            and kept.op == "table"
+            and other.value == 0
+        ):
+            mask = masks.repeated(masks.parse(condition.attributes[0]), length)
+            values = primitives.table_values(kept, self.builder.tables)
+            values = np.where(mask if len(condition.space) == 1 else mask[:, None], values, 0)
+            return broadcast(self.builder.table(values, kept.dtype), space)
         return broadcast(select(condition, kept, other), space)
-
-    def _values(self, condition: Node) -> np.ndarray | None:
-        if condition.op == "flags" and isinstance(length := condition.space[0], int):
-            return masks.repeated(masks.parse(condition.attributes[0]), length).reshape(
-                -1, *condition.space[1:]
-            )
-        if condition.op != "and":
-            return None
-        a, b = map(self._values, condition.operands)
-        return None if a is None or b is None else a & b
 
     def _pick(self, root: Node, choice: _Choice) -> Node:
         for value in walk([root], lambda v: () if v in self.seen else _pointwise_operands(v)):
@@ -212,11 +199,11 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
         return _periodic(builder, old.space, masks.parse(old.attributes[0]), 0).differs(0)
     if old.op != "spread":
         return primitives.with_operands(old, operands)
-    (source,), space, kept, indices = operands, old.space, constant(True, BOOL), list[Node]()
+    (source,), space, kept, indices = operands, old.space, list[Node](), list[Node]()
     for axis, pattern in zip((-2, -1), old.attributes, strict=True):
         if pattern != "1":
             mask = masks.parse(pattern)
-            kept &= _periodic(builder, _only(space, axis), mask, 0).differs(0)
+            kept.insert(0, _periodic(builder, _only(space, axis), mask, 0).differs(0))
             # A zero reads the last value before it, or else the first.
             latest = np.maximum(np.cumsum(mask) - 1, 0)
             indices.append(_periodic(builder, _only(space, axis), latest, int(mask.sum())))
@@ -224,7 +211,10 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
             indices.append(builder.index(_only(space, axis), 0))
     is_fixed = all(isinstance(space[k], int) for k in (-2, -1) if old.attributes[k] != "1")
     boundary = "inside" if is_fixed else "zero"
-    return select(kept, node("take", old.dtype, space, source, *indices, attributes=(boundary,)), 0)
+    value = node("take", old.dtype, space, source, *indices, attributes=(boundary,))
+    for condition in kept:
+        value = select(condition, value, 0)
+    return value
 
 
 def _pointwise_operands(value: Node) -> tuple[Node, ...]:

@@ -10,6 +10,7 @@ space of `(lanes,)`, a vector. Besides the map functions there are these:
     gather         an element for each offset of a vector
     load_either    a load or gather from one of two buffers
     extract, pack  one lane of a vector, and a vector of scalars
+    permute        the lanes of one vector that another numbers
     mma            a warp's step on the tensor cores: the instruction, of its registers
     shuffle        the lanes of these numbers, from one vector or two
 """
@@ -18,7 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kairo_plugins.emit.schedule.storage import Buffer
-from kairo_tool.api import I64, DType, Node, Size, common_space, constant, mul_add, node
+from kairo_tool.api import I64, DType, Node, Size, common_space, constant, mul_add, node, walk
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,18 @@ def prefetch(pointer: str, dtype: DType, offset: Node) -> Store:
     return Store(Buffer(pointer, 0, dtype), offset, ())
 
 
-def lane_of_load(load: Node, index: int) -> Node:
+def prefetches(value: Node, moving: Node) -> list[Store]:
+    """For what `value` loads from places that depend on `moving`. Of single elements, every eighth serves."""
+    loads = [load for load in walk([value]) if load.op == "load" and moving in walk(load.operands)]
+    chosen = [load for load in loads if load.space] + [load for load in loads if not load.space][::8]
+    return [
+        prefetch(load.attributes[0], load.dtype, load.operands[0] * load.attributes[2]) for load in chosen
+    ]
+
+
+def part_of_load(load: Node, first: int, lanes: int = 1) -> Node:
     """As a load of its own."""
-    return node("load", load.dtype, (), load.operands[0] + index, attributes=load.attributes)
+    return node("load", load.dtype, vector(lanes), load.operands[0] + first, attributes=load.attributes)
 
 
 def reloaded(load: Node) -> Node:

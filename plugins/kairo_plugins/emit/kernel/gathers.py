@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
-from kairo_tool.api import BOOL, I64, Node, Size, apply, clock_of, constant, select
+from kairo_tool.api import BOOL, I64, Node, Size, apply, clock_of, constant, node, primitives, select
+
+_PERMUTED = 8
 
 
 def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
@@ -24,9 +28,7 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
             inside &= (index >= 0) & (index < length)
         place.append(within(index, length, boundary).cast(I64))
     if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
-        # Taking each index from memory costs less than taking it out of a vector.
-        columns = (code.lane_of_load(indices[-1], k).cast(I64) for k in range(point.lanes))
-        return code.pack([point.element(source, [*place[:-1], column]) for column in columns])
+        return _by_table(point, value, place[:-1], indices[-1])
     if shift is None or not is_run:
         return point.element(source, place, inside=inside if boundary == "zero" else None)
     point.lowest.append(-shift)
@@ -58,6 +60,25 @@ def within(index: Node, length: Node, boundary: str) -> Node:
     index = apply("remainder", index, period)
     index = select(index < 0, index + period, index)
     return select(index < length, index, period - int(boundary == "reflect") - index)
+
+
+def _by_table(point: Point, value: Node, row: Sequence[Node], columns: Node) -> Node:
+    source, table = value.operands[0], value.operands[-1]
+    length = source.space[-1]
+    if table.op == "table" and len(table.space) == 1 and isinstance(length, int) and value.dtype.size == 4:
+        numbers = primitives.table_values(table, point.storage.fusion.program.tables)
+        if np.isin(np.diff(numbers), (0, 1)).all() and point.lanes in (_PERMUTED, 2 * _PERMUTED):
+            # Values that are spread out: each few lanes find theirs in one short vector.
+            point.limits.append(int(np.searchsorted(numbers, length - _PERMUTED, "right")))
+            parts = []
+            for k in range(0, point.lanes, _PERMUTED):
+                first, own = code.part_of_load(columns, k), code.part_of_load(columns, k, _PERMUTED)
+                run = point.element(source, [*row, first.cast(I64)], _PERMUTED)
+                parts.append(node("permute", value.dtype, run.space, run, own - first))
+            return parts[0] if len(parts) == 1 else code.shuffle(parts[0], parts[1], range(point.lanes))
+    # Taking each index from memory costs less than taking it out of a vector.
+    places = ([*row, code.part_of_load(columns, k).cast(I64)] for k in range(point.lanes))
+    return code.pack([point.element(source, place) for place in places])
 
 
 def _is_table_along_row(index: Node) -> bool:

@@ -181,6 +181,14 @@ class Printer:
                 first = value.operands[0]
                 chosen = self._emit(f"llvm.select {names[0]}, {a}, {b} : {_type(first)}, {_pointers(first)}")
                 return self._load(chosen, value, scattered=bool(first.space))
+            case "permute":
+                lanes = [
+                    self._emit(f"vector.extract {names[1]}[{k}] : i32 from {operand}")
+                    for k in range(lanes_of(value))
+                ]
+                places = (f"{names[0]}[{lane} : i32]" for lane in lanes)
+                parts = [self._emit(f"llvm.extractelement {place} : {result}") for place in places]
+                return self._emit(f"vector.from_elements {', '.join(parts)} : {result}")
             case "mma":
                 return self._mma(value, names)
             case "rarely":

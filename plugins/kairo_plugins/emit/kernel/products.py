@@ -60,6 +60,9 @@ class Multiplication:
         is_matrix = factor.op == "table" and len(factor.space) == 2
         return primitives.table_values(factor, self.storage.fusion.program.tables) if is_matrix else None
 
+    def gathers_columns(self, side: int) -> bool:
+        return any(map(_gathers_columns, (self.left, self.right)[side].nodes))
+
     def packed(self, values: np.ndarray, dtype: DType) -> Buffer:
         data = np.ascontiguousarray(values, dtype.numpy).tobytes()
         return self.storage.table(f"packed_{hashlib.sha256(data).hexdigest()[:16]}", data, dtype)
@@ -78,6 +81,11 @@ class Multiplication:
     def stores(self, point: Point, value: Node) -> list[code.Store]:
         """At a point of `result`, where the product has that value."""
         return self.result.stores(point, {self.product.value: value})
+
+
+def _gathers_columns(value: Node) -> bool:
+    last = value.operands[-1] if value.op == "take" else None
+    return last is not None and (last.op != "index" or last.attributes[0] != len(last.space) - 1)
 
 
 class _Result(Compute):

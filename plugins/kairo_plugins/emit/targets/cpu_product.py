@@ -6,7 +6,6 @@ tiles that fit the registers. Packing computes whatever element-wise work makes 
 product is done on each few rows as soon as they are complete.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,19 +16,29 @@ from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.products import LEFT, RIGHT, Multiplication
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_plugins.emit.schedule.plan import TASK, Level, Step
+from kairo_plugins.emit.schedule.plan import TASK, Step
 from kairo_plugins.emit.schedule.storage import Buffer
-from kairo_plugins.emit.targets.cpu_tiles import DEPTH, PANEL, PITCH, WIDEST, Operands, multiply_steps
+from kairo_plugins.emit.targets.cpu_tiles import (
+    DEPTH,
+    PANEL,
+    PITCH,
+    WIDEST,
+    Operands,
+    multiply_steps,
+    reads_in_place,
+)
 from kairo_plugins.emit.targets.kernels import Kernels
 from kairo_tool.api import Node, Size, apply, size
 
-ROWS_AT_A_TIME = int(os.environ.get("K_R", 48))
-MOST_ROWS = int(os.environ.get("K_M", 512))
-PANEL_BYTES = {Level.AVX2: 256 * 1024, Level.AVX512: int(os.environ.get("K_B", 512)) * 1024}
-"""Of all of a task's panels: half the second-level cache that such processors have."""
+ROWS_AT_A_TIME = 48
+MOST_ROWS = 1024
+PANEL_BYTES = 256 * 1024
+"""Of all of a task's panels: half the second-level cache that most processors have."""
+ROWS_AHEAD = 3
+"""A panel takes too little of each row for the processor to see what comes next."""
 LEAST_TASK = 1 << 21
 """Multiply-adds that are worth waking a thread for."""
-TASKS_A_THREAD = int(os.environ.get("K_T", 2))
+TASKS_A_THREAD = 2
 
 
 @dataclass
@@ -93,7 +102,12 @@ class _Panels(_Piece):
         ]
         point.limits += [*inner.limits, job.columns]
         offset = (x >> (PANEL.bit_length() - 1)) * point.size(self.stride) + y * PANEL + (x & (PANEL - 1))
-        return [code.Store(self.buffer, offset, (value,), point.lanes)]
+        stores = [code.Store(self.buffer, offset, (value,), point.lanes)]
+        if point.lanes > 1:
+            later = apply("min", row + ROWS_AHEAD, point.size(job.depth) - 1)
+            ahead = job.right_point(point.arguments, point.size(self.number), later, column, point.lanes)
+            stores += code.prefetches(job.right.value(ahead), later)
+        return stores
 
 
 class _Finish(_Piece):
@@ -133,22 +147,34 @@ class CpuProduct:
         """As large as the caches allow, and then smaller until all threads have work. No sum depends on
         it."""
         job, name = self.job, self._name
-        narrow, wide = (
-            PANEL_BYTES[level] // (DEPTH * job.dtype.size) for level in (Level.AVX2, Level.AVX512)
-        )
-        self.widest = size.minimum(size.round_up(job.columns, WIDEST), wide)
-        columns = size.select(size.less(plan.LEVEL, Level.AVX512.value), narrow, wide)
+        columns = PANEL_BYTES // (DEPTH * job.dtype.size)
+        self.widest = size.minimum(size.round_up(job.columns, WIDEST), columns)
         work = size.multiply(size.maximum(job.sheet, 4), job.columns, size.add(job.depth, 16))
         busy = size.ceil_divide(size.multiply(plan.WORKERS, TASKS_A_THREAD), size.maximum(job.sheets, 1))
         wanted = name(size.maximum(size.minimum(busy, size.floor_divide(work, LEAST_TASK)), 1))
-        across = name(size.maximum(size.ceil_divide(job.columns, columns), 1))
-        more = size.minimum(size.ceil_divide(wanted, across), size.ceil_divide(job.sheet, 2 * ROWS_AT_A_TIME))
-        down = name(size.maximum(size.maximum(size.ceil_divide(job.sheet, MOST_ROWS), more), 1))
-        across = size.maximum(across, size.ceil_divide(wanted, down))
+        # Each cut across one factor makes the other be read once more, so the dearer one gets the cuts.
+        left, right = (
+            size.multiply(self._price(side), n) for side, n in ((LEFT, job.sheet), (RIGHT, job.columns))
+        )
+        cuts: Size = 1
+        for doubled in (2**power for power in range(1, 7)):
+            pays = size.less(size.multiply(left, doubled**2 // 2), size.multiply(right, wanted))
+            cuts = size.select(pays, doubled, cuts)
+        least_down = size.maximum(size.ceil_divide(job.sheet, MOST_ROWS), 1)
+        cuts = size.minimum(cuts, size.ceil_divide(wanted, least_down))
+        cuts = size.minimum(cuts, size.ceil_divide(job.columns, WIDEST))
+        across = name(size.maximum(size.maximum(size.ceil_divide(job.columns, columns), cuts), 1))
+        down = size.maximum(size.ceil_divide(wanted, across), least_down)
         height = size.round_up(size.maximum(size.ceil_divide(job.sheet, down), 1), PANEL)
         return name(height), name(
             size.round_up(size.maximum(size.ceil_divide(job.columns, across), 1), WIDEST)
         )
+
+    def _price(self, side: int) -> int:
+        """What getting a value of that factor costs, compared with the other."""
+        job = self.job
+        is_free = job.constant(side) is not None or (side == LEFT and reads_in_place(job))
+        return 1 if is_free else 4 if job.gathers_columns(side) else 2
 
     def _task(self) -> list[Step]:
         job, name, stretch, part = self.job, self._name, self.storage.fresh_name(), self.storage.fresh_name()
@@ -173,10 +199,18 @@ class CpuProduct:
             name(size.minimum(size.subtract(self.rows, skipped), ROWS_AT_A_TIME)),
         )
         own_sums = self._at(sums, size.multiply(skipped, is_long, pitch), pitch)
-        rows, packing = self._rows(stretch, row, count, start, depth)
+        rows, packing = (None, ()) if reads_in_place(job) else self._rows(stretch, row, count, start, depth)
         first_tile = size.add(self.top, skipped) if job.sparse == LEFT else self.left
         operands = Operands(
-            rows, panels, own_sums, count, size.subtract(self.right, self.left), depth, stretch, first_tile
+            rows,
+            row,
+            panels,
+            own_sums,
+            count,
+            size.subtract(self.right, self.left),
+            depth,
+            stretch,
+            first_tile,
         )
         finish = _Finish(self.storage, job, own_sums, row, count, self.left, self.right)
         inner = [

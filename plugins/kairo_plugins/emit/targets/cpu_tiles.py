@@ -1,6 +1,5 @@
 """The innermost kernel of a matrix product on a CPU: tiles of the result, with their sums in registers."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +16,9 @@ from kairo_plugins.emit.targets.kernels import COLUMN, ROW, Draft, Kernels
 from kairo_tool.api import I32, I64, Node, Size, apply, constant, masks, size
 
 PANEL = masks.TILE
-WIDEST = int(os.environ.get("K_W", 2)) * PANEL
+WIDEST = 4 * PANEL
 """Of a tile."""
-DEPTH = int(os.environ.get("K_D", 256))
+DEPTH = 256
 """Of a stretch of the inner axis. Each is summed by itself, which also keeps the error of a long sum
 small."""
 PITCH = DEPTH + PANEL
@@ -31,7 +30,10 @@ _LEFT_EDGE = code.variable("left")
 
 @dataclass(frozen=True)
 class Operands:
-    rows: Buffer
+    rows: Buffer | None
+    """None if they are read where they lie."""
+    row: Size
+    """The first one's number in the factor."""
     panels: Buffer
     sums: Buffer
     """The strides of these two are from panel to panel, and from row to row."""
@@ -62,6 +64,22 @@ def multiply_steps(kernels: Kernels, job: Multiplication, operands: Operands) ->
     return steps
 
 
+def reads_in_place(job: Multiplication) -> bool:
+    """Whether the left factor's rows already lie in memory. Few at a time do not crowd a set of the cache."""
+    factor = job.product.value.operands[LEFT]
+    is_plain = job.storage.is_loaded(factor, job.left.kernel) or (
+        factor.op == "take" and not job.gathers_columns(LEFT)
+    )
+    is_few = job.tiles is None or job.sparse == LEFT
+    return (
+        is_plain
+        and is_few
+        and job.constant(LEFT) is None
+        and job.factor_dtype is job.dtype
+        and not job.left.window
+    )
+
+
 def _shape(job: Multiplication, level: Level) -> _Shape:
     """Three quarters of the registers hold sums. A tile must lie within one of the sparse factor's."""
     side = None if job.tiles is None else job.sparse
@@ -69,9 +87,9 @@ def _shape(job: Multiplication, level: Level) -> _Shape:
         return _Shape(32, (4, 1) if side == LEFT else (6, 4, 1), 2)
     if side == RIGHT and job.dtype.size == 4:
         return _Shape(64, (24, 8, 1), 1)
-    if WIDEST == 64:
-        return _Shape(64, (6, 2, 1), 4)
-    return _Shape(64, (8, 4, 1) if side == LEFT else (12, 4, 1), 2)
+    if side == RIGHT:
+        return _Shape(64, (12, 4, 1), 2)
+    return _Shape(64, (4, 1) if side == LEFT else (6, 2, 1), 4)
 
 
 @dataclass
@@ -104,7 +122,7 @@ class _Tiles:
 
         def advance(sums: list[Node]) -> tuple[list[code.Store], list[Node]]:
             right = [load(operands.panels, panel + COLUMN * PANEL, 0, lanes) for panel in panels]
-            left = [load(operands.rows, (ROW * PITCH + COLUMN) + y * PITCH) for y in range(height)]
+            left = [self._left(y, COLUMN) for y in range(height)]
             pairs = ((a, b) for a in left for b in right)
             return [], [code.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
 
@@ -138,6 +156,13 @@ class _Tiles:
             "height": height, "prologue": printer.prologue, "ahead": ahead, "runs": runs, "sums": sums,
             "save": f"{save[1]}\n{save[0]}", "add": f"{add[1]}\n{add[0]}",
         }  # fmt: skip
+
+    def _left(self, y: int, inner: Node) -> Node:
+        arguments, operands, job = self.draft.arguments, self.operands, self.job
+        if operands.rows:
+            return arguments.load(operands.rows, (ROW * PITCH + inner) + y * PITCH)
+        row, start = arguments.size(operands.row) + ROW + y, arguments.size(operands.stretch) * DEPTH
+        return job.left.value(job.left_point(arguments, row, start + inner))
 
     def _runs(self) -> tuple[Node, Node, Node]:
         """How many runs of inner positions count for a tile, and where the one of the number `%run` lies."""
