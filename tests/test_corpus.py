@@ -12,7 +12,18 @@ from kairo_tool.verify.check import check_scene, seeded_cases
 
 ROOT = Path(__file__).parent.parent
 # Between them, these use every kernel template.
-SAMPLE = ("Phrase", "Biquads", "Echoes", "Oversampled", "Wave", "Softmax", "Voices", "Denoise", "Functions")
+SAMPLE = (
+    "Phrase",
+    "Biquads",
+    "Echoes",
+    "Oversampled",
+    "Wave",
+    "Softmax",
+    "Voices",
+    "Denoise",
+    "Functions",
+    "Halves",
+)
 SCENES = [
     pytest.param(project, name, id=name, marks=[pytest.mark.sample] * (name in SAMPLE))
     for project, sources in ((ROOT / "tests/corpus", "*.kairo"), (ROOT, "examples/*.kairo"))

@@ -117,3 +117,29 @@ def test_a_batch_of_transforms_stays_in_shared_memory_and_clear_of_bank_conflict
     assert counted["launches"] == 1
     assert counted["dram_bytes"] <= 1.1 * 2 * x.nbytes
     assert counted["bank_conflicts"] <= 0.1 * counted["shared_accesses"]
+
+
+def test_a_pruned_network_is_two_small_products_with_nothing_between(build):
+    first, bias, second = noise(64, 512), noise(512), noise(512, 64)
+    first[:, ::2], bias[::2], second[256:] = 0, 0, 0
+    source = """scene S {
+      in x: tensor<f32>[M, 64]
+      out y = relu(x @ load("first.npy") + load("bias.npy")) @ load("second.npy")
+    }"""
+    scene = build(source, "sim", files={"first.npy": first, "bias.npy": bias, "second.npy": second})
+    counted = counters(scene, x=noise(64, 64))
+    assert counted["launches"] == 2
+    assert counted["flops"] <= 1.02 * 2 * (2 * 64 * 64 * 512) / 4
+    assert counted["bank_conflicts"] <= 0.1 * counted["shared_accesses"]
+    weights = sum(len(data) for path, data in scene._recipe[0].files.items() if path.endswith(".bin"))
+    assert weights == (first.nbytes + bias.nbytes + second.nbytes) / 4
+
+
+def test_zero_tiles_cost_nothing(build):
+    kept = noise(8, 8) > 0.5
+    kept[np.diag_indices(8)] = True
+    weights = noise(128, 128) * kept.repeat(16, 0).repeat(16, 1)
+    scene = build(
+        'scene S { in x: tensor<f32>[64, 128]; out y = x @ load("w.npy") }', "sim", files={"w.npy": weights}
+    )
+    assert counters(scene, x=noise(64, 128))["flops"] == 2 * 64 * 16 * 16 * kept.sum()

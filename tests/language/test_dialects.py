@@ -44,6 +44,13 @@ PROGRAMS = [
         [1, 4, 9, 16],
     ),
     (
+        """%now = kairo.stream.sample %x : STREAM -> f32
+        %square = arith.mulf %now, %now : f32
+        %root = math.sqrt %square : f32
+        %y = kairo.stream.amplify %x, %root : STREAM, f32 -> STREAM""",
+        [1, 4, 9, 16],
+    ),
+    (
         """kairo.schedule.fence 2 {param = "g", value = 0.0}
         %y = kairo.stream.amplify %x, %g : STREAM, f32 -> STREAM""",
         [2, 4, 0, 0],
@@ -79,8 +86,7 @@ COPY = "\n%y = kairo.stream.mix %x : STREAM -> STREAM"
 YIELD = "kairo.schedule.yield %x : STREAM"
 ERRORS = [
     ("%z = $kairo.stream.mixx %x : STREAM -> STREAM", "did you mean 'kairo.stream.mix'?"),
-    ("%z = $arith.mulf %g, %g : f32", "not available yet"),
-    ("%z = $math.tanh %g : f32", "not available yet"),
+    ("%z = $kairo.stream.convolve %x : STREAM -> STREAM", "not available yet"),
     ("$%z = kairo.sin %x : STREAM -> !kairo.stream<f64>", "is written as !kairo.stream<f64>"),
     ("$%z = kairo.stream.amplify %x, %g : f32, STREAM -> STREAM", "argument 1 of"),
     ("$%z = kairo.sin %x : STREAM, f32 -> STREAM", "but 2 types"),

@@ -11,7 +11,8 @@ DOCS = Path(__file__).parent.parent.parent / "docs"
 
 
 @pytest.mark.parametrize(
-    ("page", "kind"), [("language", "kairo"), ("graph-ir", "json"), ("dialects", "mlir")]
+    ("page", "kind"),
+    [("language", "kairo"), ("graph-ir", "json"), ("dialects", "mlir"), ("sparsity", "kairo")],
 )
 def test_samples_are_correct_programs(diagnose, page, kind):
     samples = re.findall(rf"```{kind}\n(.*?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.DOTALL)
@@ -23,4 +24,4 @@ def test_samples_are_correct_programs(diagnose, page, kind):
 def test_what_is_not_built_is_listed():
     _, section = (DOCS / "language.md").read_text("utf-8").split("## Not available yet")
     listed = set(re.findall(r"`(\w+)`", section))
-    assert listed == {*planned.FUNCTIONS, *planned.TENSOR_ATTRIBUTES}
+    assert listed == set(planned.FUNCTIONS)

@@ -119,12 +119,10 @@ STATEMENTS = [
     ("fn $f(x) = x\nout y = x", "top level of the file"),
 ]
 NOT_BUILT = [
-    "out y = x $@ x",
     "out y = x$[1:]",
     "out y = x$[0]",
     "let rec a = x + delay(a, 1)$[0]",
     "flow(2) { out y = $record(x) }",
-    'in w: tensor<f32>[4, 4](rows=$"10")',
     "in w: tensor<f32>[4]\nout y = filter(x, $w)",
     *(f"out y = x |> ${name}" for name in planned.FUNCTIONS),
 ]

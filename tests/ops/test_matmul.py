@@ -64,6 +64,11 @@ def test_ranks_are_numpys(scene):
         assert_close(y, arrays[a] @ arrays[b])
 
 
+def test_weights_times_a_batch_of_vectors(scene):
+    s = scene("in x: tensor<f32>[30]", 'out y = load("w.npy") @ x', files={"w.npy": noise(45, 30)})
+    assert_close(s(x=noise(7, 30))["y"], noise(7, 30) @ noise(45, 30).T)
+
+
 def test_complex_factors_and_a_product_in_a_flow(scene):
     s = scene(
         "in z: tensor<complex<f32>>[N, N]",

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from xdsl.dialects import builtin, func
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
@@ -18,6 +18,8 @@ from kairo_tool.ir.mlir import dialect, sparseflow
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Place
 from kairo_tool.ir.types import Mismatch
+
+_PLAIN_TENSOR = re.compile(r"tensor<[\w?]+>")
 
 
 @dataclass
@@ -72,6 +74,7 @@ class _LocatingParser(Parser):
         super().__init__(dialect.context(ops, with_arithmetic=not module.is_reprinted), module.text)
         self.module = module
         self.planned = planned
+        self.tensors: dict[str, TypeAttribute | None] = {}
         self.names = [op.qualified_name for op in ops] + [op.name for op in dialect.STRUCTURE]
 
     def parse_operation(self) -> Operation:
@@ -82,6 +85,16 @@ class _LocatingParser(Parser):
             raise CompileError.at(self.module.span(start), str(error), error.hint) from None
         self.module.offsets[operation] = start
         return operation
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        """Reading the same few tensor types again and again would take half of the time."""
+        if not (spelled := _PLAIN_TENSOR.match(self.module.text, self.pos)):
+            return super().parse_optional_type()
+        if spelled[0] in self.tensors:
+            self._resume_from(spelled.end())
+        else:
+            self.tensors[spelled[0]] = super().parse_optional_type()
+        return self.tensors[spelled[0]]
 
     def parse_attribute(self) -> Attribute:
         if flags := sparseflow.FLAGS.match(self.module.text, self.pos):

@@ -29,7 +29,11 @@ class Quotient(Elementwise):
             return a | Sparsity.of_values(
                 np.asarray(b.constant == 0), bool(site.types["b"].element.components)
             )
-        return a if b.is_dense and not b.groups else Sparsity.of(site.result)
+        if b.is_dense:
+            return a
+        if b.tiles is not None or not (b.rows.all() or b.cols.all()):
+            return Sparsity.of(site.result)
+        return a | (Sparsity(b.shape, cols=~b.cols) if b.rows.all() else Sparsity(b.shape, rows=~b.rows))
 
     def liveness(self, site: Site, a: Sparsity, b: Sparsity) -> tuple[Sparsity, Sparsity]:
         return site.known.live, site.known.live & site.known.result

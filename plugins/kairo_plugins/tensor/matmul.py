@@ -35,8 +35,10 @@ from kairo_tool.api import (
     common_space,
     common_type,
     constant,
+    construct,
     flagged,
     masks,
+    scenes,
     size,
 )
 
@@ -54,6 +56,15 @@ class MatMul(Op):
     @property
     def label(self) -> str:
         return "'@'"
+
+    def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
+        """Weights times a vector become the vector times their transpose, so that a batch is one product."""
+        a, b = given.get("a"), given.get("b")
+        if isinstance(a, scenes.Constant) and isinstance(b, Value) and isinstance(b.type, Tensor):
+            values = np.asarray(a.constant)
+            if a.type.rank == values.ndim == 2 and b.type.shape == values.shape[1:]:
+                return self, {"a": b, "b": construct.literal(values.T)}
+        return self, given
 
     def infer(self, site: Site, a: Value, b: Value) -> Type:
         left, right = site.types.values()

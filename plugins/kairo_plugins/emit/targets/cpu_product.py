@@ -26,6 +26,7 @@ from kairo_plugins.emit.targets.cpu_tiles import (
     Operands,
     multiply_steps,
     reads_in_place,
+    takes_wide_tiles,
 )
 from kairo_plugins.emit.targets.kernels import Kernels
 from kairo_tool.api import Node, Size, apply, size
@@ -149,7 +150,9 @@ class CpuProduct:
         job, name = self.job, self._name
         columns = PANEL_BYTES // (DEPTH * job.dtype.size)
         self.widest = size.minimum(size.round_up(job.columns, WIDEST), columns)
-        work = size.multiply(size.maximum(job.sheet, 4), job.columns, size.add(job.depth, 16))
+        work = size.multiply(
+            size.maximum(job.sheet, 8), size.maximum(job.columns, PANEL), size.add(job.depth, 16)
+        )
         busy = size.ceil_divide(size.multiply(plan.WORKERS, TASKS_A_THREAD), size.maximum(job.sheets, 1))
         wanted = name(size.maximum(size.minimum(busy, size.floor_divide(work, LEAST_TASK)), 1))
         # Each cut across one factor makes the other be read once more, so the dearer one gets the cuts.
@@ -241,7 +244,7 @@ class CpuProduct:
         buffer = self._own(size.multiply(size.floor_divide(self.widest, PANEL), stride), stride)
         number, right = (
             size.floor_divide(self.row, size.maximum(job.sharing, 1)),
-            size.round_up(self.right, WIDEST),
+            size.round_up(self.right, size.select(takes_wide_tiles(job), WIDEST, PANEL)),
         )
         return buffer, self.map(
             _Panels(self.storage, job, buffer, start, depth, self.left, right, number, stride)

@@ -17,7 +17,7 @@ from kairo_plugins.emit.kernel.phases import Phase, split_into_phases
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.tiles import Tiles
 from kairo_plugins.emit.kernel.work import Compute
-from kairo_plugins.emit.schedule.plan import BATCH, Set, Step
+from kairo_plugins.emit.schedule.plan import BATCH, Level, Set, Step
 from kairo_plugins.emit.schedule.planner import Target
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_plugins.emit.targets.kernels import COLUMN, Draft, Kernels
@@ -106,6 +106,7 @@ class CpuScan:
 
     def _pass(self, records: Records, final: bool) -> Step:
         system, tiles, lanes = self.system, self.tiles, self.lanes
+        self.job.versions = tuple(Level)
         draft = self.kernels.draft(self.job)
         point, entering, leaving = draft.point(), draft.part(), draft.part()
         carried = system.filled([None] * len(system.states)) if final else system.empty_summary()

@@ -54,7 +54,7 @@ class _Shape:
 
 
 def multiply_steps(kernels: Kernels, job: Multiplication, operands: Operands) -> Sequence[Step]:
-    is_wide = size.equal(plan.LEVEL, Level.AVX512.value)
+    is_wide = takes_wide_tiles(job)
     versions = ((size.negate(is_wide), (Level.BASELINE, Level.AVX2)), (is_wide, (Level.AVX512,)))
     steps = []
     for when, levels in versions:
@@ -62,6 +62,11 @@ def multiply_steps(kernels: Kernels, job: Multiplication, operands: Operands) ->
         work.name, work.versions = "product", levels
         steps.append(_Tiles(kernels.draft(work), job, operands, _shape(job, levels[-1])).launch())
     return steps
+
+
+def takes_wide_tiles(job: Multiplication) -> Size:
+    """Those of AVX-512, unless most of their columns would be spare."""
+    return size.both(size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDEST // 2, job.columns))
 
 
 def reads_in_place(job: Multiplication) -> bool:

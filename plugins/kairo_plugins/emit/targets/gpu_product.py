@@ -32,7 +32,7 @@ from kairo_tool.api import F16, I32, I64, Node, Size, apply, constant, masks, se
 
 _TURN = code.variable("turn", inner=True)
 _WARPS = BLOCK // masks.TILE
-_RESULT_PITCH = BLOCK + 1
+_RESULT_PITCH = BLOCK + 4
 
 
 @dataclass
@@ -76,7 +76,7 @@ class GpuProduct:
         places = ((near, far) if self.near == LEFT else (far, near) for near, far in warps.places())
         values = [code.extract(vector, k) for vector in outer.results for k in range(code.lanes_of(vector))]
         publish = [
-            code.Store(totals, y * _RESULT_PITCH + x, (v,)) for (y, x), v in zip(places, values, strict=True)
+            code.Store(totals, _in_result(y, x), (v,)) for (y, x), v in zip(places, values, strict=True)
         ]
         described: dict[str, Any] = {
             "turns": printer.block(results=[turns]).results[0],
@@ -86,7 +86,7 @@ class GpuProduct:
             "following": printer.block(results=sums).results,
             "publish": printer.block(publish),
             "finish": self._finish(totals),
-            "shared": {"%tile": max(warps.shared_bytes, BLOCK * _RESULT_PITCH * job.dtype.size)},
+            "shared": {"%tile": max(warps.shared_bytes, (BLOCK + 1) * _RESULT_PITCH * job.dtype.size)},
             "asks_architecture": isinstance(warps, TensorCores),
         }
         return [draft.launch("product", self.blocks, {}, THREADS, **described)]
@@ -167,7 +167,7 @@ class GpuProduct:
             self.named(length) - corner for length, corner in zip(self.lengths, self.corner, strict=True)
         )
         point = self.job.result.point(arguments, self.first_row + self.corner[0] + COLUMN, self.corner[1] + x)
-        body = printer.block(self.job.stores(point, arguments.load(totals, COLUMN * _RESULT_PITCH + x)))
+        body = printer.block(self.job.stores(point, arguments.load(totals, _in_result(COLUMN, x))))
         bounds = [
             x < columns,
             apply("quotient", THREAD, BLOCK),
@@ -179,6 +179,11 @@ class GpuProduct:
             "prologue": printer.prologue,
             "body": body,
         }
+
+
+def _in_result(row: Node, column: Node) -> Node:
+    """Skewed, so that threads whose rows are four apart write to different banks."""
+    return row * _RESULT_PITCH + (row >> 2) + column
 
 
 def _divided(number: Node, divisor: Node) -> tuple[Node, Node]:
