@@ -3,6 +3,7 @@
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import hookimpl
+from kairo_tool.engine.passes import IrError, Machine, Pass, PassOptions, run_on_llvm, run_on_mlir
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct, declared, graph, masks, primitives, regions, scenes, size
@@ -46,6 +47,12 @@ from kairo_tool.ir.types import (
     Type,
     common_type,
 )
+from kairo_tool.runtime.ptx_declarations import kernel_signatures
+from kairo_tool.tools.editor.module import Builder as LlvmBuilder
+from kairo_tool.tools.editor.module import Module as LlvmModule
+from kairo_tool.tools.editor.values import Function as LlvmFunction
+from kairo_tool.tools.editor.values import Type as LlvmType
+from kairo_tool.tools.editor.values import Value as LlvmValue
 from kairo_tool.units import Unit, parse_quantity
 
 VERSION = 1
@@ -68,7 +75,10 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "as_size", "sizes_of", "zero_like", "LEAST_WEIGHT", "LONGEST_TRANSFORM",
     # Writing a stage
     "Artifact", "Context", "Options", "Settings", "Stage",
+    # Writing a pass, and running passes
+    "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
+    "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",
     # Making and reading the IR between the built-in stages
     "FUNCTIONS", "construct", "declared", "flags", "graph", "node", "parse_quantity", "primitives",
-    "read_scenes", "regions", "scenes", "walk", "write_scene",
+    "kernel_signatures", "read_scenes", "regions", "scenes", "walk", "write_scene",
 ]  # fmt: skip

@@ -23,7 +23,7 @@ class Diagnostic:
     message: str
     place: Span | int | None = None
     hint: str = ""
-    severity: Literal["error", "warning"] = "error"
+    severity: Literal["error", "warning", "remark"] = "error"
     notes: tuple[tuple[str, Span], ...] = ()
 
 

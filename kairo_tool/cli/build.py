@@ -19,6 +19,7 @@ from kairo_tool.project.layout import BUILD_FOLDER
 @options.defines
 @options.out
 @options.jobs
+@click.option("--explain", is_flag=True, help="Say why each stage ran, and what each pass did.")
 @options.message_format
 @options.directory
 def command(
@@ -27,10 +28,11 @@ def command(
     defines: dict[str, str],
     out: Path | None,
     jobs: int | None,
+    explain: bool,
     message_format: str,
 ) -> None:
     """Compile the project's scenes into a bundle."""
-    with reporting(message_format) as reporter:
+    with reporting(message_format, explain) as reporter:
         request = replace(Request.for_project(), scenes=scenes, targets=targets, defines=defines, jobs=jobs)
         folder = out or request.root / BUILD_FOLDER
         built = build(request, folder, reporter).built

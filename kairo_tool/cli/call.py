@@ -21,12 +21,13 @@ def request_for(subject: str, scene: str | None) -> Request:
 
 
 def only_scene(bundle: Bundle, subject: str) -> Scene:
-    names = list(bundle)
+    names = bundle.scenes
     if not names:
         raise KairoError(f"{subject} holds no scene")
     if len(names) > 1:
         raise KairoError(f"{subject} holds the scenes {', '.join(names)}; pick one with --scene")
-    return bundle[names[0]]
+    scene: Scene = bundle[names[0]]
+    return scene
 
 
 @contextmanager

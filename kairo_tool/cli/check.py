@@ -22,5 +22,6 @@ def command(scenes: tuple[str, ...], defines: dict[str, str], jobs: int | None, 
     with reporting(message_format) as reporter:
         request = replace(Request.for_project(), scenes=scenes, defines=defines, jobs=jobs)
         outcome = check(Workspace(request, reporter))
-        warnings = f", {count(len(outcome.warnings), 'warning')}" if outcome.warnings else ""
+        warned = sum(diagnostic.severity == "warning" for diagnostic in outcome.warnings)
+        warnings = f", {count(warned, 'warning')}" if warned else ""
         reporter.succeeded(f"Checked {count(len(outcome.origins), 'scene')}: no errors{warnings}")

@@ -12,10 +12,11 @@ from kairo_tool.engine.workspace import Workspace
 @click.command()
 @options.directory
 def command() -> None:
-    """List the plugins, with their stages and ops."""
+    """List the plugins, with their stages, ops and passes."""
     for plugin in Workspace(Request.for_surroundings(), Reporter()).plugins.all:
         rows = [("stage", stage.name, _routes(stage)) for stage in plugin.stages]
         rows += [("op", op.name or op.qualified_name, op.summary) for op in plugin.ops]
+        rows += [("pass", each.name, each.phase + ", by default" * each.default) for each in plugin.passes]
         rows += [("templates", "", str(folder)) for folder in plugin.template_folders]
         width = max((len(f"{kind} {name}") for kind, name, _ in rows), default=0)
         click.echo(f"{plugin.name} ({plugin.origin})")

@@ -16,8 +16,8 @@ from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.messages import BuildError, Listener, Message, StageRun
 from kairo_tool.errors import KairoError
 
-_LABEL = re.compile(r"^(?:.*?:\d+:\d+: |  )?(error|warning|note|hint):|^ +\| +(\^+)$", re.MULTILINE)
-_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "hint": "cyan"}
+_LABEL = re.compile(r"^(?:.*?:\d+:\d+: |  )?(error|warning|note|hint|remark):|^ +\| +(\^+)$", re.MULTILINE)
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "hint": "cyan", "remark": "blue"}
 
 
 def tell(text: str) -> None:
@@ -46,7 +46,8 @@ def messages_of(error: KairoError) -> tuple[Message, ...]:
 class Reporter(Listener):
     """Warnings go to standard error."""
 
-    def __init__(self) -> None:
+    def __init__(self, explains: bool = False) -> None:
+        self._explains = explains
         self._start = time.perf_counter()
         self.runs: list[StageRun] = []
 
@@ -56,6 +57,15 @@ class Reporter(Listener):
 
     def stage_ran(self, run: StageRun) -> None:
         self.runs.append(run)
+        if self._explains:
+            self.explain(run)
+
+    def explain(self, run: StageRun) -> None:
+        tell(f"{run.stage} of {run.unit}, to {run.goal}: {'cached' if run.cached else f'ran, as {run.why}'}")
+
+    def remark(self, message: Message) -> None:
+        if self._explains:
+            self.warn(message)
 
     def warn(self, message: Message) -> None:
         tell(message.rendered)
@@ -74,6 +84,9 @@ class _JsonReporter(Reporter):
     def stage_ran(self, run: StageRun) -> None:
         super().stage_ran(run)
         self._emit("stage", **{**asdict(run), "seconds": round(run.seconds, 4)})
+
+    def explain(self, run: StageRun) -> None:
+        """A stage's own line says why."""
 
     def warn(self, message: Message) -> None:
         self._emit("diagnostic", **asdict(message.diagnostic), rendered=message.rendered)
@@ -94,8 +107,8 @@ class _JsonReporter(Reporter):
 
 
 @contextmanager
-def reporting(message_format: str) -> Iterator[Reporter]:
-    reporter = _JsonReporter() if message_format == "json" else Reporter()
+def reporting(message_format: str, explains: bool = False) -> Iterator[Reporter]:
+    reporter = (_JsonReporter if message_format == "json" else Reporter)(explains)
     try:
         yield reporter
     except KairoError as error:

@@ -62,9 +62,10 @@ def command(
             inspection.bundle,
             *(load_scenes(request, device, sanitize=device == "sim") for device in others),
         ]
-        if not inspection.bundle:
+        if not inspection.bundle.scenes:
             raise KairoError("there is no scene to test")
-        for name, scene in inspection.bundle.items():
+        for name in inspection.bundle.scenes:
+            scene = inspection.bundle[name]
             artifact = inspection.artifacts[name]
             (definition,) = read_scenes(artifact.text, inspection.ops, inspection.rates, blobs=artifact.files)
             chosen = given_cases(scene, seeded_cases(definition, scene, seed), files, params, duration)

@@ -88,8 +88,10 @@ def _gather_files(artifacts: Sequence[Artifact]) -> dict[str, bytes]:
             if not is_bundle_path(path):
                 raise KairoError(f"scene '{artifact.unit}' would write {path!r}, which a bundle cannot hold")
             if contents.setdefault(path, content) != content:
+                files = {a.spans[0].file for a in artifacts if path in a.files and a.spans}
                 raise KairoError(
                     f"scene '{artifact.unit}' would write {path} over another scene's or target's"
+                    + (f"; see {' and '.join(sorted(files))}" if files else "")
                 )
     return contents
 

@@ -2,10 +2,11 @@
 
 What a job uses (files, tools, settings) is known only once it has run. So `uses/` lists, for the
 part of a record that is known beforehand, the names that runs have used; their values today
-complete the record, whose digest names the entry in `results/`. Large data is in `blobs/`.
+complete the record, whose digest names the entry in `results/`. Large data is in `blobs/`. `last/` holds
+each job's latest record, to explain the next run by.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
@@ -36,16 +37,18 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def find(self, record: Record, value_of: Callable[[str], str]) -> Result | None:
+    def find(self, record: Record, value_of: Callable[[str], str], subject: Sequence[str]) -> Result | None:
+        """`subject` names the job, whatever its record."""
         for names in read_record(self._path("uses", digest_json(record))) or ():
             whole = {**record, "uses": {name: value_of(name) for name in names}}
             if entry := read_record(self._path("results", digest_json(whole))):
                 with suppress(OSError):
                     artifacts = tuple(map(self._load_artifact, entry["artifacts"]))
+                    self._note(subject, whole)
                     return Result(artifacts, tuple(map(diagnostic_from_json, entry["diagnostics"])))
         return None
 
-    def store(self, record: Record, uses: Mapping[str, str], result: Result) -> None:
+    def store(self, record: Record, uses: Mapping[str, str], result: Result, subject: Sequence[str]) -> None:
         names = sorted(uses)
         whole = {**record, "uses": {name: uses[name] for name in names}}
         with suppress(OSError):
@@ -57,6 +60,16 @@ class Cache:
             write_record(self._path("results", digest_json(whole)), entry)
             index = self._path("uses", digest_json(record))
             write_record(index, [names, *(other for other in read_record(index) or () if other != names)])
+        self._note(subject, whole)
+
+    def last(self, subject: Sequence[str]) -> Record | None:
+        record: Record | None = read_record(self._path("last", digest_json(subject)))
+        return record
+
+    def _note(self, subject: Sequence[str], whole: Record) -> None:
+        if self.last(subject) != whole:
+            with suppress(OSError):
+                write_record(self._path("last", digest_json(subject)), whole)
 
     def _store_artifact(self, artifact: Artifact) -> dict[str, Any]:
         return {

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
+from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.stage import Stage
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ def kairo_stages() -> Iterable[Stage]:
 @_hookspec
 def kairo_ops() -> Iterable["Op"]:
     """Ops for sources, graphs and dialect IR."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_passes() -> Iterable[Pass]:
+    """Passes that a stage's `passes` and `extra_passes` may then name."""
     raise NotImplementedError
 
 

@@ -10,7 +10,9 @@ from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine import templates
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.cache import Result, digest_artifact
+from kairo_tool.engine.explain import explain
 from kairo_tool.engine.messages import StageRun, describe_crash
+from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.pipeline import Step
 from kairo_tool.engine.stage import Settings, ToolResult
 from kairo_tool.engine.workspace import Workspace
@@ -55,6 +57,10 @@ class Job:
     def ops(self) -> Sequence["Op"]:
         return self._workspace.plugins.ops
 
+    @property
+    def passes(self) -> Sequence[Pass]:
+        return self._workspace.plugins.passes
+
     def read(self, path: str) -> bytes:
         self._use(f"file:{path}")
         return self._workspace.files.read(path)
@@ -80,11 +86,14 @@ class Job:
     def report(self, diagnostic: Diagnostic) -> None:
         self._diagnostics.append(diagnostic)
 
+    def remark(self, text: str) -> None:
+        self.report(Diagnostic(f"{self._artifact.unit}: {text}", severity="remark"))
+
     def finish(self) -> Finished:
         """A fault of the stage's, of any kind, becomes a diagnostic."""
         start = time.perf_counter()
         step, artifact = self._step, self._artifact
-        cached = False
+        cached, self._reason = False, ""
         try:
             result, cached = self._find_or_run()
         except CompileError as error:
@@ -100,7 +109,7 @@ class Job:
         return Finished(
             tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
             tuple(map(self._located, result.diagnostics)),
-            StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start),
+            StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start, self._reason),
         )
 
     def _find_or_run(self) -> tuple[Result, bool]:
@@ -112,15 +121,17 @@ class Job:
             "input": digest_artifact(self._artifact),
             "code": self._workspace.plugins.digest,
         }
-        if found := cache.find(record, self._value_of):
+        subject = [str(self._workspace.request.root), self._step.id, self._artifact.unit, self.goal]
+        if found := cache.find(record, self._value_of, subject):
             return found, True
+        self._reason = explain(cache.last(subject), record, self._value_of)
         made = tuple(map(self._checked, self._step.stage.run(self, self._artifact, self._step.options)))
         if has_errors(self._diagnostics):
             return self._failure(), False
         result = Result(made, tuple(self._diagnostics))
         if self._artifact.spans and _holds_spans(result):
             self._use("spans")  # they can only have come from the input's, which the record leaves out
-        cache.store(record, self._uses, result)
+        cache.store(record, self._uses, result, subject)
         return result, False
 
     def _checked(self, made: Artifact) -> Artifact:

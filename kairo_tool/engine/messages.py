@@ -23,6 +23,8 @@ class StageRun:
     goal: str
     cached: bool
     seconds: float
+    why: str = ""
+    """It had to run."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Listener:
     """Hears of a build as it goes. This one passes warnings to Python's `warnings`."""
 
     def stage_ran(self, run: StageRun) -> None:
+        pass
+
+    def hear(self, message: Message) -> None:
+        (self.remark if message.diagnostic.severity == "remark" else self.warn)(message)
+
+    def remark(self, message: Message) -> None:
         pass
 
     def warn(self, message: Message) -> None:
@@ -59,7 +67,9 @@ def rendering_errors(files: Files) -> Iterator[None]:
     try:
         yield
     except CompileError as error:
-        raise BuildError([render(diagnostic, files) for diagnostic in error.diagnostics]) from None
+        raise BuildError(
+            [render(diagnostic, files) for diagnostic in error.diagnostics if diagnostic.severity != "remark"]
+        ) from None
 
 
 def debugging() -> bool:

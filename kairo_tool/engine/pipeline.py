@@ -1,9 +1,10 @@
 """The stages of a project in their order, and the ways through them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
+from kairo_tool.engine.passes import PHASES, Pass, PassOptions
 from kairo_tool.engine.stage import Options, Stage
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.project.config import Config, StageTable
@@ -49,10 +50,10 @@ class Plan:
 
 
 class Pipeline:
-    def __init__(self, config: Config, stages: Mapping[str, Stage]) -> None:
+    def __init__(self, config: Config, stages: Mapping[str, Stage], passes: Sequence[Pass]) -> None:
         self._stages = stages
         if config.stages:
-            self.steps = _listed_steps(config.stages, config.places, stages)
+            self.steps = _listed_steps(config.stages, config.places, stages, passes)
             _check_order(self.steps, stages.values())
         else:
             ordered = sorted((s.order, s.name) for s in stages.values() if s.order is not None)
@@ -97,7 +98,7 @@ def _default_step(stage: Stage) -> Step:
 
 
 def _listed_steps(
-    tables: Sequence[StageTable], places: Places, stages: Mapping[str, Stage]
+    tables: Sequence[StageTable], places: Places, stages: Mapping[str, Stage], passes: Sequence[Pass]
 ) -> tuple[Step, ...]:
     steps: dict[str, Step] = {}
     faults: list[Diagnostic] = []
@@ -113,11 +114,22 @@ def _listed_steps(
             try:
                 options = validate(stage.options, table.options, places, ("stage", index))
                 steps[step_id] = Step(step_id, stage, options, place)
+                faults += _unknown_passes(steps[step_id], passes, places, index)
             except CompileError as error:
                 faults += error.diagnostics
     if faults:
         raise CompileError(*faults)
     return tuple(steps.values())
+
+
+def _unknown_passes(step: Step, passes: Sequence[Pass], places: Places, index: int) -> Iterator[Diagnostic]:
+    homes = {each.name: PHASES[each.phase] for each in passes}
+    own = [name for name, home in homes.items() if home == step.stage.name]
+    for key in PassOptions.model_fields if isinstance(step.options, PassOptions) else ():
+        for name in (name for name in getattr(step.options, key) or () if name not in own):
+            hint = f"it belongs to the stage '{homes[name]}'" if name in homes else suggest(name, own)
+            message = f"the stage '{step.stage.name}' has no pass '{name}'"
+            yield Diagnostic(message, places.string(name, "stage", index, key), hint)
 
 
 def _check_order(steps: Sequence[Step], stages: Iterable[Stage]) -> None:

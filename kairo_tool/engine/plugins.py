@@ -18,8 +18,9 @@ import pluggy
 from kairo_tool.engine import hooks
 from kairo_tool.engine.inputs import digest_code, installed_distributions
 from kairo_tool.engine.messages import describe_crash
+from kairo_tool.engine.passes import PHASES, Pass
 from kairo_tool.engine.stage import Stage
-from kairo_tool.errors import KairoError
+from kairo_tool.errors import KairoError, suggest
 from kairo_tool.tools.storage import digest, digest_json
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Plugin:
     module: str
     stages: tuple[Stage, ...]
     ops: tuple["Op", ...]
+    passes: tuple[Pass, ...]
     template_folders: tuple[Path, ...]
 
 
@@ -43,7 +45,7 @@ class Plugin:
 class Plugins:
     all: tuple[Plugin, ...]
     code: Mapping[Path, str] = field(repr=False)
-    """The digest of each installed package and template folder."""
+    """The digest of each installed package, template folder and pass's script."""
     digest: str
     """Of all code that a stage may run, the host's and the libraries' included."""
 
@@ -54,6 +56,10 @@ class Plugins:
     @property
     def ops(self) -> tuple["Op", ...]:
         return tuple(op for plugin in self.all for op in plugin.ops)
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        return tuple(each for plugin in self.all for each in plugin.passes)
 
     @property
     def template_folders(self) -> tuple[Path, ...]:
@@ -74,9 +80,11 @@ def load_plugins(root: Path, local: Mapping[str, str]) -> Plugins:
     installed = _load_installed()
     plugins = (*installed.all, *(_load_file(root, path, text) for path, text in local.items()))
     _refuse_clashes(plugins)
-    templates = {folder: digest_code(folder) for plugin in plugins for folder in plugin.template_folders}
-    everything = digest_json([installed.digest, dict(local), list(templates.values())])
-    return Plugins(plugins, {**installed.code, **templates}, everything)
+    paths = [folder for plugin in plugins for folder in plugin.template_folders]
+    paths += [each.run for plugin in plugins for each in plugin.passes if isinstance(each.run, Path)]
+    read_later = {path: digest_code(path) for path in paths}
+    everything = digest_json([installed.digest, dict(local), list(read_later.values())])
+    return Plugins(plugins, {**installed.code, **read_later}, everything)
 
 
 @cache
@@ -121,8 +129,20 @@ def _gather(name: str, origin: str, module: object) -> Plugin:
     for op in ops:
         if not hasattr(op, "qualified_name"):
             raise KairoError(f"kairo_ops gave {op!r}, which is not an op")
+    passes = results(manager.hook.kairo_passes)
+    for each in passes:
+        if not isinstance(each, Pass) or not each.name:
+            raise KairoError(f"kairo_passes gave {each!r}, not a Pass with a name")
+        if each.phase not in PHASES:
+            raise KairoError(
+                f"the pass '{each.name}' has the unknown phase '{each.phase}'; {suggest(each.phase, PHASES)}"
+            )
+        if isinstance(each.run, Path) and (each.phase == "kernels" or not each.run.is_file()):
+            raise KairoError(
+                f"the script of the pass '{each.name}' must be a file, and can only edit LLVM IR"
+            )
     folders = tuple(map(Path, results(manager.hook.kairo_templates)))
-    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, folders)
+    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, passes, folders)
 
 
 @contextmanager
@@ -139,6 +159,7 @@ def _refuse_clashes(plugins: tuple[Plugin, ...]) -> None:
     owners: dict[tuple[str, str], Plugin] = {}
     for plugin in plugins:
         claims = [("stage", stage.name) for stage in plugin.stages]
+        claims += [("pass", each.name) for each in plugin.passes]
         claims += [
             ("op", name) for op in plugin.ops for name in dict.fromkeys([op.name, op.qualified_name]) if name
         ]

@@ -53,7 +53,7 @@ class Receipt:
             listener.stage_ran(StageRun(stage, unit, goal, cached=True, seconds=0.0))
         files = Files(request)
         for warning in self.warnings:
-            listener.warn(render(diagnostic_from_json(warning), files))
+            listener.hear(render(diagnostic_from_json(warning), files))
 
     def _holds(self, request: Request, folder: Path) -> bool:
         files = Files(request)

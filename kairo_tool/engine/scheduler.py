@@ -51,7 +51,7 @@ def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome
         pool.shutdown(wait=False, cancel_futures=True)
         workspace.toolbox.cancel()
     for warning in outcome.warnings:
-        workspace.listener.warn(render(warning, workspace.files))
+        workspace.listener.hear(render(warning, workspace.files))
     return outcome
 
 

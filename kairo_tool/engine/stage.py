@@ -10,6 +10,7 @@ from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.artifact import Artifact
 
 if TYPE_CHECKING:
+    from kairo_tool.engine.passes import Pass
     from kairo_tool.ir.op import Op
 
 
@@ -45,6 +46,10 @@ class Context(Protocol):
     def ops(self) -> Sequence["Op"]:
         """The ops of all plugins."""
 
+    @property
+    def passes(self) -> Sequence["Pass"]:
+        """Their passes."""
+
     def read(self, path: str) -> bytes:
         """A file, by its path from the project's root. Raises `KairoError` if it cannot be read."""
 
@@ -57,13 +62,17 @@ class Context(Protocol):
     def tool(
         self, name: str, *arguments: str, inputs: Mapping[str, str | bytes], outputs: Sequence[str] = ()
     ) -> "ToolResult":
-        """Run an LLVM tool or `ptxas` in a fresh folder that holds `inputs`, and collect `outputs`."""
+        """Run an LLVM tool, `clang` or `ptxas` in a fresh folder that holds `inputs`, and collect
+        `outputs`."""
 
     def tool_file(self, name: str) -> bytes:
         """A data file that comes with the tools: "libdevice.10.bc"."""
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Show a diagnostic. After an error the stage may go on to find more, but its results are dropped."""
+
+    def remark(self, text: str) -> None:
+        """Say what was done or left, for `kairo build --explain`."""
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,12 @@ class Workspace:
         with rendering_errors(self.files):
             self.config = read_config(request, self.files)
             self.plugins = load_plugins(request.root, self._read_local_plugins())
-            self.pipeline = Pipeline(self.config, self.plugins.stages)
+            self.pipeline = Pipeline(self.config, self.plugins.stages, self.plugins.passes)
         rates = self.config.project.rates
         rates["audio"] = next(iter(request.input_rates.values()), rates["audio"])
         self.settings = Settings(rates, dict(request.defines), dict(request.input_rates))
         choice = llvm.effective_choice(self.config.tools.llvm, request.root)
-        self.toolbox = Toolbox(lambda: llvm.provide(choice, self._notify))
+        self.toolbox = Toolbox(lambda: llvm.provide(choice, self._notify), may_download=True)
 
     def source_paths(self) -> list[str]:
         if self.request.source:

@@ -8,9 +8,11 @@ from typing import Any
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import cuda
 from kairo_tool.runtime.cuda_versions import unmet_need
-from kairo_tool.runtime.devices import check_sanitize, choose_device
+from kairo_tool.runtime.devices import check_sanitize, choose_device, gpu_driver
 from kairo_tool.runtime.executor import SceneFiles
+from kairo_tool.runtime.gpu import architecture
 from kairo_tool.runtime.manifest import read_bundle
+from kairo_tool.runtime.ptx_module import PtxModule
 from kairo_tool.runtime.scene import Scene
 
 
@@ -20,34 +22,51 @@ class UnknownSceneError(KairoError, KeyError):
     __str__ = KairoError.__str__
 
 
-class Bundle(Mapping[str, Scene]):
-    """Scenes by name. It holds all that it needs, so the folder may be rebuilt or removed."""
+class Bundle(Mapping[str, Any]):
+    """Scenes by name, and the modules of .ll and .cu sources. It holds all that it needs, so the folder may
+    be rebuilt or removed."""
 
     def __init__(
         self, manifest: Mapping[str, Any], files: Mapping[str, bytes], device: str, sanitize: bool
     ) -> None:
         self._entries: Mapping[str, Any] = manifest["scenes"]
         self._files, self._sanitize = files, sanitize
-        self._scenes: dict[str, Scene] = {}
+        self._loaded: dict[str, Scene | PtxModule] = {}
         if device == "auto" and self._prefers_cpu():
             device = "cpu"
         self.device, self._target = choose_device(device)
         check_sanitize(self.device, sanitize)
 
-    def __getitem__(self, name: str) -> Scene:
+    @property
+    def scenes(self) -> list[str]:
+        """The names that are not those of modules."""
+        return [name for name, entry in self._entries.items() if entry["signature"]]
+
+    def __getitem__(self, name: str) -> Any:
+        """A module that has been closed is loaded anew."""
         if name not in self._entries:
             raise UnknownSceneError(f"the bundle has no scene '{name}'; {suggest(str(name), self._entries)}")
-        if name not in self._scenes:
-            entry = self._entries[name]
-            if self._target not in entry["targets"]:
-                remedy = f"run: kairo build --target {self._target}"
-                raise KairoError(f"'{name}' was not built for the device '{self.device}'; {remedy}")
-            target = entry["targets"][self._target]
-            files = {path: self._files[path] for path in target["files"]}
-            self._scenes[name] = Scene(
-                SceneFiles(name, entry["signature"], target, files), self.device, self._sanitize
+        loaded = self._loaded.get(name)
+        if loaded is None or (isinstance(loaded, PtxModule) and loaded.is_closed):
+            self._loaded[name] = self._load(name)
+        return self._loaded[name]
+
+    def _load(self, name: str) -> Scene | PtxModule:
+        entry = self._entries[name]
+        if self._target not in entry["targets"]:
+            remedy = (
+                f"run: kairo build --target {self._target}" if entry["signature"] else "use 'cuda' or 'sim'"
             )
-        return self._scenes[name]
+            raise KairoError(f"'{name}' was not built for the device '{self.device}'; {remedy}")
+        target = entry["targets"][self._target]
+        files = SceneFiles(
+            name, entry["signature"], target, {path: self._files[path] for path in target["files"]}
+        )
+        if entry["signature"]:
+            return Scene(files, self.device, self._sanitize)
+        driver = gpu_driver(self.device, self._sanitize)
+        path = target["modules"][architecture(files, driver)]["path"]
+        return PtxModule(driver, self._files[path].decode(), path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -63,7 +82,9 @@ class Bundle(Mapping[str, Scene]):
         built = [entry["targets"] for entry in self._entries.values()]
         if not all("ptx" in targets for targets in built) or not cuda.is_usable():
             return True
-        has_native_code = all("cpu" in targets for targets in built)
+        has_native_code = bool(self.scenes) and all(
+            "cpu" in self._entries[name]["targets"] for name in self.scenes
+        )
         return has_native_code and not all(self._gpu_takes(targets["ptx"]) for targets in built)
 
     def _gpu_takes(self, target: Mapping[str, Any]) -> bool:

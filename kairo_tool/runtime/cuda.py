@@ -13,8 +13,10 @@ import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime.cuda_context import Context
+from kairo_tool.runtime.cuda_images import CudaImage
 from kairo_tool.runtime.cuda_versions import spelled, unmet_need
 from kairo_tool.runtime.driver import Dim3, Memory, Module
+from kairo_tool.runtime.images import DeviceImage, Sampling
 
 DEFAULT_STREAM = 1
 """The handle of the legacy default stream, in the driver, DLPack and the CUDA array interface alike."""
@@ -147,6 +149,10 @@ class CudaDriver:
                     f"the NVIDIA driver does not compile it: {status}\n{log}".rstrip()
                 )
                 raise self.kernel_fault() or KairoError(f"cannot load {name}: {problem}") from None
+
+    def image(self, texels: np.ndarray, sampling: Sampling | None) -> DeviceImage:
+        with self.working():
+            return CudaImage(self.context, texels, sampling)
 
     def synchronize(self) -> None:
         with self.working():

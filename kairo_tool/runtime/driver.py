@@ -5,6 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from kairo_tool.runtime.images import DeviceImage, Sampling
+
 Dim3 = tuple[int, int, int]
 
 
@@ -46,5 +48,8 @@ class Driver(Protocol):
 
     def load(self, ptx: str, name: str) -> Module:
         """Load PTX text; `name` stands for it in messages."""
+
+    def image(self, texels: np.ndarray, sampling: Sampling | None) -> DeviceImage:
+        """A texture of these texels; or with no sampling, a surface."""
 
     def synchronize(self) -> None: ...

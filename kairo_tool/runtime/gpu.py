@@ -24,7 +24,7 @@ class GpuExecutor:
             raise KairoError(
                 f"'{files.name}' was built by a newer Kairo; upgrade this one, or build it again"
             )
-        built = files.target["modules"][_architecture(files, driver)]
+        built = files.target["modules"][architecture(files, driver)]
         self.module = driver.load(files.files[built["path"]].decode(), built["path"])
         self.usage: Mapping[str, Mapping[str, int]] = built["kernels"]
         """What ptxas reported of each kernel."""
@@ -44,7 +44,7 @@ class GpuExecutor:
         return GpuInstance(self, batch)
 
 
-def _architecture(files: SceneFiles, driver: Driver) -> str:
+def architecture(files: SceneFiles, driver: Driver) -> str:
     """The newest that the device runs."""
     built: dict[int, str] = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
     usable = [number for number in built if driver.capability is None or number <= driver.capability]

@@ -9,6 +9,7 @@ from kairo_tool.runtime.cuda import CudaDriver
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
 from kairo_tool.runtime.foreign import NEEDS_CUDA, adopt, is_on_gpu
+from kairo_tool.runtime.images import Image
 from kairo_tool.runtime.ptx_declarations import Variable, lay_out
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
@@ -30,6 +31,7 @@ class Arguments:
         self._arrays: dict[int, tuple[np.ndarray, Memory]] = {}
         self._device_arrays: dict[int, tuple[DeviceArray, DeviceArray]] = {}
 
+        self._images: list[Image] = []
         offsets, size = lay_out(parameters)
         packed = bytearray(size)
         for position, (parameter, value) in enumerate(zip(parameters, values, strict=True), start=1):
@@ -44,6 +46,8 @@ class Arguments:
 
     def copy_back(self) -> None:
         """Give the caller's arrays what the kernel wrote."""
+        for image in self._images:
+            image.after_launch()
         changes: list[tuple[np.ndarray | DeviceArray, np.ndarray]] = []
         for array, memory in self._arrays.values():
             if array.flags.writeable:
@@ -68,6 +72,8 @@ class Arguments:
     def _pack(self, parameter: Variable, value: object) -> bytes:
         if isinstance(value, np.ndarray):
             data = self._pack_array(parameter, value)
+        elif isinstance(value, Image):
+            data = self._pack_image(value)
         elif isinstance(value, bytes | bytearray | memoryview):
             data = bytes(value)
         elif isinstance(value, np.generic):
@@ -91,6 +97,13 @@ class Arguments:
             self._driver.upload(memory.address, _device_form(array))
             self._arrays[id(array)] = array, memory
         return self._arrays[id(array)][1].address.to_bytes(8, "little")
+
+    def _pack_image(self, image: Image) -> bytes:
+        if image.owner is not self._driver:
+            raise _MismatchError("the texture or surface belongs to another module")
+        image.before_launch()
+        self._images.append(image)
+        return image.on_device.handle.to_bytes(8, "little")
 
     def _pack_device_array(self, parameter: Variable, value: object) -> bytes:
         """The kernel sees only an address, so it gets a copy of what is strided or must not change."""

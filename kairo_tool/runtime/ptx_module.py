@@ -7,6 +7,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.driver import Dim3, Driver, Module
+from kairo_tool.runtime.images import Image, checked_sampling, checked_texels
 from kairo_tool.runtime.ptx_arguments import Arguments
 from kairo_tool.runtime.ptx_declarations import Variable, kernel_signatures
 
@@ -36,9 +37,37 @@ class PtxModule:
         return self._loaded
 
     def __getitem__(self, kernel: str) -> "Kernel":
-        if kernel not in self._kernels:
-            raise KairoError(f"{self.name} has no kernel '{kernel}'; {suggest(str(kernel), self._kernels)}")
-        return self._kernels[kernel]
+        """A C++ kernel also goes by its plain name, if no other has that."""
+        mangled = [name for name in self._kernels if name.startswith(f"_Z{len(str(kernel))}{kernel}")]
+        if kernel not in self._kernels and len(mangled) != 1:
+            raise KairoError(
+                f"{self.name} has no kernel '{kernel}'; {suggest(str(kernel), mangled or self._kernels)}"
+            )
+        return self._kernels.get(kernel) or self._kernels[mangled[0]]
+
+    @property
+    def is_closed(self) -> bool:
+        return self._loaded is None
+
+    def texture(
+        self,
+        array: np.ndarray,
+        *,
+        filter: str = "point",
+        address: str = "clamp",
+        normalized: bool | None = None,
+        channels: int = 1,
+    ) -> Image:
+        """The last axis before any channels is x. Coordinates are normalized by default if they wrap or
+        mirror."""
+        texels = checked_texels("texture", array, channels)
+        sampling = checked_sampling(texels, filter, address, normalized)
+        return Image(self.driver.image(texels, sampling), self.driver, texels.shape)
+
+    def surface(self, array: np.ndarray, *, channels: int = 1) -> Image:
+        """Each launch that is given it reads the array, and writes it back."""
+        texels = checked_texels("surface", array, channels)
+        return Image(self.driver.image(texels, None), self.driver, texels.shape, array)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._kernels)

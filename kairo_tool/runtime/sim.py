@@ -3,7 +3,9 @@
 import numpy as np
 
 from kairo_tool.runtime.driver import Memory, Module
+from kairo_tool.runtime.images import DeviceImage, Sampling
 from kairo_tool.sim.heap import Heap
+from kairo_tool.sim.images import SimImage
 from kairo_tool.sim.module import LoadedModule
 
 
@@ -31,6 +33,9 @@ class SimDriver:
 
     def load(self, ptx: str, name: str) -> Module:
         return LoadedModule(self._heap, ptx, name)
+
+    def image(self, texels: np.ndarray, sampling: Sampling | None) -> DeviceImage:
+        return SimImage(self._heap, texels, sampling)
 
     def synchronize(self) -> None:
         """Nothing is ever in flight: a launch returns when it has finished."""

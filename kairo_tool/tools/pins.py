@@ -10,6 +10,11 @@ from kairo_tool.tools.storage import digest_json, tools_folder
 LLVM_VERSION = "21.1.8"
 CHANNEL = "conda-forge"
 SUBDIR = "linux-64"
+_ONLY_FOR = {
+    "LLVM": ("libmlir21", "lld", "llvm-tools", "llvm-tools-21", "mlir"),
+    "clang": ("clang-21", "libclang-cpp21.1"),
+}
+"""The two sets are downloaded apart, as few projects need the second. Both hold all the other packages."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,10 @@ class Package:
         return f"{self.name}-{self.version}-{self.build}.conda"
 
 
-def packages() -> list[Package]:
+def packages(tools: str = "LLVM") -> list[Package]:
     lines = Path(__file__).with_name("pins.txt").read_text().splitlines()
-    rows = (line.split() for line in lines if not line.startswith("#"))
+    others = {name for owner, names in _ONLY_FOR.items() if owner != tools for name in names}
+    rows = (row for row in map(str.split, lines) if row[0] != "#" and row[0] not in others)
     return [Package(name, version, build, int(size), sha256) for name, version, build, size, sha256 in rows]
 
 
@@ -35,7 +41,7 @@ def fits_this_machine() -> bool:
     return sys.platform == "linux" and os.uname().machine == "x86_64"
 
 
-def prefix() -> Path:
+def prefix(tools: str = "LLVM") -> Path:
     """Where the packages are unpacked. Other pins get another folder, so releases can share a home."""
-    pins = digest_json([package.sha256 for package in packages()])
-    return tools_folder() / f"llvm-{LLVM_VERSION}-{pins[:8]}"
+    pins = digest_json([package.sha256 for package in packages(tools)])
+    return tools_folder() / f"{tools.lower()}-{LLVM_VERSION}-{pins[:8]}"

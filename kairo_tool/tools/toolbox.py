@@ -2,23 +2,30 @@
 
 import shlex
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from kairo_tool.errors import KairoError, suggest
-from kairo_tool.tools import llvm, nvidia
+from kairo_tool.tools import clang, llvm, nvidia
 from kairo_tool.tools.identity import content_digest
 from kairo_tool.tools.process import Processes, ToolError
 from kairo_tool.tools.storage import digest_json
+
+_LIBRARY = "libLLVM"
+"""As a tool, it is run by `tools.editor`."""
+_START_EDITOR = (
+    "import sys; sys.path.append(sys.argv.pop()); from kairo_tool.tools.editor.run import main; main()"
+)
 
 
 class Toolbox:
     """Looks for LLVM only when one of its tools is first asked for. Safe to share among threads."""
 
-    def __init__(self, find_llvm: Callable[[], Path]) -> None:
-        self._find_llvm = find_llvm
+    def __init__(self, find_llvm: Callable[[], Path], may_download: bool = False) -> None:
+        self._find_llvm, self._may_download = find_llvm, may_download
         self._llvm: Path | KairoError | None = None
         self.identities: dict[str, str] = {}
         """Of the tools that have been asked for."""
@@ -31,14 +38,19 @@ class Toolbox:
             return nvidia.find(name)
         if name in llvm.PROGRAMS:
             return self._llvm_folder() / name
-        raise KairoError(f"unknown tool '{name}'; {suggest(name, [*llvm.PROGRAMS, *nvidia.FILES])}")
+        if name == "clang":
+            with self._lock:
+                return clang.find(self._llvm_folder(), self._may_download)
+        if name == _LIBRARY:
+            return _shared_llvm(self._llvm_folder())
+        raise KairoError(f"unknown tool '{name}'; {suggest(name, [*llvm.PROGRAMS, 'clang', *nvidia.FILES])}")
 
     def identity(self, name: str) -> str:
         """A digest of a tool's content, and of the LLVM libraries that do its work."""
         with self._lock:
             if name not in self.identities:
                 path = self.path(name)
-                libraries = _llvm_libraries(path) if name in llvm.PROGRAMS else []
+                libraries = _llvm_libraries(path) if name in (*llvm.PROGRAMS, "clang") else []
                 self.identities[name] = digest_json([content_digest(file) for file in (path, *libraries)])
             return self.identities[name]
 
@@ -47,11 +59,22 @@ class Toolbox:
     ) -> tuple[str, str, dict[str, bytes]]:
         """Run a tool in a fresh folder, for its standard output, standard error and output files."""
         command = [str(self.path(name)), *arguments]
+        if name == _LIBRARY:
+            command = [
+                sys.executable,
+                "-I",
+                "-S",
+                "-c",
+                _START_EDITOR,
+                *command,
+                str(Path(__file__).parents[2]),
+            ]
         folder = Path(tempfile.mkdtemp(prefix=f"kairo-{name}-"))
         self._folders.add(folder)
         keep = False
         try:
             for file, content in inputs.items():
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 (folder / file).write_bytes(content.encode() if isinstance(content, str) else content)
             stdout, stderr = self._processes.run(command, folder)
             if missing := [file for file in outputs if not (folder / file).is_file()]:
@@ -90,5 +113,18 @@ class Toolbox:
 
 def _llvm_libraries(program: Path) -> list[Path]:
     folder = program.resolve().parent.parent / "lib"
-    found = {path.resolve() for stem in ("libLLVM", "libMLIR") for path in folder.glob(f"{stem}.so.*")}
+    found = {
+        path.resolve()
+        for stem in ("libLLVM", "libMLIR", "libclang-cpp")
+        for path in folder.glob(f"{stem}.so.*")
+    }
     return sorted(filter(Path.is_file, found))
+
+
+def _shared_llvm(folder: Path) -> Path:
+    for library in _llvm_libraries(folder / "llc"):
+        if library.name.startswith(_LIBRARY):
+            return library
+    raise KairoError(
+        f"passes need the shared library {_LIBRARY}.so, which the LLVM in {folder} lacks; use the pinned one"
+    )

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Iterable
 
-from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl
+from kairo_tool.api import Artifact, Context, Machine, PassOptions, Stage, hookimpl, run_on_llvm
 
 # The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
 _OPTIMISE = ("-O2", "--vectorize-loops=false", "--vectorize-slp=false", "--disable-loop-unrolling")
@@ -17,13 +17,18 @@ class Cpu(Stage):
     routes = {"cpu-llvm": ("cpu",)}  # noqa: RUF012
     target = "cpu"
     order = 60
+    options = PassOptions
     uses_tools = True
 
-    def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
+    def run(self, context: Context, artifact: Artifact, options: PassOptions) -> Iterable[Artifact]:
         machine, library = platform.machine(), f"libkairo_{artifact.unit}.so"
-        triple = f"-mtriple={machine}-unknown-linux-gnu"
+        target_triple, passes = f"{machine}-unknown-linux-gnu", options.chosen(context.passes, "cpu")
+        text, triple = (
+            run_on_llvm(context, artifact.text, passes, Machine(target_triple)),
+            f"-mtriple={target_triple}",
+        )
         optimised = context.tool(
-            "opt", *_OPTIMISE, triple, "-S", "scene.ll", inputs={"scene.ll": artifact.text}
+            "opt", *_OPTIMISE, triple, "-S", "scene.ll", inputs={"scene.ll": text}
         ).stdout
         objects = context.tool(
             "llc", "-O2", triple, "-relocation-model=pic", "-filetype=obj", "scene.ll", "-o", "scene.o",

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import re
+import struct
 import traceback
 from collections import Counter, defaultdict
 from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p
@@ -12,6 +13,7 @@ import numpy as np
 
 from cuda.driver_api import CALLS, HANDLER, STATUS_TEXTS, Status, call, compile_library, host_bytes, put
 from kairo_tool.errors import KairoError
+from kairo_tool.runtime.images import Sampling
 from kairo_tool.runtime.ptx_declarations import kernel_signatures, lay_out
 from kairo_tool.runtime.sim import SimDriver
 
@@ -20,6 +22,17 @@ DEFAULT_SHARED, MOST_SHARED = 48 << 10, 99 << 10
 
 # By their numbers in cuda.h: threads a block, shared memory, warp size, registers, multiprocessors, opt-in.
 DEVICE_ATTRIBUTES = {1: 1024, 8: DEFAULT_SHARED, 10: 32, 12: 65536, 16: 1, 97: MOST_SHARED}
+ARRAY_FORMATS = {
+    0x01: "u1",
+    0x02: "u2",
+    0x03: "u4",
+    0x08: "i1",
+    0x09: "i2",
+    0x0A: "i4",
+    0x10: "f2",
+    0x20: "f4",
+}
+HOST_MEMORY = 1
 
 
 @dataclass
@@ -49,7 +62,8 @@ class StandIn:
         self.queued = defaultdict(list)
         """Other libraries' work, by stream. It runs only once something waits for it."""
         self.allocations, self.modules, self.other_gpu = {}, {}, set()
-        self._functions, self._events = {}, {}
+        self.arrays, self.images = {}, {}
+        self._functions, self._events, self._surfaces = {}, {}, {}
         self._handles = itertools.count(0x1000)
         self._fault = 0
         self._handler = HANDLER(self._dispatch)
@@ -237,6 +251,52 @@ class StandIn:
             print(error)
             self._fault = Status.ILLEGAL_ADDRESS
         return 0
+
+    @call("cuArray3DCreate_v2", c_void_p, c_void_p)
+    def _create_array(self, result, descriptor):
+        width, height, depth, format_, channels, _ = struct.unpack("3Q3I", ctypes.string_at(descriptor, 36))
+        shape = [length for length in (depth, height, width, channels) if length]
+        self.arrays[handle := next(self._handles)] = np.zeros(shape, ARRAY_FORMATS[format_])
+        put(result, handle)
+
+    @call("cuMemcpy3D_v2", c_void_p)
+    def _copy_array(self, copy):
+        words = (c_uint64 * 25).from_address(copy)
+        is_upload = words[4] == HOST_MEMORY
+        host, array = (words[5], words[18]) if is_upload else (words[16], words[7])
+        texels, data = self.arrays[array], host_bytes(host, words[22] * words[23] * words[24])
+        surface = self._surfaces.get(array)
+        if is_upload:
+            texels.reshape(-1).view(np.uint8)[:] = data
+        if surface:
+            (surface.upload if is_upload else surface.download)(texels)
+        if not is_upload:
+            data[:] = texels.reshape(-1).view(np.uint8)
+
+    @call("cuTexObjectCreate", c_void_p, c_void_p, c_void_p)
+    def _create_texture(self, result, resource, descriptor):
+        address, _, _, filter_, flags = struct.unpack("5i", ctypes.string_at(descriptor, 20))
+        modes = ("wrap", "clamp", "mirror", "border")
+        sampling = Sampling(("point", "linear")[filter_], modes[address], bool(flags & 2))
+        image = self.sim.image(self.arrays[c_uint64.from_address(resource + 8).value], sampling)
+        self.images[image.handle] = image
+        put(result, image.handle)
+
+    @call("cuSurfObjectCreate", c_void_p, c_void_p)
+    def _create_surface(self, result, resource):
+        array = c_uint64.from_address(resource + 8).value
+        image = self._surfaces[array] = self.sim.image(self.arrays[array], None)
+        self.images[image.handle] = image
+        put(result, image.handle)
+
+    @call("cuTexObjectDestroy", c_uint64)
+    @call("cuSurfObjectDestroy", c_uint64)
+    def _destroy_image(self, handle):
+        del self.images[handle]
+
+    @call("cuArrayDestroy", c_uint64)
+    def _destroy_array(self, handle):
+        del self.arrays[handle]
 
     @call("cuStreamCreate", c_void_p)
     @call("cuEventCreate", c_void_p)

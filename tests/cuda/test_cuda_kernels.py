@@ -87,3 +87,11 @@ def test_strided_and_read_only_device_arrays_are_passed_as_copies(module, gpu):
 def test_the_simulator_refuses_a_device_array(gpu):
     with pytest.raises(KairoError, match=r"argument 1 of kernel 'increment'.* only the device 'cuda'"):
         runtime.load_ptx(KERNELS, device="sim")["increment"](Mirror(gpu, np.zeros(1, np.int32)).array())
+
+
+def test_a_texture_is_filtered_into_a_surface_and_both_are_freed(module, gpu):
+    texels, canvas = np.float32([[0, 2, 6], [10, 20, 40]]), np.zeros((2, 3), np.float32)
+    module["paint"](module.texture(texels, filter="linear"), module.surface(canvas), block=(3, 2))
+    assert canvas.tolist() == [[0, 1, 4], [10, 15, 30]]
+    module["read_constructed"](np.zeros(1, np.int32))
+    assert not gpu.images and not gpu.arrays

@@ -6,6 +6,7 @@ from kairo_tool.sim.isa import (  # noqa: F401
     control,
     convert,
     floating,
+    images,
     integer,
     matrix,
     memory,

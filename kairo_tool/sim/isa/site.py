@@ -151,7 +151,7 @@ class Site:
         if variable.shape or variable.storage.vector > 1 or variable.size > 8:
             raise PtxError(f"unsupported register '{variable.name}': it is not a scalar of up to 64 bits")
         # Only moves to and from memory, and conversions, take registers wider than their type.
-        may_be_wider = self.instruction.opcode in ("ld", "ldu", "st", "cvt")
+        may_be_wider = self.instruction.opcode in ("ld", "ldu", "st", "cvt", "suld", "sust")
         surplus = 8 * variable.size - data_type.scalar.bits
         if (declared == "pred") != (data_type == PRED) or surplus < 0:
             raise PtxError(f"'{variable.name}' is a .{declared}, which cannot be used as .{data_type.name}")

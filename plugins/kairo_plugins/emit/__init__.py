@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from kairo_plugins.emit.targets.cpu import emit_cpu
 from kairo_plugins.emit.targets.gpu import emit_gpu
-from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl, primitives
+from kairo_tool.api import Artifact, Context, PassOptions, Stage, hookimpl, primitives
 
 _TARGETS = {"gpu-llvm": emit_gpu, "cpu-llvm": emit_cpu}
 
@@ -19,10 +19,12 @@ class Emit(Stage):
     name = "emit"
     routes = {"primitives": tuple(_TARGETS)}  # noqa: RUF012
     order = 40
+    options = PassOptions
     uses_tools = True
 
-    def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
-        return [_TARGETS[context.goal](context, primitives.Program.from_text(artifact.text, artifact.files))]
+    def run(self, context: Context, artifact: Artifact, options: PassOptions) -> Iterable[Artifact]:
+        program = primitives.Program.from_text(artifact.text, artifact.files)
+        return [_TARGETS[context.goal](context, program, options.chosen(context.passes, "kernels"))]
 
 
 @hookimpl

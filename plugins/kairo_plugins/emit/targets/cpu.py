@@ -22,7 +22,7 @@ from kairo_plugins.emit.targets.cpu_sweep import sweep
 from kairo_plugins.emit.targets.host import host_files
 from kairo_plugins.emit.targets.kernels import Draft, Kernels
 from kairo_plugins.emit.vector_math import ROUTINES
-from kairo_tool.api import Artifact, Context, Node, Size, primitives, size
+from kairo_tool.api import Artifact, Context, Node, Pass, Size, primitives, size
 
 PIPELINE = (
     "builtin.module(canonicalize,cse,convert-scf-to-cf,convert-vector-to-llvm,convert-arith-to-llvm,"
@@ -38,11 +38,11 @@ TASK_COST = 1 << 20
 """Instructions, counted as if they were scalar: enough to be worth waking a thread for."""
 
 
-def emit_cpu(context: Context, program: primitives.Program) -> Artifact:
+def emit_cpu(context: Context, program: primitives.Program, passes: Sequence[Pass]) -> Artifact:
     kernels = Kernels(context, "cpu", ROUTINES)
     planned = make_plan(program, _Cpu(kernels))
     host, header = host_files(context, program, planned, kernels.entries)
-    inputs = {"host.ll": host, "kernels.ll": kernels.to_llvm(PIPELINE)}
+    inputs = {"host.ll": host, "kernels.ll": kernels.to_llvm(passes, PIPELINE)}
     text = context.tool("llvm-link", "-S", "--internalize", *inputs, inputs=inputs).stdout
     info = {"signature": planned.signature, "header": header, "kernels": list(kernels.texts)}
     return Artifact("cpu-llvm", program.name, text, planned.tables, info)

@@ -19,7 +19,7 @@ from kairo_plugins.emit.targets.gpu_lines import gpu_lines
 from kairo_plugins.emit.targets.gpu_product import GpuProduct
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
 from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
-from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Size, primitives, size, walk
+from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Pass, Size, primitives, size, walk
 
 PIPELINE = (
     "builtin.module(gpu.module(canonicalize,cse,convert-scf-to-cf,convert-gpu-to-nvvm),"
@@ -35,12 +35,12 @@ PASSES_AFTER_SLOW_PROLOGUE = 8
 FOLDED_BY_A_THREAD = 16
 
 
-def emit_gpu(context: Context, program: primitives.Program) -> Artifact:
+def emit_gpu(context: Context, program: primitives.Program, passes: Sequence[Pass]) -> Artifact:
     kernels = Kernels(context, "gpu", routines={})
     planned = make_plan(program, _Gpu(kernels))
     info = {"signature": planned.signature, "plan": planned.plan.to_json() | {"fences": program.fences}}
     return Artifact(
-        "gpu-llvm", program.name, kernels.to_llvm(PIPELINE, outer_module=False), planned.tables, info
+        "gpu-llvm", program.name, kernels.to_llvm(passes, PIPELINE, outer_module=False), planned.tables, info
     )
 
 

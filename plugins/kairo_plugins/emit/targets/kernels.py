@@ -10,7 +10,7 @@ from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_tool.api import Context, DType, Node, Size, apply, size, walk
+from kairo_tool.api import Context, DType, Node, Pass, Size, apply, run_on_mlir, size, walk
 
 ROW = code.variable("row")
 COLUMN = code.variable("column", inner=True)
@@ -52,10 +52,11 @@ class Kernels:
         self.texts[name], self.entries[name] = text.replace(_UNNAMED, name), entry
         return name
 
-    def to_llvm(self, pipeline: str, outer_module: bool = True) -> str:
+    def to_llvm(self, passes: Sequence[Pass], pipeline: str, outer_module: bool = True) -> str:
         """Lower the whole module through MLIR."""
         tool, template = self.context.tool, f"{self.folder}/module.mlir.j2"
         module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
+        module = run_on_mlir(self.context, module, passes)
         lowered = tool(
             "mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}
         ).stdout

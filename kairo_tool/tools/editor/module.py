@@ -1,0 +1,200 @@
+"""A module of LLVM IR, as a pass gets it."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from kairo_tool.tools.editor import capi
+from kairo_tool.tools.editor.capi import Reference
+from kairo_tool.tools.editor.values import (
+    FUNCTION,
+    KERNEL_CONVENTION,
+    RESULT,
+    Function,
+    Type,
+    Value,
+    attribute_kind,
+)
+
+_AGGRESSIVE, _RETURN_STATUS, _INTERNAL = 3, 2, 8
+
+
+class Refusal(Exception):  # noqa: N818 - the fault is the module's
+    """`symbol` is what to point at in the source."""
+
+    def __init__(self, message: str, symbol: str = "") -> None:
+        super().__init__(message)
+        self.symbol = symbol
+
+
+class Module(Reference):
+    options: Mapping[str, Any]
+    """Those of the stage."""
+
+    def __init__(self, file: str, triple: str, cpu: str, features: str) -> None:
+        self.context, self.remarks = capi.reference("ContextCreate"), list[str]()
+        buffer, module, target = (ctypes.c_void_p() for _ in range(3))
+        message = ctypes.c_char_p()
+        capi.do("CreateMemoryBufferWithContentsOfFile", file, ctypes.byref(buffer), ctypes.byref(message))
+        if capi.number("ParseIRInContext", self.context, buffer, ctypes.byref(module), ctypes.byref(message)):
+            raise Refusal((message.value or b"").decode(errors="replace"))
+        super().__init__(module.value or 0)
+        stated = capi.text("GetTarget", self)
+        if stated and stated.partition("-")[0] != triple.partition("-")[0]:
+            raise Refusal(f"the IR is for the target '{stated}', not '{triple}'", stated)
+        capi.do("GetTargetFromTriple", triple, ctypes.byref(target), ctypes.byref(message))
+        self._machine = capi.reference(
+            "CreateTargetMachine", target, triple, cpu, features, _AGGRESSIVE, 0, 0
+        )
+        self._layout = capi.reference("CreateTargetDataLayout", self._machine)
+        capi.do("SetTarget", self, triple)
+        capi.do("SetModuleDataLayout", self, self._layout)
+
+    def __str__(self) -> str:
+        return capi.text("PrintModuleToString", self)
+
+    def remark(self, text: str) -> None:
+        """Say what was changed or left, and why. `kairo build --explain` shows it."""
+        self.remarks.append(text)
+
+    def refuse(self, message: str, symbol: str = "") -> NoReturn:
+        raise Refusal(message, symbol)
+
+    def fault(self) -> str:
+        """What the verifier finds, if anything."""
+        message = ctypes.c_char_p()
+        is_broken = capi.number("VerifyModule", self, _RETURN_STATUS, ctypes.byref(message))
+        return (message.value or b"").decode(errors="replace").strip() if is_broken else ""
+
+    def optimise(self, pipeline: str) -> None:
+        """As `opt -passes=` does."""
+        options = capi.reference("CreatePassBuilderOptions")
+        capi.do("PassBuilderOptionsSetSLPVectorization", options, 1)
+        if error := capi.pointer("RunPasses", self, pipeline, self._machine, options):
+            raise Refusal(capi.text("GetErrorMessage", Reference(error)))
+
+    @property
+    def functions(self) -> list[Function]:
+        return list(map(Function, capi.chain("GetFirstFunction", "GetNextFunction", self)))
+
+    @property
+    def definitions(self) -> list[Function]:
+        return [function for function in self.functions if not function.is_declaration]
+
+    @property
+    def variables(self) -> list[Value]:
+        return list(map(Value, capi.chain("GetFirstGlobal", "GetNextGlobal", self)))
+
+    def size_of(self, type_: Type) -> int:
+        return capi.wide("ABISizeOfType", self._layout, type_)
+
+    def alignment_of(self, type_: Type) -> int:
+        return capi.number("ABIAlignmentOfType", self._layout, type_)
+
+    def attribute(self, name: str, value: int = 0) -> Reference:
+        return capi.reference(
+            "CreateEnumAttribute", self.context, attribute_kind(name), ctypes.c_uint64(value)
+        )
+
+    def mark(self, instruction: Value, kind: str) -> None:
+        """With empty metadata, such as "invariant.load"."""
+        empty = capi.reference("MDNodeInContext2", self.context, None, ctypes.c_size_t(0))
+        number = capi.number("GetMDKindIDInContext", self.context, kind, len(kind))
+        capi.do("SetMetadata", instruction, number, capi.reference("MetadataAsValue", self.context, empty))
+
+    def remove(self, variable: Value) -> None:
+        capi.do("DeleteGlobal", variable)
+
+    def internalise(self, function: Function) -> None:
+        capi.do("SetComdat", function, None)
+        capi.do("SetLinkage", function, _INTERNAL)
+
+    def intrinsic(self, name: str) -> Function:
+        number = capi.number("LookupIntrinsicID", name, ctypes.c_size_t(len(name)))
+        return Function(capi.pointer("GetIntrinsicDeclaration", self, number, None, ctypes.c_size_t(0)))
+
+    def new_kernel(self, name: str) -> "Builder":
+        """One of no parameters. The builder stands before its return."""
+        kernel = self._new_function(name, Type(capi.pointer("VoidTypeInContext", self.context)), [])
+        capi.do("SetFunctionCallConv", kernel, KERNEL_CONVENTION)
+        builder = capi.reference("CreateBuilderInContext", self.context)
+        capi.do(
+            "PositionBuilderAtEnd",
+            builder,
+            capi.reference("AppendBasicBlockInContext", self.context, kernel, ""),
+        )
+        return self.before(Value(capi.pointer("BuildRetVoid", builder)))
+
+    def retyped(self, function: Function, parameters: Sequence[Type]) -> Function:
+        """A function that takes over the other's body, and its attributes apart from the parameters'."""
+        new = self._new_function("", Type(capi.pointer("GetReturnType", function.stored_type)), parameters)
+        capi.do("SetLinkage", new, _INTERNAL)
+        capi.do("SetFunctionCallConv", new, capi.number("GetFunctionCallConv", function))
+        for place in (FUNCTION, RESULT):
+            for attribute in function.attributes(place):
+                new.add_attribute(place, attribute)
+        for block in list(map(Reference, capi.chain("GetFirstBasicBlock", "GetNextBasicBlock", function))):
+            capi.do("RemoveBasicBlockFromParent", block)
+            capi.do("AppendExistingBasicBlock", new, block)
+        if subprogram := capi.pointer("GetSubprogram", function):
+            capi.do("SetSubprogram", function, None)
+            capi.do("SetSubprogram", new, Reference(subprogram))
+        return new
+
+    def supersede(self, old: Function, new: Function) -> None:
+        """Once nothing calls the old one."""
+        name = old.name
+        capi.do("DeleteFunction", old)
+        capi.do("SetValueName2", new, name, ctypes.c_size_t(len(name.encode())))
+
+    def before(self, instruction: Value) -> "Builder":
+        builder = Builder(capi.pointer("CreateBuilderInContext", self.context))
+        capi.do("PositionBuilderBefore", builder, instruction)
+        return builder
+
+    def _new_function(self, name: str, result: Type, parameters: Sequence[Type]) -> Function:
+        type_ = capi.reference("FunctionType", result, capi.array(parameters), len(parameters), 0)
+        return Function(capi.pointer("AddFunction", self, name, type_))
+
+
+class Builder(Reference):
+    """Inserts instructions at one place."""
+
+    def call(self, function: Value, arguments: Sequence[Value] = ()) -> Value:
+        call = self._build("Call2", function.stored_type, function, capi.array(arguments), len(arguments))
+        capi.do("SetInstructionCallConv", call, capi.number("GetFunctionCallConv", function))
+        return call
+
+    def alloca(self, type_: Type, alignment: int) -> Value:
+        return self._aligned(self._build("Alloca", type_), alignment)
+
+    def load(self, type_: Type, pointer: Value, alignment: int) -> Value:
+        return self._aligned(self._build("Load2", type_, pointer), alignment)
+
+    def store(self, value: Value, pointer: Value, alignment: int) -> Value:
+        return self._aligned(Value(capi.pointer("BuildStore", self, value, pointer)), alignment)
+
+    def add(self, value: Value, number: int) -> Value:
+        return self._build("Add", value, capi.reference("ConstInt", value.type, ctypes.c_int64(number), 1))
+
+    def extract(self, aggregate: Value, index: int) -> Value:
+        return self._build("ExtractValue", aggregate, index)
+
+    def aggregate(self, type_: Type, members: Sequence[Value]) -> Value:
+        whole = Value(capi.pointer("GetPoison", type_))
+        for index, member in enumerate(members):
+            whole = self._build("InsertValue", whole, member, index)
+        return whole
+
+    def copy(self, to: Value, source: Value, size: int, alignment: int) -> Value:
+        i64 = capi.reference("Int64TypeInContext", capi.reference("GetTypeContext", to.type))
+        length = capi.reference("ConstInt", i64, ctypes.c_int64(size), 0)
+        return Value(capi.pointer("BuildMemCpy", self, to, alignment, source, alignment, length))
+
+    def _build(self, what: str, *arguments: object) -> Value:
+        return Value(capi.pointer(f"Build{what}", self, *arguments, ""))
+
+    @staticmethod
+    def _aligned(instruction: Value, alignment: int) -> Value:
+        instruction.alignment = alignment
+        return instruction

@@ -1,0 +1,53 @@
+"""The child process. It reads `job.json` and `in.ll`, and writes `out.ll` and `report.json`."""
+
+import json
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from kairo_tool.tools.editor import capi
+from kairo_tool.tools.editor.module import Module, Refusal
+
+_BACKENDS = {"nvptx64": "NVPTX", "x86_64": "X86", "aarch64": "AArch64", "amdgcn": "AMDGPU"}
+
+
+def main() -> None:
+    job = json.loads(Path("job.json").read_text())
+    capi.load(sys.argv[1])
+    for part in ("TargetInfo", "Target", "TargetMC"):
+        capi.do(f"Initialize{_BACKENDS[job['triple'].partition('-')[0]]}{part}")
+    report: dict[str, Any] = {"remarks": [], "step": None}
+    try:
+        Path("out.ll").write_text(_edited(job, report), "utf-8")
+    except Refusal as refusal:
+        report |= {"error": str(refusal), "symbol": refusal.symbol}
+    except Exception:
+        report |= {"error": f"it failed: {traceback.format_exc(-1).strip()}", "symbol": ""}
+    Path("out.ll").touch()
+    Path("report.json").write_text(json.dumps(report))
+
+
+def _edited(job: dict[str, Any], report: dict[str, Any]) -> str:
+    module = Module("in.ll", job["triple"], job["cpu"], job["features"])
+    module.options = job["options"]
+    if fault := module.fault():
+        module.refuse(f"the IR is not valid: {fault}")
+    for step in job["steps"]:
+        report["step"] = step["name"]
+        # If LLVM ends the process, this says during what.
+        print(f"in {step['name'] or 'a step of the stage'}", file=sys.stderr, flush=True)
+        if "script" in step:
+            runpy.run_path(step["script"])["run"](module)
+        elif step["name"]:
+            before = str(module)
+            module.optimise(step["pipeline"])
+            module.remark("changed nothing" if str(module) == before else "changed the IR")
+        else:
+            module.optimise(step["pipeline"])
+        if fault := module.fault():
+            module.refuse(f"it left IR that is not valid: {fault}")
+        report["remarks"] += [(step["name"], text) for text in module.remarks]
+        module.remarks.clear()
+    return str(module)

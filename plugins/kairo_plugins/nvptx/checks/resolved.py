@@ -1,0 +1,27 @@
+"""Looks at what the optimiser has left. A module is loaded by itself, so nothing is linked to it later."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kairo_tool.api import LlvmModule
+
+_OF_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect")
+_SHARED = 3
+
+
+def run(module: LlvmModule) -> None:
+    functions = [f for f in module.functions if not f.is_intrinsic and f.name not in _OF_THE_DRIVER]
+    variables = [variable for variable in module.variables if variable.type.address_space != _SHARED]
+    for symbol in (*functions, *variables):
+        if symbol.is_declaration and symbol.users:
+            name = _plain(symbol.name)
+            module.refuse(f"'{name}' is used, but is not defined in this module or in libdevice", name)
+
+
+def _plain(name: str) -> str:
+    """A C++ function's own name, if it is in no namespace."""
+    rest = name.removeprefix("_Z").lstrip("0123456789")
+    digits = name[2 : len(name) - len(rest)]
+    return rest[: int(digits)] if name.startswith("_Z") and digits else name

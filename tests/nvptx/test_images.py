@@ -1,0 +1,82 @@
+"""Textures and surfaces on the simulator, against SciPy's interpolation."""
+
+import numpy as np
+import pytest
+import scipy.ndimage
+
+from kairo_tool.runtime import KairoError
+from support import noise
+
+SOURCE = """
+#define I threadIdx.x
+extern "C" {
+__global__ void fetch1(float* y, const float* at, cudaTextureObject_t t) { y[I] = tex1D<float>(t, at[I]); }
+__global__ void fetch2(float* y, const float2* at, cudaTextureObject_t t) {
+  y[I] = tex2D<float>(t, at[I].x, at[I].y);
+}
+__global__ void fetch3(float* y, const float3* at, cudaTextureObject_t t) {
+  y[I] = tex3D<float>(t, at[I].x, at[I].y, at[I].z);
+}
+__global__ void colour(uchar4* y, cudaTextureObject_t t) { y[I] = tex2D<uchar4>(t, I, 1); }
+__global__ void turn(cudaSurfaceObject_t to, cudaSurfaceObject_t from) {
+  surf3Dwrite(surf2Dread<float2>(from, 8 * I, threadIdx.y), to, 8 * threadIdx.y, I, 1);
+}
+__global__ void edges(short* y, cudaSurfaceObject_t s, int x) {
+  y[0] = surf1Dread<short>(s, x, cudaBoundaryModeClamp);
+  y[1] = surf1Dread<short>(s, x, cudaBoundaryModeZero);
+  surf1Dwrite(short(9), s, x, cudaBoundaryModeZero);
+}
+__global__ void trapping(short* y, cudaSurfaceObject_t s, int x) { *y = surf1Dread<short>(s, x); }
+}
+"""
+MODES = {"clamp": "nearest", "wrap": "grid-wrap", "mirror": "reflect", "border": "grid-constant"}
+
+
+@pytest.fixture
+def module(cuda_project):
+    return cuda_project(SOURCE).build().load()
+
+
+def test_textures_are_sampled_in_every_mode(module):
+    for shape in ((8,), (4, 8), (2, 4, 16)):
+        texels = noise(*shape)
+        # In steps that the filter's 8-bit weights hold, and never on the edge between two texels.
+        place = np.random.default_rng(1).integers(-64, 128, (64, len(shape))) / 4 + 1 / 8
+        at = np.ascontiguousarray((place / shape)[:, ::-1], np.float32)
+        for order, filter in enumerate(("point", "linear")):
+            for address, mode in MODES.items():
+                texture = module.texture(texels, filter=filter, address=address, normalized=True)
+                module[f"fetch{len(shape)}"](y := np.zeros(64, np.float32), at, texture, block=64)
+                expected = scipy.ndimage.map_coordinates(texels, place.T - 0.5, order=order, mode=mode)
+                np.testing.assert_allclose(y, expected, atol=1e-6, err_msg=f"{shape} {filter} {address}")
+
+    texels = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
+    module["colour"](y := np.zeros((3, 4), np.uint8), module.texture(texels, channels=4), block=3)
+    assert (y == texels[1]).all()
+
+
+def test_surfaces_are_read_and_written(module):
+    source, turned = noise(3, 5, 2), np.zeros((2, 5, 3, 2), np.float32)
+    module["turn"](module.surface(turned, channels=2), module.surface(source, channels=2), block=(5, 3))
+    assert (turned[1] == source.swapaxes(0, 1)).all() and not turned[0].any()
+
+    row, y = np.int16([1, 2, 3]), np.zeros(2, np.int16)
+    for x, expected in ((-2, [1, 0]), (6, [3, 0]), (2, [2, 2])):
+        module["edges"](y, module.surface(row), x)
+        assert y.tolist() == expected
+    assert row.tolist() == [1, 9, 3]
+    with pytest.raises(KairoError, match="surface"):
+        module["trapping"](y, module.surface(row), 6)
+
+
+def test_what_a_gpu_could_not_do_is_refused(module):
+    for array, options, words in (
+        (np.zeros(4), {}, "float64"),
+        (np.zeros(4, np.int32), {"filter": "linear"}, "floats"),
+        (noise(4), {"address": "wrap", "normalized": False}, "normalized"),
+        (noise(4), {"address": "warp"}, "'wrap'"),
+        (noise(2, 2, 2, 2), {}, "1, 2 or 3 axes"),
+        (noise(4, 3), {"channels": 3}, "channels"),
+    ):
+        with pytest.raises(KairoError, match=words):
+            module.texture(array, **options)
