@@ -10,15 +10,20 @@ saturate_all(const float4* __restrict__ x, float4* __restrict__ y, float drive, 
   y[i] = make_float4(shape(v.x, drive), shape(v.y, drive), shape(v.z, drive), shape(v.w, drive));
 }
 
+__device__ float relax(float own, float around) { return own + 0.2f * (around - 4 * own); }
+
 extern "C" __global__ void __launch_bounds__(256)
 heat(const float* __restrict__ u, float* __restrict__ next, int rows, int columns) {
-  int column = blockIdx.x * 32 + threadIdx.x, row = blockIdx.y * 8 + threadIdx.y;
+  int column = 4 * (blockIdx.x * 32 + threadIdx.x), row = blockIdx.y * 8 + threadIdx.y;
   if (row >= rows || column >= columns) return;
-  const float* line = u + (size_t)row * columns;
-  float above = u[(size_t)max(row - 1, 0) * columns + column];
-  float below = u[(size_t)min(row + 1, rows - 1) * columns + column];
-  float sides = line[max(column - 1, 0)] + line[min(column + 1, columns - 1)];
-  next[(size_t)row * columns + column] = line[column] + 0.2f * (above + below + sides - 4 * line[column]);
+  const float* at = u + (size_t)row * columns + column;
+  float4 own = *(const float4*)at;
+  float4 up = *(const float4*)(row ? at - columns : at);
+  float4 down = *(const float4*)(row + 1 < rows ? at + columns : at);
+  float left = column ? at[-1] : own.x, right = column + 4 < columns ? at[4] : own.w;
+  *(float4*)(next + (at - u)) =
+      make_float4(relax(own.x, up.x + down.x + left + own.y), relax(own.y, up.y + down.y + own.x + own.z),
+                  relax(own.z, up.z + down.z + own.y + own.w), relax(own.w, up.w + down.w + own.z + right));
 }
 
 // Tiles of 64 x 64 through shared memory, and 4 x 4 sums in each thread.

@@ -15,7 +15,7 @@ from kairo_tool import runtime
 
 HERE = Path(__file__).parent
 PASS_CASES = HERE.parent / "tests/nvptx/ir"
-SIZE = 512
+SIZE, MATRIX = 4096, 512
 SCENES = """
 scene Saturate { in x: stream<f32>; param drive: f32 = 2; out y = tanh(x * drive) + 0.5 * x }
 scene Heat { in x: field<f32, 2>; out y = x + 0.2 * laplacian(x) }
@@ -58,20 +58,22 @@ def _beside_nvcc(root: Path) -> Iterator[Result]:
     subprocess.run(["nvcc", "-arch=sm_80", "-ptx", HERE / "nvptx.cu", "-o", root / "peer.ptx"], check=True)
     peer, built = runtime.load_ptx(root / "peer.ptx", device="sim"), _built(root, "k.kairo", SCENES)
     ours = runtime.load(root / "build", device="sim")
-    x, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32)
-    y, quads = np.empty_like(x), x.size // 4
+    x = np.random.default_rng(0).standard_normal((SIZE, SIZE), np.float32)
+    (a, b), quads = x.ravel()[: 2 * MATRIX**2].reshape(2, MATRIX, MATRIX), x.size // 4
+    y, c = np.empty_like(x), np.empty_like(a)
     for scene, inputs, kernel, arguments, grid, block in (
         ("Saturate", {"x": x.ravel()}, "saturate_all", (x, y, 2.0, quads), quads // 256, 256),
-        ("Heat", {"x": x}, "heat", (x, y, SIZE, SIZE), (SIZE // 32, SIZE // 8), (32, 8)),
-        ("Product", {"x": x, "b": b}, "product", (x, b, y, SIZE), (SIZE // 64, SIZE // 64), 256),
+        ("Heat", {"x": x}, "heat", (x, y, SIZE, SIZE), (SIZE // 128, SIZE // 8), (32, 8)),
+        ("Product", {"x": a, "b": b}, "product", (a, b, c, MATRIX), (MATRIX // 64,) * 2, 256),
     ):
         peer[kernel](*arguments, grid=grid, block=block)
-        np.testing.assert_allclose(ours[scene](**inputs)["y"].reshape(y.shape), y, atol=1e-3)
+        expected = c if scene == "Product" else y
+        np.testing.assert_allclose(ours[scene](**inputs)["y"].ravel(), expected.ravel(), atol=1e-3)
         counts = ours[scene].counters["instructions"], peer[kernel].counters["instructions"]
-        usage = built[scene]["kernels"].values()
+        (usage,) = built[scene]["kernels"].values()
         detail = (
-            f"for each value, Kairo {counts[0] / x.size:.1f} and nvcc {counts[1] / x.size:.1f}; "
-            f"{max(k['registers'] for k in usage)} registers, {sum(k['spilled'] for k in usage)} bytes spilled"
+            f"for each value, Kairo {counts[0] / expected.size:.1f}, nvcc {counts[1] / expected.size:.1f}; "
+            f"{usage['registers']} registers, {usage['spilled']} bytes spilled"
         )
         yield Result(f"{scene}: instructions over nvcc's", counts[0] / counts[1], "x", 1.15, True, detail)
 

@@ -1,6 +1,8 @@
 """LLVM IR and CUDA C++ as sources."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,3 +132,11 @@ def test_a_module_and_a_scene_cannot_share_a_name(project):
     made.write("toolchain.toml", '[project]\nname = "t"\nsources = ["S.ll", "main.kairo"]')
     message = made.refused("build")
     assert "S.ll" in message and "main.kairo" in message
+
+
+def test_the_manuals_sample_runs(project):
+    page = (Path(__file__).parents[2] / "docs/nvptx.md").read_text()
+    source, script = re.findall(r"```(?:cuda|python)\n(.*?)```", page, re.DOTALL)
+    project(source, main="scale.cu").ok("build")
+    exec(script, names := {})
+    assert names["y"].tolist() == [0.5, 1, 1.5]

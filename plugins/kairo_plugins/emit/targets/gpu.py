@@ -31,7 +31,9 @@ LANES = 4
 """Elements a thread: 16 bytes of f32."""
 MOST_VECTOR_ACCESSES = 40
 """With more, a thread's vectors would not fit in its registers."""
-PASSES_AFTER_SLOW_PROLOGUE = 8
+MOST_PASSES = 8
+"""A thread takes several stretches of its row, to spread the cost of finding its place."""
+THREADS_TO_FILL_A_GPU = 2**18
 FOLDED_BY_A_THREAD = 16
 
 
@@ -61,12 +63,16 @@ class _Gpu:
         run = draft.run(job.stores, point if lanes > 1 else None)
 
         costly = (value for value in nodes if value.op in FUNCTIONS and FUNCTIONS[value.op].costly)
-        passes = PASSES_AFTER_SLOW_PROLOGUE if any(COLUMN not in walk([value]) for value in costly) else 1
+        has_slow_prologue = any(COLUMN not in walk([value]) for value in costly)
         width, bits = _threads_a_row(size.ceil_divide(job.columns, lanes))
-        tiles = size.ceil_divide(job.columns, size.multiply(width, lanes * passes))
+        spans = size.ceil_divide(job.columns, size.multiply(width, lanes))
+        spare = size.floor_divide(size.multiply(job.rows, job.columns), lanes * THREADS_TO_FILL_A_GPU)
+        passes = MOST_PASSES if has_slow_prologue else size.minimum(spare, MOST_PASSES)
+        passes = size.maximum(size.minimum(passes, spans), 1)
+        tiles = size.ceil_divide(spans, passes)
         blocks = size.multiply(tiles, size.ceil_divide(job.rows, size.floor_divide(THREADS, width)))
-        sizes = {"bits": bits, "tiles": tiles, "aligned": size.both(*point.alignment)}
-        return [draft.launch("map", blocks, sizes, THREADS, lanes=lanes, passes=passes, run=run)]
+        sizes = {"bits": bits, "tiles": tiles, "passes": passes, "aligned": size.both(*point.alignment)}
+        return [draft.launch("map", blocks, sizes, THREADS, lanes=lanes, run=run)]
 
     def sequential(self, job: Work, threads: int = WARP) -> Sequence[Step]:
         """A thread for each row. Small blocks spread few rows over the whole GPU."""

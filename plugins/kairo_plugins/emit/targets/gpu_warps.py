@@ -4,6 +4,7 @@ The fragments of `mma` and the metadata of `mma.sp` are laid out as the PTX ISA 
 shapes m16n8k16 and m16n8k32 in f16.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -34,7 +35,7 @@ class Warps(Protocol):
     def shared_bytes(self) -> int: ...
 
     def zeros(self) -> list[Node]:
-        """A thread's sums, in vectors."""
+        """A thread's sums, alone or in vectors."""
 
     def places(self) -> list[tuple[Node, Node]]:
         """The near and the far line of each."""
@@ -51,7 +52,7 @@ class Cores:
 
     arguments: code.Arguments
     dtype: DType
-    depth = 16
+    depth, unrolled = 16, 8
     pitch = BLOCK + 4
 
     @property
@@ -59,7 +60,8 @@ class Cores:
         return 2 * self.depth * self.pitch * self.dtype.size
 
     def zeros(self) -> list[Node]:
-        return [code.splat(constant(0, self.dtype), 4)] * 8
+        # As vectors, LLVM would pack them in pairs at every step.
+        return [constant(0, self.dtype)] * 32
 
     def places(self) -> list[tuple[Node, Node]]:
         return [
@@ -73,17 +75,19 @@ class Cores:
         return code.Store(Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner), (value,))
 
     def ways(self) -> list[Way]:
-        return [(constant(self.depth, I64), self._step)]
+        return [(constant(self.depth // self.unrolled, I64), self._step)]
 
     def _step(self, sums: list[Node]) -> Advanced:
-        def four(is_near: bool, line: Node) -> Node:
-            return self.arguments.load(
-                Buffer("%tile", 0, self.dtype), self._offset(is_near, line, COLUMN), 0, 4, True
-            )
+        def four(is_near: bool, line: Node, inner: Node) -> list[Node]:
+            tile, offset = Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner)
+            return [code.extract(self.arguments.load(tile, offset, 0, 4, True), k) for k in range(4)]
 
-        near, far = four(True, _FIRST_LINE + 4 * _MEMBER), [four(False, 4 * _GROUP + x) for x in (0, 32)]
-        pairs = ((code.extract(near, y), b) for y in range(4) for b in far)
-        return [], [code.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
+        for inner in (COLUMN * self.unrolled + k for k in range(self.unrolled)):
+            near = four(True, _FIRST_LINE + 4 * _MEMBER, inner)
+            far = four(False, 4 * _GROUP, inner) + four(False, 4 * _GROUP + 32, inner)
+            pairs = itertools.product(near, far)
+            sums = [code.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
+        return [], sums
 
     def _offset(self, is_near: bool, line: Node, inner: Node) -> Node:
         return (inner + (0 if is_near else self.depth)) * self.pitch + line
