@@ -6,7 +6,17 @@ A figure in "x" is the fastest peer's time over Kairo's. Usage: python benchmark
 import importlib
 import sys
 
-NAMES = ("fields", "transforms", "tensors", "elementwise", "streams", "simulator", "nvptx", "builds")
+NAMES = (
+    "fields",
+    "transforms",
+    "tensors",
+    "elementwise",
+    "streams",
+    "programs",
+    "simulator",
+    "nvptx",
+    "builds",
+)
 
 
 def main(names: list[str]) -> None:

@@ -46,6 +46,8 @@ from kairo_tool.ir.types import (
     Tensor,
     Type,
     common_type,
+    shape_of,
+    to_be_extended,
 )
 from kairo_tool.runtime.ptx_declarations import kernel_signatures
 from kairo_tool.tools.editor.module import Builder as LlvmBuilder
@@ -66,6 +68,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Defining an op
     "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
     "Batch", "Element", "Field", "Firmness", "Scalar", "Spectrum", "Stream", "Tensor", "Type", "common_type",
+    "shape_of",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Its sparsity
     "Cost", "Groups", "Known", "Sparsity", "flagged", "masks",
@@ -80,5 +83,5 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",
     # Making and reading the IR between the built-in stages
     "FUNCTIONS", "construct", "declared", "flags", "graph", "node", "parse_quantity", "primitives",
-    "kernel_signatures", "read_scenes", "regions", "scenes", "walk", "write_scene",
+    "kernel_signatures", "read_scenes", "regions", "scenes", "to_be_extended", "walk", "write_scene",
 ]  # fmt: skip

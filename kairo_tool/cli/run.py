@@ -31,7 +31,7 @@ from kairo_tool.media.render import render
     "outputs",
     metavar="NAME=FILE",
     multiple=True,
-    help="Write an output as WAV, FLAC, NPY or PNG.",
+    help="Write an output as WAV, FLAC, NPY, PNG or GIF.",
 )
 @options.defines
 @click.option(
@@ -68,7 +68,7 @@ def command(
         chosen = only_scene(load_scenes(request, device, Reporter()), subject)
         call = Call.bind(chosen, files, params, duration, tail)
         if events:
-            call = replace(call, events=read_events(events, chosen.params, chosen.sample_rate))
+            call = call.with_events(read_events(events, chosen.params, chosen.sample_rate))
         sinks = stack.enter_context(open_outputs(chosen.outputs, destinations, call.seconds))
         with _progress_bar(subject) as show_progress:
             render(call, sinks, show_progress)

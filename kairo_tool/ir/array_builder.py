@@ -17,7 +17,7 @@ from kairo_tool.ir.types import Mismatch
 
 BOUNDARIES = ("clamp", "periodic", "reflect", "mirror", "zero")
 REDUCTIONS = ("sum", "max", "min")
-_SIZE_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
+SIZE_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
     "add": size.add,
     "sub": size.subtract,
     "mul": size.multiply,
@@ -69,10 +69,13 @@ class ArrayBuilder:
 
     def extent(self, x: Node, axis: int) -> Node:
         """The same as an i64 scalar."""
-        length = self.length(x, axis)
-        if isinstance(length, int):
-            return constant(length, I64)
-        return node("extent", I64, (), attributes=(size.to_json(length), isinstance(x.space[axis], Clock)))
+        return self.number(self.length(x, axis), isinstance(x.space[axis], Clock))
+
+    def number(self, value: Size, is_time: bool = False) -> Node:
+        """A size as an i64 scalar. Say if it `is_time`: known only once the streams have ended."""
+        if isinstance(value, int):
+            return constant(value, I64)
+        return node("extent", I64, (), attributes=(size.to_json(value), is_time))
 
     def group_size(self) -> Node:
         """The length of the last batch axis."""
@@ -182,10 +185,12 @@ def as_size(number: Node, what: str) -> Size:
         return size.from_json(number.attributes[0])
     if number.op == "cast" and number.operands[0].op == "param" and not number.dtype.is_float:
         return param_variable(number.operands[0].attributes[0])
-    if number.op not in _SIZE_OPERATIONS:
+    if number.op == "neg":
+        return size.subtract(0, as_size(number.operands[0], what))
+    if number.op not in SIZE_OPERATIONS:
         raise Mismatch(f"{what} may only add, subtract and multiply i32 params and constants")
     a, b = (as_size(operand, what) for operand in number.operands)
-    return _SIZE_OPERATIONS[number.op](a, b)
+    return SIZE_OPERATIONS[number.op](a, b)
 
 
 def _applied(like: Node, operands: Sequence[Node]) -> Node:

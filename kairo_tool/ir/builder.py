@@ -1,18 +1,23 @@
 """The builder that built-in ops and plugins expand through, and its primitives for streams and flows."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from kairo_tool.ir.array_builder import BOUNDARIES
+from kairo_tool.ir import size
+from kairo_tool.ir.array_builder import BOUNDARIES, SIZE_OPERATIONS
 from kairo_tool.ir.dtype import I64, DType
 from kairo_tool.ir.matrix_builder import MatrixBuilder
-from kairo_tool.ir.node import Node, broadcast, constant, node
+from kairo_tool.ir.node import Node, broadcast, constant, node, walk
 from kairo_tool.ir.primitives import Loop
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Space, clock_of, common_space
 from kairo_tool.ir.transform_builder import TransformBuilder
+from kairo_tool.ir.types import Mismatch
 
 
 class Builder(TransformBuilder, MatrixBuilder):
@@ -71,7 +76,67 @@ class Builder(TransformBuilder, MatrixBuilder):
         """A stream read at another rate: `source[floor(n * from / to) + offset]`, clamped to its ends."""
         if not clock_of(source.space):
             raise TypeError(f"{source} is not a stream")
-        return node("tick", source.dtype, (clock,), source, attributes=(offset,))
+        return node("tick", source.dtype, (clock,), source, attributes=("clamp", offset))
+
+    def extended(self, source: Node, length: Size) -> Node:
+        """A stream with zeros after its end, up to a length that is at least its own."""
+        source = self.ended(source)
+        clock = clock_of(source.space)
+        if not clock or len(source.space) != 1:
+            raise TypeError(f"{source} is not a stream")
+        if clock.length == length:
+            return source
+        return node("tick", source.dtype, (replace(clock, length=length),), source, attributes=("zero", 0))
+
+    def convolution(self, source: Node, taps: Node) -> Node:
+        """The sum of `taps[k] * source[n - k]`, for a tensor of one or more taps."""
+        if not clock_of(source.space[-1:]) or len(taps.space) != 1 or taps.dtype is not source.dtype:
+            raise TypeError(f"cannot filter {source} with {taps}")
+        return node("convolution", source.dtype, source.space, source, self.untimed(taps), attributes=(0,))
+
+    def scatter_add(self, x: Node, places: Node, values: Node) -> Node:
+        """`x` with `values[k]` added at the flat position `places[k]`, in order. One below 0 is skipped."""
+        if len(places.space) != 1 or places.dtype is not I64 or values.dtype is not x.dtype:
+            raise TypeError(f"cannot add {values} to {x} at {places}")
+        x = self.untimed(x)
+        start = _copy(x, x.space, "scattered", next(self._serial))
+        return node("scatter", x.dtype, x.space, start, places, broadcast(values, places.space))
+
+    def record(self, value: Node, every: Size) -> Node:
+        """In a loop's body: the value at the last of `every` so many steps, on a new first axis. It can be
+        used after the loop."""
+        if (loop := self._current_loop) is None:
+            raise TypeError("only a loop can record")
+        value, attributes = self.untimed(value), (loop, next(self._serial), size.to_json(every))
+        kept = node("record", value.dtype, value.space, value, attributes=attributes)
+        count = size.floor_divide(self.loops[loop].steps, size.maximum(every, 1))
+        return node("result", value.dtype, (count, *value.space), kept)
+
+    def range_of(self, number: Node) -> tuple[Size, Size] | None:
+        """The least and the greatest that an integer scalar is in a call, if sizes and steps decide that."""
+        steps = [value for value in walk([number]) if value.op == "step"]
+        if not steps:
+            with suppress(Mismatch):
+                return (self.size_of(number, ""),) * 2
+            return None
+        if number.op == "step":
+            return 0, size.add(self.loops[number.attributes[0]].steps, -1)
+        if number.op not in ("add", "sub", "mul", "min", "max"):
+            return None
+        a, b = map(self.range_of, number.operands)
+        if not a or not b or (a[0] != a[1] and b[0] != b[1] and len(steps) < 2):
+            return None
+        corners = [SIZE_OPERATIONS[number.op](m, n) for m in a for n in b]
+        return functools.reduce(size.minimum, corners), functools.reduce(size.maximum, corners)
+
+    @property
+    def is_reached(self) -> Size:
+        """Whether the loops around the present op have any steps."""
+        loop, conditions = self._current_loop, []
+        while loop is not None:
+            conditions.append(size.less(0, self.loops[loop].steps))
+            loop = self.loops[loop].parent
+        return size.both(*conditions)
 
     def tick_fraction(self, source_rate: int, clock: Clock, dtype: DType) -> Node:
         """What the floor in `tick` cuts off."""

@@ -102,6 +102,8 @@ def call(
     }
     site = Site(types, sample_rate)
     site.result = op.infer(site, *arguments)
+    if (number := op.from_types(site, *arguments)) is not None:
+        return literal(number, place)
     result = Call(site.result, op, arguments, site, rate_name, place=place)
     result.scope = innermost(result.operands)
     operand_types = [operand.type for operand in result.operands]
@@ -120,7 +122,9 @@ def call(
 
 def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) -> Any:
     argument = given.get(parameter.name, parameter.default)
-    if argument is REQUIRED or (isinstance(argument, tuple) and not argument):
+    if isinstance(argument, tuple) and not argument:
+        argument = parameter.default
+    if argument is REQUIRED:
         raise Mismatch(f"{op.label} needs the argument '{parameter.name}'")
     if argument is None:
         return None
@@ -152,9 +156,6 @@ def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
     subject = f"'{parameter.name}' of {op.label}"
     if parameter.type is np.ndarray:
         array = argument.constant if isinstance(argument, Value) else _array(argument)
-        if array is None and isinstance(argument.type, Tensor):
-            message = f"a tensor input as {subject} is not available yet"
-            raise Mismatch(message, "give a constant", parameter.name)
         if array is None or array.dtype.kind not in "biuf":
             raise Mismatch(f"{subject} must be a constant array of real numbers", argument=parameter.name)
         return array.astype(float)

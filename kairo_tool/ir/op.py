@@ -96,6 +96,8 @@ class Op:
     spread = Spread.PARTS
     takes_frames = False
     """Whether it takes a tensor of frames as that, even if its result is none. Other ops get it whole."""
+    meets = True
+    """Whether its streams meet sample by sample, and so are brought to one length."""
     generates: str | None = None
     """For a generator, the rate that it runs at outside a `rate` block; "audio" is the scene's own."""
     samples = False
@@ -138,6 +140,10 @@ class Op:
         """The op that a call comes to, and its arguments by name, before they are checked: the place for
         a default that depends on another argument. `written` is the result's type, as dialect IR has it."""
         return self, given
+
+    def from_types(self, site: Site, *arguments: Any) -> float | None:
+        """The result, if it is a number that the operands' types decide. It is then a constant."""
+        return None
 
     def delay(self, site: Site, *arguments: Any) -> tuple[float, float]:
         """The least and the most samples by which the result lags behind its first operand."""

@@ -3,38 +3,25 @@
 Besides the functions of the map primitive, with `cast`, `bitcast`, `select` and `broadcast`, a
 node is one of these. `Builder` makes them and says what they mean.
 
-    op            operands          attributes
-    constant                        value
-    input, table                    name, part, width       one real part of an array in memory
-    param                           name
-    instance, index                 (axis)
-    extent                          size, is_time           a size, as a number
-    take          source, indices   boundary                gather: anywhere on the source's last axes
-    shift         source            offsets, boundary       gather: a neighbour, or an earlier sample
-    tap           source, delay     least, most             gather: an earlier sample, chosen at run time
-    tick          source            offset                  gather: a sample of another rate
-    tick_fraction                   source rate
-    polyphase     source            table, taps, start      banded matmul: a FIR filter, at any rate
-    frame         source            padding, size, start    gather: a stream cut into overlapping rows
-    addend        frames            hop                     what an overlap-add takes
-    overlap_add   addend            table, size, hop        scatter: the weighted mean of overlapping rows
-    fft_input     parts             kind, axis, length      what a transform takes
-    fft           fft_input         part                    one real part of what it gives
-    reduce        source            operation, axis         over one axis, "all" or "batch"
-    matmul        a, b              sparse, tiles, 2:4      a matrix product
-    pick, spread  source            rows, cols              only within `lower`, which makes them gathers
-    flags                           pattern                 only within `lower`: a mask as truth values
-    keep          source                                    the same value, stored if it is broadcast
-    regroup       source            is_reduced              the same value for each instance, or each group
-    ramp          increment                                 scan: the running sum of a scalar
-    state                           group, index, joinable  scan or sequential loop; see `updates`
-    loopback                        serial number           its update, for a gather within a cycle
-    carried       initial           loop, index             flow: a variable at a step's start; see `updates`
-    step                            loop
-    result        carried                                   flow: the variable after the last step
-    copy          value             role, loop, index       flow: what a variable starts as, or becomes
-    output        parts             name
-    check         offence, or -1    message, steps          a promise; it counts among the outputs
+op operands attributes constant value input, table name, part, width one real part of an array in memory param
+name instance, index (axis) extent size, is_time a size, as a number take source, indices boundary gather:
+anywhere on the source's last axes shift source offsets, boundary gather: a neighbour, or an earlier sample
+tap source, delay least, most gather: an earlier sample, chosen at run time tick source boundary, offset
+gather: a sample of another rate, or past the end tick_fraction source rate polyphase source table, taps,
+start banded matmul: a FIR filter, at any rate convolution source, taps start a FIR filter whose taps come at
+run time scatter copy, places, values `copy` with the values added, in order frame source padding, size, start
+gather: a stream cut into overlapping rows addend frames hop what an overlap-add takes overlap_add addend
+table, size, hop scatter: the weighted mean of overlapping rows fft_input parts kind, axis, length what a
+transform takes fft fft_input part one real part of what it gives reduce source operation, axis over one axis,
+"all" or "batch" matmul a, b sparse, tiles, 2:4 a matrix product pick, spread source rows, cols only within
+`lower`, which makes them gathers flags pattern only within `lower`: a mask as truth values keep source the
+same value, stored if it is broadcast regroup source is_reduced the same value for each instance, or each
+group ramp increment scan: the running sum of a scalar state group, index, joinable scan or sequential loop;
+see `updates` loopback serial number its update, for a gather within a cycle carried initial loop, index flow:
+a variable at a step's start; see `updates` step loop record value loop, index, every flow: what is kept of
+some steps result carried or record flow: the variable at the end, or all that was kept copy value role, loop,
+index what a flow's variable starts as or becomes, or a scatter adds to output parts name check offence, or -1
+message, steps a promise; it counts among the outputs
 """
 
 import json

@@ -1,7 +1,8 @@
 """Evaluates a scene with its ops' references, in double precision: what compiled code is held to."""
 
+import itertools
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
-from kairo_tool.ir.types import Batch, Element, Firmness, Scalar, Stream, Tensor, Type
+from kairo_tool.ir.types import Batch, Element, Firmness, Scalar, Stream, Tensor, Type, to_be_extended
 
 MOST_PASSES = 33
 
@@ -86,14 +87,19 @@ def evaluate(
     ]
     samples = lengths[0][0] if lengths else arguments.get("samples", 0)
     seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
-    seconds += sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene))
+    seconds += (ahead := sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene)))
     timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
     run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded, math.prod(batch[-1:]))
     due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
-    evaluator = _Evaluator(scene, run, due)
-    evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
-    with np.errstate(all="ignore"):
-        evaluator.block(None)
+    while True:
+        evaluator = _Evaluator(scene, run, due)
+        evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
+        with np.errstate(all="ignore"):
+            evaluator.block(None)
+        # How long a tail is shows only now, and generators must last for it.
+        if evaluator.longest_tail() <= run.seconds - ahead:
+            break
+        run = replace(run, seconds=evaluator.longest_tail() + ahead + 1 / scene.sample_rate)
 
     outputs = {}
     for name, value in scene.outputs.items():
@@ -132,11 +138,19 @@ class _Evaluator:
     values: dict[Value, np.ndarray] = field(default_factory=dict)
     orders: dict[Region | None, list[Value]] = field(default_factory=dict)
     widths: dict[Region, int] = field(default_factory=dict)
+    changing: set[Value] = field(default_factory=set)
+    """The tensors and fields that events change. `values` has them as they are in the end."""
 
     def varies(self, value: Value) -> bool:
         return isinstance(value.type, Scalar) and self.values[value].ndim > 1 + bool(
             value.type.element.components
         )
+
+    def longest_tail(self) -> float:
+        """In seconds from the start; 0 if nothing endless could meet it."""
+        streams = [(v.type, array.shape[1]) for v, array in self.values.items() if isinstance(v.type, Stream)]
+        tails = [length / t.sample_rate for t, length in streams if t.has_tail and not t.endless]
+        return max(tails, default=0) * any(type_.endless for type_, _ in streams)
 
     def block(self, scope: Region | None) -> None:
         results: dict[Region, list[np.ndarray]] = {}
@@ -169,17 +183,63 @@ class _Evaluator:
 
     def _call(self, call: Call) -> np.ndarray:
         operands = call.operands
-        arrays = dict(zip(operands, self._operands(operands, call.type), strict=True))
-        result = np.asarray(call.op.reference(self.run, call.site, *call.arguments_as(arrays.__getitem__)))
+        together = [operands] if call.op.meets else [(operand,) for operand in operands]
+        arrays = dict(
+            zip(operands, (a for group in together for a in self._operands(group, call.type)), strict=True)
+        )
+        if not self.events or self.changing.isdisjoint(operands):
+            result = _applied(call, self.run, arrays)
+        else:
+            result = self._with_changing_arrays(call, arrays)
+        if self.events and call.type.rank and not any(_is_timed(value.type) for value in (call, *operands)):
+            self.changing.update([call] * any(v in self.changing or self.varies(v) for v in operands))
         if self.run.rounded and call.type.firmness is Firmness.ARRAY:
             # A generator's error has a bias, which an oscillator that it modulates adds up.
             bias = np.finfo(np.float32).eps.item() if call.op.generates else 0
             return np.asarray((result * (1 + bias)).astype(call.type.element.numpy), result.dtype)
         return result
 
+    def _with_changing_arrays(self, call: Call, arrays: dict[Value, np.ndarray]) -> np.ndarray:
+        """A scalar, or a stream that comes of a stream, sees a tensor of params as that is at each time."""
+        source = call.operands[0]
+        if isinstance(call.type, Scalar) and not any(_is_timed(value.type) for value in call.operands):
+            stages = ({v: self._during(v, k) for v in arrays} for k in range(1 + len(self.events)))
+            return np.stack([_applied(call, self.run, each) for each in stages], axis=1)
+        if not (
+            isinstance(call.type, Stream) and call.type.domain == "time" and isinstance(source.type, Stream)
+        ):
+            return _applied(call, self.run, arrays)
+        offset, length = self.run.window.start if self.run.window else 0, arrays[source].shape[1]
+        stretches = self._stretches(offset + np.arange(max(length, 1)), Fraction(call.type.sample_rate))
+        bounds, parts, memory = [0, *np.flatnonzero(np.diff(stretches)) + 1, length], [], self.run.earlier
+        for start, stop in itertools.pairwise(bounds):
+            given = {
+                v: a[:, start:stop] if _is_timed(v.type) or self.varies(v) else a for v, a in arrays.items()
+            }
+            given |= {v: self._during(v, stretches[start]) for v in arrays if v in self.changing}
+            run = replace(self.run, window=range(offset + start, offset + stop), earlier=memory, later={})
+            parts.append(_applied(call, run, given)[:, : stop - start if stop < length else None])
+            memory = {**memory, **run.later}
+            self.run.later.update(run.later)
+        return np.concatenate(parts, axis=1)
+
+    def _during(self, value: Value, stretch: int) -> np.ndarray:
+        """Of a value that has no time."""
+        if isinstance(value, Call) and value in self.changing:
+            return _applied(value, self.run, {v: self._during(v, stretch) for v in value.operands})
+        return self.values[value][:, stretch] if self.varies(value) else self.values[value]
+
+    def _extended(self, meeting: Sequence[Value]) -> list[np.ndarray]:
+        arrays, chosen = [self.values[value] for value in meeting], to_be_extended([v.type for v in meeting])
+        longest = max((arrays[k].shape[1] for k in chosen), default=0)
+        for k in chosen:
+            padding = [(0, 0), (0, longest - arrays[k].shape[1])] + [(0, 0)] * (arrays[k].ndim - 2)
+            arrays[k] = np.pad(arrays[k], padding)
+        return arrays
+
     def _operands(self, operands: tuple[Value, ...], result: Type) -> list[np.ndarray]:
         """Streams are cut to one length, and scalars that vary take the result's time axis."""
-        arrays = [self.values[operand] for operand in operands]
+        arrays = self._extended(operands)
         if isinstance(result, Scalar):
             if not any(map(self.varies, operands)):
                 return arrays
@@ -238,15 +298,26 @@ class _Evaluator:
         ):
             for _ in flow.carried:
                 current = [_stretched(a, b) for a, b in zip(current, advance(0, current), strict=True)]
+        if flow.records:
+            advance(0, current)  # for the shapes, in case no step is kept
+        kept = [[self._recordable(record.value)[:, :0]] for record in flow.records]
         for step in range(int(self.values[flow.steps].flat[-1])):
             current = advance(step, current)
-        return current
+            for record, frames in zip(flow.records, kept, strict=True):
+                if (step + 1) % self.values[record.every].flat[-1] == 0:
+                    frames.append(self._recordable(record.value))
+        return [*current, *(np.concatenate(frames, axis=1) for frames in kept)]
+
+    def _recordable(self, value: Value) -> np.ndarray:
+        array = self.run.ended(self.values[value], value.type)
+        array = array[:, -1] if self.varies(value) else array
+        return np.broadcast_to(array, (self.run.instances, *array.shape[1:]))[:, None]
 
     def _feedback(self, region: Region) -> list[np.ndarray]:
         """Window by window. Within one, the cycle is evaluated until nothing changes, which takes
         a pass for each time that it goes round; if that takes too many, the window is made shorter."""
         rate = next(value.type.sample_rate for value in region.carried if isinstance(value.type, Stream))
-        captured = {value: self.values[value] for value in region.captured()}
+        captured = dict(zip(region.captured(), self._extended(region.captured()), strict=True))
         streams = [value for value in captured if isinstance(value.type, Stream)]
         length = min((captured[value].shape[1] for value in streams), default=self.run.samples(rate))
         offset = self.run.window.start if self.run.window else 0
@@ -286,6 +357,14 @@ class _Evaluator:
             if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(previous, current, strict=True)):
                 return current
         return None
+
+
+def _applied(call: Call, run: Run, arrays: Mapping[Value, np.ndarray]) -> np.ndarray:
+    return np.asarray(call.op.reference(run, call.site, *call.arguments_as(arrays.__getitem__)))
+
+
+def _is_timed(type_: Type) -> bool:
+    return isinstance(type_, Stream) or (isinstance(type_, Tensor) and type_.frame_rate is not None)
 
 
 def _stretched(array: np.ndarray, like: np.ndarray) -> np.ndarray:

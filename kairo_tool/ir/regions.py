@@ -6,8 +6,18 @@ from dataclasses import replace
 from kairo_tool.ir import graph
 from kairo_tool.ir.construct import innermost
 from kairo_tool.ir.dtype import I32
-from kairo_tool.ir.scenes import Call, Feedback, Flow, Place, Placeholder, Region, Result, Value
-from kairo_tool.ir.types import Element, Firmness, Mismatch, Scalar, Stream, Type, common_type
+from kairo_tool.ir.scenes import Call, Feedback, Flow, Place, Placeholder, Record, Region, Result, Value
+from kairo_tool.ir.types import (
+    Element,
+    Firmness,
+    Mismatch,
+    Scalar,
+    Stream,
+    Tensor,
+    Type,
+    common_type,
+    shape_of,
+)
 
 _COUNTER = Scalar(Element(I32), firmness=Firmness.PARAM)
 
@@ -21,15 +31,42 @@ def flow(
 ) -> list[Result]:
     """Repeat `body`. A scalar that a step makes into a field, or an f32 that it makes an f64, is of
     that type from the start."""
-    if not isinstance(steps.type, Scalar) or steps.type.element != Element(I32) or steps.scope:
-        raise Mismatch("'steps' must be a whole-number constant or an i32 param", argument="steps")
+    _check_count(steps, "steps")
     if steps.constant is not None and steps.constant < 0:
         raise Mismatch(f"'steps' cannot be negative, but is {steps.constant}", argument="steps")
     region = Flow(parent, place, steps=steps, initial=tuple(initial))
     region.step = Placeholder(_COUNTER, scope=region)
+
+    def read() -> Sequence[Value]:
+        region.records.clear()
+        return body(region)
+
     # A literal that changes from step to step is no longer one, and is as precise as a param.
-    _settle(region, [common_type([value.type, _COUNTER]) for value in initial], lambda: body(region))
+    _settle(region, [common_type([value.type, _COUNTER]) for value in initial], read)
     return _results(region)
+
+
+def record(region: Flow, value: Value, every: Value) -> None:
+    """For a flow's body. Its result follows those of the variables."""
+    _check_count(every, "every")
+    if every.constant is not None and every.constant < 1:
+        raise Mismatch(f"'every' must be 1 or more, not {every.constant}", argument="every")
+    region.records.append(Record(value, every))
+
+
+def _check_count(count: Value, name: str) -> None:
+    if not isinstance(count.type, Scalar) or count.type.element != Element(I32) or count.scope:
+        raise Mismatch(f"'{name}' must be a whole-number constant or an i32 param", argument=name)
+
+
+def _recorded(region: Flow, record: Record) -> Tensor:
+    type_, steps, every = (
+        common_type([record.value.type, _COUNTER]),
+        region.steps.constant,
+        record.every.constant,
+    )
+    count = None if steps is None or every is None else int(steps // every)
+    return Tensor(type_.element, (count, *shape_of(type_)), firmness=type_.firmness, batch=type_.batch)
 
 
 def feedback(
@@ -80,12 +117,14 @@ def _forget_signal(region: Region, type_: Type) -> Type:
     return type_
 
 
+def result_types(region: Region) -> list[Type]:
+    recorded = [_recorded(region, record) for record in region.records] if isinstance(region, Flow) else []
+    return [*(variable.type for variable in region.carried), *recorded]
+
+
 def _results(region: Region) -> list[Result]:
-    scope = innermost((*region.operands, *region.captured()))
-    return [
-        Result(v.type, region, index, place=region.place, scope=scope)
-        for index, v in enumerate(region.carried)
-    ]
+    scope, types = innermost((*region.operands, *region.captured())), result_types(region)
+    return [Result(type_, region, k, place=region.place, scope=scope) for k, type_ in enumerate(types)]
 
 
 def _undelayed(region: Feedback) -> list[Value]:

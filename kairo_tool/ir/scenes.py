@@ -112,6 +112,11 @@ class Region:
         """What it takes from outside before it starts."""
         return ()
 
+    @property
+    def yielded(self) -> tuple[Value, ...]:
+        """There is a result for each."""
+        return self.following
+
     def encloses(self, value: Value) -> bool:
         scope = value.scope
         while scope and scope is not self:
@@ -127,7 +132,15 @@ class Region:
         return [value for value in self._reached() if not self.encloses(value)]
 
     def _reached(self) -> Iterator[Value]:
-        return walk(self.following, lambda value: value.operands if self.encloses(value) else ())
+        return walk(self.yielded, lambda value: value.operands if self.encloses(value) else ())
+
+
+@dataclass(frozen=True)
+class Record:
+    """A value that a flow keeps from the last of `every` so many steps."""
+
+    value: Value
+    every: Value
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,10 +150,15 @@ class Flow(Region):
     steps: Value
     initial: tuple[Value, ...]
     step: Placeholder = field(init=False)
+    records: list[Record] = field(default_factory=list)
 
     @property
     def operands(self) -> tuple[Value, ...]:
-        return (self.steps, *self.initial)
+        return (self.steps, *self.initial, *(record.every for record in self.records))
+
+    @property
+    def yielded(self) -> tuple[Value, ...]:
+        return (*self.following, *(record.value for record in self.records))
 
 
 class Feedback(Region):
@@ -149,14 +167,14 @@ class Feedback(Region):
 
 @dataclass(eq=False, repr=False)
 class Result(Value):
-    """What one of a region's carried values comes to."""
+    """What one of a region's carried values comes to, or what a flow has recorded."""
 
     region: Region
     index: int
 
     @property
     def operands(self) -> tuple[Value, ...]:
-        return (*self.region.operands, *self.region.following)
+        return (*self.region.operands, *self.region.yielded)
 
 
 @dataclass(frozen=True)
@@ -192,5 +210,5 @@ class Scene:
 
     def values(self, scope: Region | None = None) -> Iterator[Value]:
         """The values that the outputs need and that belong directly to `scope`, operands first."""
-        roots = scope.following if scope else self.outputs.values()
+        roots = scope.yielded if scope else self.outputs.values()
         return (value for value in walk(roots, lambda value: value.operands) if value.scope is scope)

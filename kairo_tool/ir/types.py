@@ -118,6 +118,8 @@ class Stream(Type):
     domain: str = "time"
     endless: bool = False
     """Whether it lasts as long as what it meets, as a generator does."""
+    has_tail: bool = False
+    """Whether it rings on after its source has ended, so that what it meets is extended with zeros."""
 
     @property
     def rank(self) -> int:
@@ -174,6 +176,11 @@ class Tensor(Type):
         return f"tensor<{self.element}>[{sizes}]"
 
 
+def shape_of(type_: Type) -> tuple[int | str | None, ...]:
+    """As a tensor's, for any kind."""
+    return type_.shape if isinstance(type_, Tensor) else (None,) * type_.rank
+
+
 def common_type(types: Sequence[Type], floating: bool = False) -> Type:
     """The type of an element-wise op's result; `floating` if it is never an integer."""
     carrier = types[0]
@@ -182,6 +189,13 @@ def common_type(types: Sequence[Type], floating: bool = False) -> Type:
     firmness = max(type_.firmness for type_ in types)
     element, spectrum = _common_element(types, floating), _common_spectrum(types)
     return replace(carrier, element=element, firmness=firmness, batch=common_batch(types), spectrum=spectrum)
+
+
+def to_be_extended(types: Sequence[Type]) -> list[int]:
+    """The positions of the streams among these that zeros bring to one length."""
+    streams = {k: t for k, t in enumerate(types) if isinstance(t, Stream) and not t.endless}
+    rates = {stream.sample_rate for stream in streams.values() if stream.has_tail}
+    return [k for k, stream in streams.items() if stream.sample_rate in rates]
 
 
 def common_batch(types: Sequence[Type]) -> Batch:
@@ -234,7 +248,7 @@ def _common_carrier(a: Type, b: Type) -> Type:
         case Stream(), Stream():
             if a.sample_rate != b.sample_rate:
                 raise Mismatch(f"streams of {a.sample_rate} Hz and {b.sample_rate} Hz meet", "resample one")
-            return replace(a, endless=a.endless and b.endless)
+            return replace(a, endless=a.endless and b.endless, has_tail=a.has_tail or b.has_tail)
         case Field(), Field() if a.rank == b.rank:
             differing = {
                 name for name in a.stated & b.stated if getattr(a.grid, name) != getattr(b.grid, name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -13,6 +13,8 @@ from kairo_tool.media.events import Event
 from kairo_tool.media.inputs import Array, InputFile, time_axis
 from kairo_tool.media.values import find_param, parse_param, parse_samples
 from kairo_tool.runtime import Scene
+
+_MOST_NAMED_INSTANCES = 65536
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,17 @@ class Call:
                 "no stream comes into the scene to give its length; add one such as --duration 2s"
             )
         return call
+
+    def with_events(self, events: Sequence[Event]) -> "Call":
+        """Where no file or list of values makes a batch, the instances that the events name do."""
+        named = [(event[3], event[1]) for event in events if len(event) > 3]
+        if not named or self.files or any(np.ndim(value) for value in self.params.values()):
+            return replace(self, events=events)
+        last, name = max(named)
+        if last >= _MOST_NAMED_INSTANCES:
+            raise KairoError(f"an event names instance {last}, beyond the limit of {_MOST_NAMED_INSTANCES:,}")
+        values = np.full(last + 1, self.params.get(name, self.scene.params[name].default))
+        return replace(self, events=events, params={**self.params, name: values})
 
     @property
     def streams(self) -> list[str]:

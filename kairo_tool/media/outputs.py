@@ -20,7 +20,7 @@ from kairo_tool.tools.storage import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SUFFIXES = (".wav", ".flac", ".npy", ".png")
+_SUFFIXES = (".wav", ".flac", ".npy", ".png", ".gif")
 _MOST_CHANNELS = {".wav": 1024, ".flac": 8}
 _NEARLY_FULL_WAV = 0.9 * 2**32
 
@@ -89,6 +89,10 @@ class _ArrayFile(Sink):
         self.path: Path = path
         self._temporary = temporary
         self._blocks: list[Array] = []
+        if path.suffix.lower() == ".gif":
+            from kairo_tool.media.films import check_is_film  # matplotlib is slow to import
+
+            check_is_film(name, port)
 
     def _take(self, block: Array) -> None:
         self._blocks.append(block.copy())
@@ -99,8 +103,12 @@ class _ArrayFile(Sink):
         with _writing(self.path), self._temporary.open("wb") as file:
             if self.path.suffix.lower() == ".npy":
                 np.save(file, array)
+            elif self.path.suffix.lower() == ".gif":
+                from kairo_tool.media.films import write_film
+
+                write_film(self.name, self._port, array, file)
             else:
-                from kairo_tool.media.plots import draw  # matplotlib is slow to import
+                from kairo_tool.media.plots import draw
 
                 draw(self.name, self._port, array).savefig(file, format="png", bbox_inches="tight")
         return super().finish()

@@ -75,7 +75,7 @@ def _curve(axes: Axes, values: Array, rate: int) -> None:
 def _heat_maps(name: str, panels: _Panels) -> Figure:
     is_complex = panels[0][1].dtype.kind == "c"
     images = np.stack([_finite(_decibels(values) if is_complex else values) for _, values in panels])
-    colours, scale = _colour_scale(images, is_complex)
+    colours, scale = colour_scale(images, is_complex)
     columns = min(len(panels), _COLUMNS_OF_MAPS)
     rows = -(-len(panels) // columns)
     side = 5.5 if len(panels) == 1 else 3.2
@@ -95,7 +95,7 @@ def _heat_maps(name: str, panels: _Panels) -> Figure:
     return figure
 
 
-def _colour_scale(images: Array, in_decibels: bool) -> tuple[str, Normalize]:
+def colour_scale(images: Array, in_decibels: bool) -> tuple[str, Normalize]:
     """Values that swing well to both sides of zero get a scale with white at zero."""
     values = images[~np.isnan(images)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
-from kairo_tool.errors import KairoError
 from kairo_tool.media.call import Call
 from kairo_tool.media.inputs import Array
 from kairo_tool.media.outputs import Sink
@@ -37,13 +36,15 @@ def render(call: Call, sinks: Sequence[Sink], show_progress: Callable[[float], N
 
 
 def _open(call: Call) -> Stream | None:
-    ports = [*call.scene.inputs.values(), *call.scene.outputs.values()]
-    if any(port.kind != "stream" for port in ports):
+    scene = call.scene
+    if (
+        scene._signature.whole
+        or call.samples is None
+        or any(p.kind != "stream" for p in scene.outputs.values())
+    ):
         return None
-    try:
-        return call.scene.open()
-    except KairoError:  # an op needs the whole signal
-        return None
+    lasting = (name for name in call.files if name not in call.streams)
+    return scene.open(**{name: call.files[name].whole(scene.inputs[name]) for name in lasting})
 
 
 def _blocks(call: Call, stream: Stream) -> Iterator[_Task]:

@@ -25,7 +25,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "flush": (_INT, _POINTER, _POINTER),
     "message": (ctypes.c_char_p, _POINTER),
     "save": (_I64, _POINTER, _POINTER),
-    "restore": (None, _POINTER, _POINTER),
+    "restore": (_INT, _POINTER, _POINTER),
     "profile": (None, _POINTER),
 }
 _EVENT = struct.Struct("qqqd")
@@ -154,7 +154,8 @@ class CpuInstance:
         return data.raw
 
     def restore(self, state: bytes) -> None:
-        self._functions["restore"](self.handle, state)
+        if self._functions["restore"](self.handle, state):
+            raise KairoError(self._message())
 
     def _bind(self, field: ArrayField, array: np.ndarray) -> None:
         self._args[field.data] = array.ctypes.data

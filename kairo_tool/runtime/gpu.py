@@ -117,6 +117,11 @@ class GpuInstance:
 
     def save(self) -> dict[str, Any]:
         state = {name: np.empty(self._buffers[name][1], np.uint8) for _, name, _ in self._plan["state"]}
+        state |= {
+            n: np.empty(used, np.uint8)
+            for n in self._plan["growing"]
+            if (used := self._variables[f"{n}.bytes"])
+        }
         for name, data in state.items():
             self._driver.download(data, self._variables[name])
         counters = {name: self._variables[name] for name in (*self._plan["counters"], "$fired")}
@@ -124,7 +129,7 @@ class GpuInstance:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, data in state["state"].items():
-            self._driver.upload(self._variables[name], data)
+            self._driver.upload(self._reserve(name, data.nbytes), data)
         self._variables |= state["counters"]
         self._params, self._params_changed = state["params"].copy(), True
 

@@ -86,7 +86,6 @@ COPY = "\n%y = kairo.stream.mix %x : STREAM -> STREAM"
 YIELD = "kairo.schedule.yield %x : STREAM"
 ERRORS = [
     ("%z = $kairo.stream.mixx %x : STREAM -> STREAM", "did you mean 'kairo.stream.mix'?"),
-    ("%z = $kairo.stream.convolve %x : STREAM -> STREAM", "not available yet"),
     ("$%z = kairo.sin %x : STREAM -> !kairo.stream<f64>", "is written as !kairo.stream<f64>"),
     ("$%z = kairo.stream.amplify %x, %g : f32, STREAM -> STREAM", "argument 1 of"),
     ("$%z = kairo.sin %x : STREAM, f32 -> STREAM", "but 2 types"),

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from kairo_plugins.frontend import planned
-
 DOCS = Path(__file__).parent.parent.parent / "docs"
 
 
@@ -19,9 +17,3 @@ def test_samples_are_correct_programs(diagnose, page, kind):
     assert samples
     for sample in samples:
         assert diagnose(sample, main=f"sample.{kind}") == []
-
-
-def test_what_is_not_built_is_listed():
-    _, section = (DOCS / "language.md").read_text("utf-8").split("## Not available yet")
-    listed = set(re.findall(r"`(\w+)`", section))
-    assert listed == set(planned.FUNCTIONS)

@@ -31,7 +31,6 @@ ERRORS = [
     (graph({"id": "a"}), 'needs the key "op"'),
     (graph(X, X), "two nodes have the id 'x'"),
     (graph(node("a", "lowpas")), "did you mean 'lowpass'?"),
-    (graph(node("a", "convolve")), "'convolve' is not available yet"),
     (graph(node("a", "sine", freq="3s")), "must be a frequency"),
     (graph(node("a", "sine", freq="high")), "is not a number"),
     (graph(node("a", "sine", freq=None)), "cannot be null"),

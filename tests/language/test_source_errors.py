@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pytest
 
-from kairo_plugins.frontend import planned
 from support import X
 
 SYNTAX = [
@@ -58,15 +57,15 @@ CALLS = [
     ('out y = resample(x, 8000, $"cubik")', "did you mean 'cubic'?"),
     ("out y = resample(x, $x)", "must be a constant number"),
     ("out y = resample(x, 8000, $1)", "must be a string"),
-    ("out y = filter(x, $x)", "a constant array of real numbers"),
+    ("out y = filter(x, $x)", "a real scalar or tensor"),
     ("out y = sine($3s)", "must be a frequency (Hz), but this is a time (s)"),
     ("out y = 1s $+ 2Hz", "cannot be combined"),
     ("out y = $440hz", "did you mean 'Hz'?"),
     ("out y = $1e999", "too large"),
     ("out y = [1, $[2]]", "equally long"),
     ("out y = [1, $x]", "only numbers"),
-    ("out y = [1, 2]$[2]", "out of bounds"),
-    ("out y = [1, 2][$0.5]", "a whole number"),
+    ("out y = [1, 2]$[2]", "out of range"),
+    ("out y = [1, 2]$[0.5]", "a whole number"),
     ('out y = "a"$[0]', "a string cannot be indexed"),
 ]
 TYPES = [
@@ -118,14 +117,6 @@ STATEMENTS = [
     ("return $x", "last statement of a fn"),
     ("fn $f(x) = x\nout y = x", "top level of the file"),
 ]
-NOT_BUILT = [
-    "out y = x$[1:]",
-    "out y = x$[0]",
-    "let rec a = x + delay(a, 1)$[0]",
-    "flow(2) { out y = $record(x) }",
-    "in w: tensor<f32>[4]\nout y = filter(x, $w)",
-    *(f"out y = x |> ${name}" for name in planned.FUNCTIONS),
-]
 AROUND_A_SCENE = [
     ("fn f(x) = $f(x)", "calls itself"),
     ("fn f(x) = $foo", "in this call of f"),
@@ -139,7 +130,7 @@ AROUND_A_SCENE = [
     ("const $A = sine(1)\nfn f(x) = A", "not known at build time"),
     ('import $"none.kairo"', "there is no file none.kairo"),
     ('import $"main.kairo"', "main.kairo -> main.kairo"),
-    ('import $"std/filters.kairo"', "not available yet"),
+    ('import $"std/filters.kairo"', "it has std/audio"),
     ("import $filters", "expected a string"),
     ('fn f(x) = load($"none.npy")', "there is no file none.npy"),
     ('fn f(x) = load($"a.txt")', "load reads .npy"),
@@ -162,11 +153,6 @@ FILES = {
 @pytest.mark.parametrize(("body", "phrase"), [*SYNTAX, *NAMES, *CALLS, *TYPES, *STATEMENTS])
 def test_error_in_a_scene(refused, body, phrase):
     refused(f"scene S {{\n{X}\n{body}\n}}\n", phrase)
-
-
-@pytest.mark.parametrize("body", NOT_BUILT)
-def test_what_is_not_built_says_so(refused, body):
-    refused(f"scene S {{\n{X}\n{body}\n}}\n", "is not available yet")
 
 
 @pytest.mark.parametrize(("top", "phrase"), AROUND_A_SCENE)

@@ -140,7 +140,7 @@ def test_ctrl_c_stops_an_endless_loop():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("tex.1d.v4.f32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%t}];", "unsupported instruction 'tex.1d"),
+        ("tex.a1d.v4.f32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%t}];", "unsupported instruction 'tex.a1d"),
         ("add.fast.f32 %r0, %r0, %r0;", "unknown modifier '.fast'"),
         ("cvt.f32.s32 %r0, %r0;", "unsupported instruction 'cvt.f32.s32'"),
         ("add.s32 %r0, %r0;", "takes 3 operand"),

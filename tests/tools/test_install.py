@@ -67,7 +67,7 @@ def channel(monkeypatch):
     pinned = [
         pins.Package(n, "1", "0", len(d), hashlib.sha256(d).hexdigest()) for n, d in server.packages.items()
     ]
-    monkeypatch.setattr(pins, "packages", lambda: pinned)
+    monkeypatch.setattr(pins, "packages", lambda tools=None: pinned)
     monkeypatch.setattr(pins, "fits_this_machine", lambda: True)
     monkeypatch.setenv("KAIRO_LLVM_CHANNEL", f"http://127.0.0.1:{server.server_port}/channel")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -122,7 +122,8 @@ class RateOp(RegionOp):
 
 @irdl_op_definition
 class FlowOp(RegionOp):
-    """Operands: the number of steps, then the initial values. The block takes the step, then those values."""
+    """Operands: the number of steps, then the initial values. The block takes the step, then those values.
+    With `records`, so many more values are yielded, and the last operands say how often each is kept."""
 
     name = "kairo.schedule.flow"
     POSITIONS: ClassVar[tuple[str, ...]] = ("steps",)

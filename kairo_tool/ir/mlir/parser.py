@@ -4,7 +4,6 @@ import bisect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from xdsl.dialects import builtin, func
@@ -70,10 +69,9 @@ def name_of(operation: Operation | None) -> str:
 
 
 class _LocatingParser(Parser):
-    def __init__(self, module: Module, ops: Sequence[Op], planned: Sequence[str]) -> None:
+    def __init__(self, module: Module, ops: Sequence[Op]) -> None:
         super().__init__(dialect.context(ops, with_arithmetic=not module.is_reprinted), module.text)
         self.module = module
-        self.planned = planned
         self.tensors: dict[str, TypeAttribute | None] = {}
         self.names = [op.qualified_name for op in ops] + [op.name for op in dialect.STRUCTURE]
 
@@ -107,16 +105,14 @@ class _LocatingParser(Parser):
         if issubclass(found, builtin.UnregisteredOp) and name.startswith("kairo."):
             start = self.module.text.rfind(name, 0, self.pos)
             place = self.module.span(max(start, 0), len(name))
-            if any(fnmatchcase(name, pattern) for pattern in self.planned):
-                raise CompileError.at(place, f"'{name}' is not available yet")
             raise CompileError.at(place, f"unknown op '{name}'", did_you_mean(name, self.names))
         return found
 
 
-def parse_module(module: Module, ops: Sequence[Op], planned: Sequence[str]) -> Module:
+def parse_module(module: Module, ops: Sequence[Op]) -> Module:
     parser = None
     try:
-        parser = _LocatingParser(module, ops, planned)
+        parser = _LocatingParser(module, ops)
         module.operations = list(parser.parse_module().ops)
     except CompileError:
         raise

@@ -43,13 +43,11 @@ def read_scenes(
     file: str | None = None,
     blobs: Mapping[str, bytes] = {},
     input_rates: Mapping[str, int] = {},
-    planned: Sequence[str] = (),
     is_reprinted: bool = False,
 ) -> list[Scene]:
     """Each public function as a scene. Places are lines of `file` if it is given, else op ids.
-    `planned` holds shell patterns for the names of ops that are not built yet. Masks are promises in a
-    file, and else taken as they stand."""
-    module = parse_module(Module(text, file, is_reprinted=is_reprinted), ops, planned)
+    Masks are promises in a file, and else taken as they stand."""
+    module = parse_module(Module(text, file, is_reprinted=is_reprinted), ops)
     by_name = {op.qualified_name: op for op in ops}
     scenes, errors = [], list[Diagnostic]()
     for operation in module.operations:
@@ -278,11 +276,20 @@ class _Reader:
             operands = [construct.literal(stated["steps"]), *operands]
         if not operands:
             raise Mismatch("a flow needs its number of steps")
-        steps, *initial = operands
+        records = stated.get("records", 0)
+        if not isinstance(records, int) or not 0 <= records < len(operands):
+            raise Mismatch(f"a flow with {len(operands)} operands cannot have {records} records")
+        (steps, *initial), intervals = (
+            operands[: len(operands) - records],
+            operands[len(operands) - records :],
+        )
         block, outer = only_block(operation, arguments=1 + len(initial)), self.region
 
         def body(flow: Flow) -> list[Value]:
-            return self._region_body(flow, block, (flow.step, *flow.carried))
+            yielded = self._region_body(flow, block, (flow.step, *flow.carried), records)
+            for value, every in zip(yielded[len(initial) :], intervals, strict=True):
+                regions.record(flow, value, every)
+            return yielded[: len(initial)]
 
         results = regions.flow(steps, initial, body, outer, self.module.place(operation))
         self._check_types(block.arg_types, [self.values[argument] for argument in block.args])
@@ -318,12 +325,14 @@ class _Reader:
 
         return regions.feedback(guesses, body, outer, self.module.place(operation))
 
-    def _region_body(self, region: Region, block: Block, arguments: Sequence[Value]) -> list[Value]:
+    def _region_body(
+        self, region: Region, block: Block, arguments: Sequence[Value], records: int = 0
+    ) -> list[Value]:
         self.values.update(zip(block.args, arguments, strict=True))
         self.region = region
         following = self._block(block)
         self.region = region.parent
-        if len(following) != len(region.carried):
+        if len(following) != len(region.carried) + records:
             raise Mismatch(f"the region carries {len(region.carried)} values, but yields {len(following)}")
         return following
 

@@ -13,7 +13,7 @@ from xdsl.ir import Region as MlirRegion
 from xdsl.printer import Printer
 
 from kairo_tool.diagnostics import Span
-from kairo_tool.ir import construct
+from kairo_tool.ir import construct, regions
 from kairo_tool.ir.mlir import dialect, sparseflow
 from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
 from kairo_tool.ir.mlir.types import to_mlir
@@ -127,12 +127,13 @@ class _Writer:
 
     def _region(self, region: Region) -> Operation:
         step = (region.step,) if isinstance(region, Flow) else ()
+        records = len(region.yielded) - len(region.carried)
         block = self._block((*step, *region.carried), region)
-        block.add_op(dialect.YieldOp.create(operands=[self.names[value] for value in region.following]))
+        block.add_op(dialect.YieldOp.create(operands=[self.names[value] for value in region.yielded]))
         return (dialect.FlowOp if step else dialect.FeedbackOp).create(
             operands=[self.names[value] for value in region.operands],
-            result_types=[to_mlir(value.type) for value in region.carried],
-            attributes=self._id(region.place),
+            result_types=[to_mlir(type_) for type_ in regions.result_types(region)],
+            attributes=self._id(region.place) | to_attributes({"records": records or None}),
             regions=[MlirRegion(block)],
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kairo_plugins.field.advection import Advect
 from kairo_plugins.field.differences import Divergence, Gradient, Laplacian
-from kairo_plugins.field.grids import Coords, Create
+from kairo_plugins.field.grids import Coords, Create, Spacing
 from kairo_plugins.field.neighbours import WithBoundary
 from kairo_plugins.field.stencil import Stencil
 from kairo_tool.api import Op, hookimpl
@@ -12,4 +12,14 @@ from kairo_tool.api import Op, hookimpl
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (Create(), Coords(), WithBoundary(), Stencil(), Laplacian(), Gradient(), Divergence(), Advect())
+    return (
+        Create(),
+        Coords(),
+        Spacing(),
+        WithBoundary(),
+        Stencil(),
+        Laplacian(),
+        Gradient(),
+        Divergence(),
+        Advect(),
+    )

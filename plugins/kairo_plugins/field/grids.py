@@ -135,6 +135,28 @@ class Coords(Op):
         return position.cast(field.working_dtype)
 
 
+class Spacing(Op):
+    """The distance between a field's neighbouring points."""
+
+    name = "spacing"
+    qualified_name = "kairo.field.spacing"
+    signature = (Operand("u", (Field,)),)
+    spread = Spread.NONE
+
+    def infer(self, site: Site, u: Value) -> Type:
+        return Scalar(Element(F32), firmness=Firmness.PARAM)
+
+    def from_types(self, site: Site, u: Value) -> float | None:
+        h = site.types["u"].grid.spacing
+        return None if isinstance(h, str) else float(h)
+
+    def reference(self, run: Run, site: Site, u: np.ndarray) -> np.ndarray:
+        return run.params[site.types["u"].grid.spacing].astype(float)
+
+    def expand(self, builder: Builder, site: Site, u: Any) -> Node:
+        return neighbours.spacing(builder, site.types["u"])
+
+
 def _dtype_of(init: Any) -> DType:
     is_array = isinstance(init, Value) and init.type.firmness is Firmness.ARRAY
     return F64 if is_array and init.type.element.dtype is F64 else F32

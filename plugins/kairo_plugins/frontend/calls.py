@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kairo_plugins.frontend.planned import not_available
 from kairo_tool.api import (
     CompileError,
     Context,
@@ -154,15 +153,20 @@ class Calls:
     def syntax(self, qualified_name: str, spelled: str, span: Span, *operands: Term) -> Term:
         """The op behind an operator or another piece of syntax."""
         if qualified_name not in self.by_qualified_name:
-            raise not_available(spelled, span, f"no plugin provides {qualified_name}")
+            raise CompileError.at(span, f"{spelled} is not available", f"no plugin provides {qualified_name}")
         return self.apply(self.by_qualified_name[qualified_name], [(None, t.span, t) for t in operands], span)
 
-    def assume_vector(self, term: Term, otherwise: CompileError) -> None:
+    def may_hold_vectors(self, term: Term, otherwise: CompileError) -> bool:
         """A stream of a cycle is taken for plain numbers at first, and may yet turn out to hold vectors."""
         scope = None if isinstance(term.value, str) else term.value.scope
         if scope is None or scope not in self.findings:
-            raise otherwise
+            return False
         self.findings[scope].doubt = otherwise
+        return True
+
+    def position(self, term: Term, rate: int) -> Term:
+        """An index. In a stream it may be a time."""
+        return self._in_unit(term, Unit.SAMPLES, "an index", rate) if rate else term
 
     def apply(self, op: Op, arguments: Arguments, span: Span) -> Term:
         self.spend(span)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kairo_plugins.frontend import planned, syntax
+from kairo_plugins.frontend import syntax
 from kairo_plugins.frontend.arrays import load_array
 from kairo_plugins.frontend.calls import (
     Arguments,
@@ -16,7 +16,7 @@ from kairo_plugins.frontend.calls import (
     check_unit,
     located,
     number,
-    real_constant,
+    rate_of,
 )
 from kairo_plugins.frontend.environment import AlreadyReported, Environment
 from kairo_plugins.frontend.modules import Definition, beside
@@ -51,8 +51,6 @@ class Evaluator:
             chain.append(first)
         if self.depth >= MOST_NESTING or len(chain) > 100 * MOST_NESTING:
             raise CompileError.at(expression.span, "expressions and calls are nested beyond the limit")
-        for link in chain:
-            self._check_available(link, names)
         self.depth += 1
         try:
             term = None
@@ -62,13 +60,6 @@ class Evaluator:
             self.depth -= 1
         assert term
         return term
-
-    def _check_available(self, call: syntax.Expression, names: Environment) -> None:
-        """Before its arguments are read, since they may use words that only it gives a meaning."""
-        if isinstance(call, syntax.Call) and call.name in planned.FUNCTIONS:
-            provided = call.name in self.calls.by_name or names.module.find(call.name, call.span)
-            if not provided and names.module.complete:
-                raise planned.not_available(f"'{call.name}'", call.span)
 
     def _evaluate(self, expression: syntax.Expression, names: Environment, first: Term | None) -> Term:
         """`first` is the value of its first operand, if it has one."""
@@ -172,6 +163,9 @@ class Evaluator:
             return self._load(bind("load", ("file", "name"), arguments), call.span)
         if not names.module.complete or (definition and isinstance(definition.statement, syntax.Invalid)):
             raise AlreadyReported
+        if call.name == "record":
+            hint = "write it as: out name = record(value)"
+            raise CompileError.at(call.span, "'record' gives an output, in an outermost flow", hint)
         if definition or names.find(call.name):
             raise CompileError.at(call.span, f"'{call.name}' is a value, and cannot be called")
         raise CompileError.at(
@@ -211,7 +205,8 @@ class Evaluator:
                 names.declare(name.text, "let", name.span).term = term
             return replace(self.run_body(function, names.inner()), span=span)
         except CompileError as error:
-            raise CompileError(*(_in_call(d, function.name, span) for d in error.diagnostics)) from None
+            blame = _at_call if definition.module.is_library else _in_call
+            raise CompileError(*(blame(d, function.name, span) for d in error.diagnostics)) from None
         finally:
             self.active.pop()
 
@@ -227,34 +222,23 @@ class Evaluator:
         value, (subscript, *more) = term.value, index.subscripts
         if isinstance(value, str):
             raise CompileError.at(index.span, "a string cannot be indexed")
-        hint = "only a vector or a constant array can be indexed"
-        unavailable = planned.not_available(f"indexing a {value.type}", index.span, hint)
         if not more and isinstance(subscript, syntax.Expression):
             if value.type.element.components:
                 component = self.evaluate(subscript, names)
                 return self.calls.syntax("kairo.component", "[]", index.span, term, component)
-            if value.constant is None:
-                self.calls.assume_vector(term, otherwise=unavailable)
+            in_cycle = CompileError.at(index.span, "a stream cannot be indexed in its own cycle", "use delay")
+            if self.calls.may_hold_vectors(term, otherwise=in_cycle):
                 return term
-        if value.constant is None:
-            raise unavailable
 
-        def whole(expression: syntax.Expression | None) -> int | None:
-            if expression is None:
-                return None
-            position = real_constant(self.evaluate(expression, names), "an index")
-            if not float(position).is_integer():
-                raise CompileError.at(expression.span, f"an index is a whole number, not {position:g}")
-            return int(position)
-
-        key = tuple(
-            slice(*map(whole, s.bounds)) if isinstance(s, syntax.Slice) else whole(s)
-            for s in index.subscripts
-        )
-        try:
-            return Term(construct.literal(value.constant[key]), index.span, term.unit)
-        except (IndexError, OverflowError, ValueError) as error:
-            raise CompileError.at(index.span, f"cannot index this {value.type}: {error}") from None
+        forms, given = [], []
+        for subscript in index.subscripts:
+            parts = subscript.bounds if isinstance(subscript, syntax.Slice) else [subscript]
+            forms.append(":".join("_" if part else "" for part in parts))
+            given += [
+                self.calls.position(self.evaluate(part, names), rate_of(term)) for part in parts if part
+            ]
+        form = Term(",".join(forms), index.span)
+        return self.calls.syntax("kairo.subscript", "[]", index.span, term, form, *given)
 
 
 def check_constant(term: Term, statement: syntax.Binding) -> None:
@@ -296,3 +280,10 @@ def _in_call(diagnostic: Diagnostic, function: str, span: Span) -> Diagnostic:
     if diagnostic.place == span:
         return diagnostic
     return replace(diagnostic, notes=(*diagnostic.notes[:3], (f"in this call of {function}", span)))
+
+
+def _at_call(diagnostic: Diagnostic, function: str, span: Span) -> Diagnostic:
+    """The library has no lines that a user would look at."""
+    if diagnostic.place == span or function.startswith("_"):
+        return diagnostic
+    return replace(diagnostic, message=f"in {function}: {diagnostic.message}", place=span, notes=())

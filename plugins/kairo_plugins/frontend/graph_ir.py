@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kairo_plugins.frontend import located_json, planned
+from kairo_plugins.frontend import located_json
 from kairo_plugins.frontend.calls import Calls, Term, is_variadic, located, rate_of, real_constant
 from kairo_plugins.frontend.declarations import event
 from kairo_plugins.frontend.environment import AlreadyReported
@@ -169,7 +169,8 @@ class _Graph:
             error = CompileError.at(port.span, message, suggest(port.name, ports))
             if port.name not in _STEREO_PORTS:
                 raise error
-            self.calls.assume_vector(term, otherwise=error)
+            if not self.calls.may_hold_vectors(term, otherwise=error):
+                raise error
             return term
         if port.name in _STEREO_PORTS:
             side = Term(construct.literal(_STEREO_PORTS.index(port.name)), port.span)
@@ -218,8 +219,6 @@ class _Graph:
         entry, calls = node.entry, self.calls
         name, params = entry.take("op", str), entry.take("params", dict, Object())
         if name not in self.ops:
-            if name in planned.FUNCTIONS:
-                raise planned.not_available(f"'{name}'", entry.spans["op"])
             if name in _DECLARATIONS:
                 raise CompileError.at(node.edges[0][1].span, f"'{node.id}' takes no edges")
             hint = did_you_mean(name, [*self.ops, "input", "param"])

@@ -3,7 +3,6 @@ prints it in the generic form: only MLIR itself knows all of their custom forms.
 
 import re
 
-from kairo_plugins.frontend import planned
 from kairo_tool.api import CompileError, Context, KairoError, Span, read_scenes, scenes
 
 _STANDARD_OP = re.compile(r"(?<![\w.!#])(?:linalg|tensor|arith|math|scf|affine|cf|vector)\.(?!constant)\w")
@@ -27,7 +26,6 @@ def read_mlir(text: str, path: str, context: Context) -> list[scenes.Scene]:
         context.settings.rates,
         file=path,
         input_rates=context.settings.input_rates,
-        planned=planned.DIALECT_OPS,
         is_reprinted=is_standard,
     )
 

@@ -2,13 +2,17 @@
 
 import posixpath
 from dataclasses import dataclass, field
+from importlib import resources
 
-from kairo_plugins.frontend import planned, syntax
+from kairo_plugins.frontend import syntax
 from kairo_plugins.frontend.calls import Calls, Term, located
 from kairo_plugins.frontend.parser import parse_file
 from kairo_tool.api import CompileError, Diagnostic, Span
 
 MOST_NESTED_IMPORTS = 64
+LIBRARY = "std/"
+_LIBRARY_KEY = '"'
+"""No import can spell a path with it."""
 
 
 @dataclass(eq=False)
@@ -30,6 +34,10 @@ class Module:
     imported: dict[str, list[Definition]] = field(default_factory=dict)
     complete: bool = True
     """False if an import failed, so that an unknown name need not be an error of its own."""
+
+    @property
+    def is_library(self) -> bool:
+        return self.path.startswith(_LIBRARY_KEY)
 
     def find(self, name: str, span: Span) -> Definition | None:
         """Its own definitions hide imported ones."""
@@ -71,10 +79,10 @@ class Modules:
         }
         return sorted(declared.intersection(self.calls.context.settings.defines))
 
-    def load(self, path: str, text: str) -> Module:
+    def load(self, path: str, text: str, place: Span | None = None) -> Module:
         module = Module(path)
         self.loading.append(posixpath.normpath(path))
-        for statement in parse_file(text, path, self.calls.report):
+        for statement in parse_file(text, place or path, self.calls.report):
             try:
                 self._add(module, statement)
             except CompileError as error:
@@ -104,9 +112,23 @@ class Modules:
                 raise CompileError.at(statement.span, "this statement belongs inside a scene", hint)
 
     def _import(self, module: Module, statement: syntax.Import) -> None:
-        if statement.path.startswith(planned.LIBRARY):
-            hint = f'a file of your own in such a folder is "./{statement.path}"'
-            raise planned.not_available("the standard library", statement.span, hint)
+        other = self._library(statement) if statement.path.startswith(LIBRARY) else self._file(statement)
+        module.complete &= other.complete
+        own = {name: [d] for name, d in other.own.items() if not (other.is_library and name.startswith("_"))}
+        for name, definitions in (other.imported | own).items():
+            module.imported[name] = list(dict.fromkeys([*module.imported.get(name, []), *definitions]))
+
+    def _library(self, statement: syntax.Import) -> Module:
+        """All of it stands at the import, so that messages point into the user's own files."""
+        name, folder = statement.path.removesuffix(".kairo"), resources.files(__package__) / "std"
+        files = {LIBRARY + file.name.removesuffix(".kairo"): file for file in folder.iterdir()}
+        if name not in files:
+            hint = f'it has {", ".join(sorted(files))}; a file of your own is "./{statement.path}"'
+            raise CompileError.at(statement.span, f"the standard library has no '{name}'", hint)
+        key = _LIBRARY_KEY + name
+        return self.loaded.get(key) or self.load(key, files[name].read_text("utf-8"), statement.span)
+
+    def _file(self, statement: syntax.Import) -> Module:
         path = beside(statement.span, statement.path)
         if path in self.loading:
             chain = " -> ".join([*self.loading[self.loading.index(path) :], path])
@@ -119,7 +141,4 @@ class Modules:
             with located(statement.span):
                 text = self.calls.context.read_text(path)
             self.load(path, text)
-        other = self.loaded[path]
-        module.complete &= other.complete
-        for name, definitions in (other.imported | {name: [d] for name, d in other.own.items()}).items():
-            module.imported[name] = list(dict.fromkeys([*module.imported.get(name, []), *definitions]))
+        return self.loaded[path]

@@ -25,8 +25,9 @@ def _lark() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", start=starts, maybe_placeholders=True)
 
 
-def parse_file(text: str, file: str, report: Report) -> list[syntax.Statement]:
-    """The file's statements. One with a syntax error is reported, and stands as `Invalid`."""
+def parse_file(text: str, file: str | Span, report: Report) -> list[syntax.Statement]:
+    """The file's statements. One with a syntax error is reported, and stands as `Invalid`.
+    A file that is given as a span is all at that place."""
     bodies: list[list[syntax.Statement]] = [[]]
     braces: list[Span] = []
     for words, end in tokens.statements(_lark().lex(text)):
@@ -63,7 +64,7 @@ def parse_part(text: str, rule: str, span: Span) -> Any:
     return _parse(words, rule, span)
 
 
-def _statement(words: list[Token], rule: str, file: str, report: Report) -> syntax.Statement:
+def _statement(words: list[Token], rule: str, file: str | Span, report: Report) -> syntax.Statement:
     try:
         statement: syntax.Statement = _parse(words, rule, file)
     except CompileError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from kairo_plugins.frontend import planned, syntax
+from kairo_plugins.frontend import syntax
 from kairo_plugins.frontend.calls import MOST_OPS, Calls, Term, bind, located, rate_of
 from kairo_plugins.frontend.declarations import (
     declare_input,
@@ -52,6 +52,8 @@ class _Parts:
     arguments: dict[syntax.Statement, scenes.Input | scenes.Param] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
     fences: list[scenes.Fence] = field(default_factory=list)
+    recording: list[str] = field(default_factory=list)
+    """The outputs that the present flow will give."""
 
 
 class _Elaborator:
@@ -163,7 +165,7 @@ class _Elaborator:
             case syntax.Binding(keyword="out") if top:
                 self._out(statement, names)
             case syntax.Binding(keyword="out", value=syntax.Call(name="record") as record):
-                raise planned.not_available("'record'", record.span)
+                self._record(statement, record, names)
             case syntax.LetRec():
                 self._let_rec(statement, names)
             case syntax.Flow():
@@ -180,11 +182,27 @@ class _Elaborator:
                 raise CompileError.at(statement.span, "this statement belongs directly in a scene")
 
     def _out(self, output: syntax.Binding, names: Environment) -> None:
-        if output.name in self.parts.outputs:
+        self._check_output(output)
+        self.parts.outputs[output.name], _ = self.evaluator.value(output.value, names)
+
+    def _check_output(self, output: syntax.Binding) -> None:
+        if output.name in (*self.parts.outputs, *self.parts.recording):
             raise CompileError.at(output.span, f"the scene has two outputs named '{output.name}'")
         with located(output.span):
             construct.check_name(output.name)
-        self.parts.outputs[output.name], _ = self.evaluator.value(output.value, names)
+
+    def _record(self, output: syntax.Binding, call: syntax.Call, names: Environment) -> None:
+        flow = self.calls.region
+        if not isinstance(flow, scenes.Flow) or flow.parent or self.evaluator.active:
+            raise CompileError.at(call.span, "'record' belongs in an outermost flow of a scene")
+        self._check_output(output)
+        bound = bind("record", ("x", "every"), self.evaluator.arguments(call.arguments, names))
+        x, every = (bound[key].value if key in bound else None for key in ("x", "every"))
+        if not isinstance(x, Value) or isinstance(every, str):
+            raise CompileError.at(call.span, "record takes a value, and perhaps a number of steps as 'every'")
+        with located(call.span, {key: term.span for key, term in bound.items()}):
+            regions.record(flow, x, every or construct.literal(1))
+        self.parts.recording.append(output.name)
 
     def _let_rec(self, statement: syntax.LetRec, names: Environment) -> None:
         variables = [names.declare(binding.name, "let", binding.span) for binding in statement.bindings]
@@ -245,6 +263,8 @@ class _Elaborator:
 
         def body(region: scenes.Flow) -> list[Value]:
             become(region.carried)
+            if not region.parent:
+                self.parts.recording.clear()
             inner = names.inner()
             inner.declare("step", "let", flow.span).term = Term(region.step, flow.span)
             self.calls.region = region
@@ -255,7 +275,10 @@ class _Elaborator:
             return current()
 
         with located(flow.span, {"steps": steps.span}):
-            become(regions.flow(steps.value, current(), body, self.calls.region, flow.span))
+            results = regions.flow(steps.value, current(), body, self.calls.region, flow.span)
+        become(results[: len(variables)])
+        for recorded in results[len(variables) :]:
+            self.parts.outputs[self.parts.recording.pop(0)] = recorded
 
     def _rate(self, block: syntax.Rate, names: Environment, top: bool) -> None:
         outer = self.calls.block_rate

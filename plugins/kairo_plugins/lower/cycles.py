@@ -20,7 +20,7 @@ from kairo_tool.api import (
 )
 
 MOST_TAPS_IN_A_CYCLE = 1024
-_NOT_SAMPLE_BY_SAMPLE = ("take", "reduce", "fft", "frame", "overlap_add", "matmul")
+_NOT_SAMPLE_BY_SAMPLE = ("take", "reduce", "fft", "frame", "overlap_add", "matmul", "convolution")
 
 
 def close_cycles(

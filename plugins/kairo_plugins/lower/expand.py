@@ -1,5 +1,6 @@
 """Calls each op's expansion, in order."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,15 +35,17 @@ from kairo_tool.api import (
     constant,
     node,
     primitives,
+    regions,
     scenes,
     size,
+    to_be_extended,
     walk,
 )
 
 Lowered = Node | Complex | Vector
 
 MOST_UNROLLED_STEPS = 256
-_NOT_BEFORE_A_CALL = ("param", "step", "carried", "fft", "regroup")
+_NOT_BEFORE_A_CALL = ("param", "step", "carried", "fft", "regroup", "record")
 
 
 def expand_scene(scene: scenes.Scene, report: Callable[[Diagnostic], None]) -> primitives.Program:
@@ -202,8 +205,10 @@ class _Expander:
         )
 
     def _call(self, call: scenes.Call) -> Lowered:
+        extended = self._extended(call.operands) if call.op.meets else {}
+
         def operand(given: Value, part: int | None) -> Lowered:
-            value = self.lowered[given]
+            value = extended.get(given, self.lowered[given])
             if _loses_frames(given.type, call):
                 value = _assemble(given.type, [self.builder.untimed(p) for p in _parts(value)])
             return value if part is None or isinstance(value, Node) else value[part]
@@ -230,6 +235,16 @@ class _Expander:
             self.makers.setdefault(made, call.op.label)
         return result
 
+    def _extended(self, meeting: Sequence[Value]) -> dict[Value, Lowered]:
+        """The streams that go on in zeros, for as long as a tail that they meet."""
+        values = [meeting[k] for k in to_be_extended([value.type for value in meeting])]
+        lengths = [self.builder.length(_parts(self.lowered[value])[0], 0) for value in values]
+        longest = functools.reduce(size.maximum, dict.fromkeys(lengths)) if lengths else 0
+        return {
+            v: _assemble(v.type, [self.builder.extended(part, longest) for part in _parts(self.lowered[v])])
+            for v in values
+        }
+
     def _flatten(self, region: scenes.Region, values: Sequence[Value]) -> list[Node]:
         pairs = zip(values, region.carried, strict=True)
         return [part for value, variable in pairs for part in _converted(self.lowered[value], variable.type)]
@@ -241,6 +256,9 @@ class _Expander:
 
     def _feedback(self, region: scenes.Region) -> list[Lowered]:
         """All streams of a cycle end together, with the first that enters it."""
+        extended = self._extended(region.captured())
+        outside = {value: self.lowered[value] for value in extended}
+        self.lowered |= extended
         entering = (
             part.space
             for value in region.captured()
@@ -254,18 +272,23 @@ class _Expander:
         ]
         for stream, definition in zip(streams, self._body(region, streams), strict=True):
             self.builder.update(stream, definition)
+        self.lowered |= outside
         return _regroup(region, streams)
 
     def _flow(self, flow: scenes.Flow) -> list[Lowered]:
         def body(step: Node, parts: Sequence[Node]) -> list[Node]:
             self.lowered[flow.step] = step
-            return self._body(flow, parts)
+            following = self._body(flow, parts)
+            recorded[:] = map(self._record, flow.records, regions.result_types(flow)[len(flow.carried) :])
+            return following
 
+        recorded: list[Lowered] = []
         with _located(flow.place):
             steps = as_size(_parts(self.lowered[flow.steps])[0], "'steps'")
         parts = self._flatten(flow, flow.initial)
         kinds = {variable.type.kind for variable in flow.carried} - {"scalar"}
-        if isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS and kinds <= {"stream"}:
+        is_short = isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS
+        if isinstance(steps, int) and is_short and kinds <= {"stream"} and not flow.records:
             # Unrolled, each step has its own filter state, and all of them share one pass over memory.
             for step in range(steps):
                 parts = body(constant(step, I64), parts)
@@ -276,4 +299,11 @@ class _Expander:
                 size.less(-1, steps), f"{names} gives a flow %ld steps; it needs 0 or more", steps
             )
         place = flow.place if isinstance(flow.place, int) else None
-        return _regroup(flow, self.builder.loop(steps, parts, body, place))
+        return [*_regroup(flow, self.builder.loop(steps, parts, body, place)), *recorded]
+
+    def _record(self, record: scenes.Record, type_: Type) -> Lowered:
+        with _located(record.every.place):
+            every = self.builder.size_of(_parts(self.lowered[record.every])[0], "'every'")
+            self.builder.require(size.less(0, every), "'every' of record must be 1 or more, not %ld", every)
+        parts = (part.cast(type_.working_dtype) for part in _parts(self.lowered[record.value]))
+        return _assemble(type_, [self.builder.record(part, every) for part in parts])

@@ -48,7 +48,7 @@ def _equalities(program: primitives.Program) -> Iterator[tuple[Size, Size, str]]
                 yield named.setdefault(declared, variable), variable, "values"
 
     for value in program.nodes():
-        if value.op == "matmul":
+        if value.op in ("matmul", "convolution", "scatter"):
             continue
         for operand in program.inputs_of(value)[value.op in _RESHAPING :]:
             for own, other in zip(reversed(value.space), reversed(operand.space), strict=False):

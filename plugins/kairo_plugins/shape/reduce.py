@@ -27,6 +27,7 @@ from kairo_tool.api import (
     Tensor,
     Type,
     Value,
+    shape_of,
     size,
     suggest,
 )
@@ -77,7 +78,7 @@ class Reduce(Op):
                 f"a {type_} has no axis {axis}", "the batch and a vector's components do not count", "axis"
             )
 
-        gone, sizes = _axes(type_, axis), type_.shape if isinstance(type_, Tensor) else (None,) * type_.rank
+        gone, sizes = _axes(type_, axis), shape_of(type_)
         if op != "sum" and any(sizes[k] == 0 for k in gone):
             raise Mismatch(f"an empty array has no {op}", argument="x")
         shape = tuple(1 if k in gone else n for k, n in enumerate(sizes) if keepdims or k not in gone)

@@ -7,6 +7,7 @@ from kairo_plugins.stream.delay import Delay
 from kairo_plugins.stream.direct_form import DirectForm
 from kairo_plugins.stream.envelope import Adsr
 from kairo_plugins.stream.filters import Filter, Sosfilt
+from kairo_plugins.stream.given import Convolve, GivenFilter, GivenSections
 from kairo_plugins.stream.noise import Noise
 from kairo_plugins.stream.routing import Pan, Sample
 from kairo_tool.api import Op, hookimpl
@@ -24,5 +25,8 @@ def kairo_ops() -> Iterable[Op]:
         Filter(),
         DirectForm(),
         Sosfilt(),
+        GivenFilter(),
+        GivenSections(),
+        Convolve(),
         *biquads.OPS,
     )

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.stream import sections
-from kairo_plugins.stream.filters import lfilter
 from kairo_plugins.stream.generator import control, per_sample
+from kairo_plugins.stream.given import lfilter
 from kairo_tool.api import (
     F64,
     Builder,

@@ -24,8 +24,10 @@ def pole_sections(a: tuple[float, ...]) -> tuple[Section, ...] | None:
 
     context = mpmath.MPContext()
     context.dps = 30
+    # SymPy, and so PyTorch, holds mpmath at 1.3, which has no such keyword. Later versions warn without it.
+    order = {} if mpmath.__version__.startswith("1.3") else {"asc": False}
     try:
-        roots = context.polyroots([context.mpf(c) for c in a[::-1]], maxsteps=400, extraprec=400, asc=True)
+        roots = context.polyroots([context.mpf(c) for c in a], maxsteps=400, extraprec=400, **order)
     except context.NoConvergence:
         return None
     real = sorted(root.real for root in roots if abs(root.imag) < 1e-20)

@@ -7,6 +7,7 @@ import numpy as np
 from kairo_plugins.stream import sections
 from kairo_plugins.stream.direct_form import DirectForm
 from kairo_plugins.stream.factoring import has_poles_outside, pole_sections
+from kairo_plugins.stream.given import GivenFilter, GivenSections, lfilter
 from kairo_plugins.stream.sections import Section
 from kairo_tool.api import Attribute, Builder, Mismatch, Node, Op, Operand, Run, Site, Stream, Type, Value
 
@@ -16,17 +17,8 @@ UNSTABLE = (
 )
 
 
-def lfilter(run: Run, key: Any, b: np.ndarray, a: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """SciPy's, along time, going on from where the last window left off."""
-    from scipy import signal  # slow to import, and only references need it
-
-    order = max(len(a), len(b), 2) - 1
-    state = np.broadcast_to(run.recall(key, 0.0), (len(x), order, *x.shape[2:]))
-    if not x.size:
-        return x
-    y, state = signal.lfilter(b, np.pad(a, (0, max(2 - len(a), 0))), x, axis=1, zi=state)
-    run.remember(key, state)
-    return np.asarray(y)
+def _comes_at_run_time(*arguments: Any) -> bool:
+    return any(isinstance(argument, Value) and argument.constant is None for argument in arguments)
 
 
 def _check(array: np.ndarray, name: str, op: str) -> None:
@@ -50,9 +42,9 @@ class Filter(Op):
 
     def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
         """In dialect IR it may also take buffers of coefficients and of state."""
-        buffers = any(isinstance(given.get(name), Value) and given[name].constant is None for name in "ba")
+        buffers = _comes_at_run_time(given.get("b"), given.get("a"))
         if "type" not in given and "order" not in given and not (written and buffers):
-            return self, given
+            return GivenFilter() if buffers else self, given
         names = {"b": "coefficients", "a": "state"}
         return DirectForm().resolve({names.get(name, name): value for name, value in given.items()}, written)
 
@@ -107,6 +99,9 @@ class Sosfilt(Op):
     name = "sosfilt"
     qualified_name = "kairo.stream.sosfilt"
     signature = (Operand("x", (Stream,)), Attribute("sos", np.ndarray))
+
+    def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
+        return GivenSections() if _comes_at_run_time(given.get("sos")) else self, given
 
     def infer(self, site: Site, x: Value, sos: np.ndarray) -> Type:
         _check(sos, "sos", "sosfilt")

@@ -72,7 +72,7 @@ def transformed(op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Sp
         wanted = next(name for name in domains if (name in ("space", "k-space")) == isinstance(result, Field))
         raise Mismatch(f"{op} needs a {result.kind} in the {wanted} domain, not the {result.domain} domain")
     result = replace(result, domain=domains[result.domain])
-    return replace(result, endless=False) if isinstance(result, Stream) else result
+    return replace(result, endless=False, has_tail=False) if isinstance(result, Stream) else result
 
 
 def comes_from_real(type_: Type) -> bool:

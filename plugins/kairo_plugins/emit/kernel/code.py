@@ -159,7 +159,17 @@ def like(value: Node, operands: Sequence[Node]) -> Node:
     """The same map function as a program's node, of other operands."""
     if value.op == "constant":
         return value
-    if value.op in ("broadcast", "copy", "output", "regroup", "fft_input", "addend", "keep", "check"):
+    if value.op in (
+        "broadcast",
+        "copy",
+        "output",
+        "regroup",
+        "fft_input",
+        "addend",
+        "keep",
+        "check",
+        "record",
+    ):
         return operands[0]
     space = common_space(operand.space for operand in operands)
     return node(value.op, value.dtype, space, *operands, attributes=value.attributes)

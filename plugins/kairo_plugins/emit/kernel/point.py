@@ -316,10 +316,12 @@ class Point:
         return apply("quotient", scaled, period), rest, period
 
     def _tick(self, tick: Node) -> Node:
-        source, (offset,) = tick.operands[0], tick.attributes
+        source, (boundary, offset) = tick.operands[0], tick.attributes
         window, buffer, rate = self.storage.window(source), self.storage.homes[source], _rate(tick)
         whole, rest, period = self._ticks(window.timing.rate, rate)
         available = window.available
+        if self.lanes == 1 and boundary == "zero":
+            return self.element(source, [whole], inside=whole < self.size(available))
         if self.lanes == 1:
             return self.sample(
                 source, apply("min", apply("max", whole + offset, 0), self.size(available) - 1)

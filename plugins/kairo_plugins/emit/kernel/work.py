@@ -10,7 +10,7 @@ from kairo_plugins.emit.schedule.fusion import GATHERS, IN_MEMORY, Kernel
 from kairo_plugins.emit.schedule.plan import Level
 from kairo_plugins.emit.schedule.stages import Driver
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, Window
-from kairo_tool.api import Node, Size, Space, apply, size, sizes_of, walk
+from kairo_tool.api import I64, Node, Size, Space, apply, constant, size, sizes_of, walk
 
 
 @dataclass
@@ -148,6 +148,27 @@ class Compute(Work):
             code.Store(b, point.slot_offset(row), (value,))
             for (b, row), value in zip(slots, states, strict=True)
         ]
+
+
+@dataclass
+class AddAt(Compute):
+    """It goes through the places in order, so that a place which comes twice gets both, the same each
+    time."""
+
+    value: Node
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.name, self.vectorises, self.versions = "add_at", False, (Level.BASELINE,)
+
+    def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[code.Store]:
+        values, home = self.evaluate(point, self.kernel.summands), self.storage.homes[self.value]
+        place, addend = (values[summand] for summand in self.kernel.summands)
+        # The column is added and taken off again so that the load stays in the loop, whatever the place.
+        offset = point.start(home) + (place + point.coordinates[-1]) - point.coordinates[-1]
+        zero = self.storage.table("zero", bytes(8), home.dtype)
+        before = point.arguments.load_either(place >= 0, home, offset, zero, constant(0, I64))
+        return [code.Store(home, offset, (before + addend,), when=place >= 0)]
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import Repeat
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
-from kairo_tool.api import Node, Size, size
+from kairo_tool.api import Node, Size, size, sizes_of
 
 
 @dataclass(frozen=True)
@@ -49,3 +49,17 @@ class Flow:
                 *aim(variable.current, self.counter, variable.current, variable.initial),
             ]
         return plan.Loop(self.counter, self.steps, (*aiming, *body))
+
+
+def record_steps(storage: Storage, record: Node, store: Sequence[plan.Step]) -> list[plan.Step]:
+    """At the steps that are kept, `store` writes to that step's place in the result."""
+    loop, _, interval = record.attributes
+    (result,) = (value for value in storage.nodes if value.op == "result" and value.operands[0] is record)
+    own, whole, step = storage.homes[record], storage.homes[result], plan.step_variable(loop)
+    every = size.from_json(interval)
+    earlier = size.multiply(size.floor_divide(step, every), *sizes_of(record.space), record.dtype.size)
+    aiming = [
+        plan.Set(own.address, size.add(whole.address, earlier)),
+        plan.Set(str(own.stride), whole.stride),
+    ]
+    return plan.only_if(size.divides(every, size.add(step, 1)), [*aiming, *store])

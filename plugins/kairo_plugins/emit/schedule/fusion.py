@@ -16,12 +16,14 @@ from kairo_plugins.emit.schedule.stages import FIRST, Driver, Stage
 from kairo_plugins.emit.schedule.timing import Timed, Timing
 from kairo_tool.api import FUNCTIONS, CompileError, Node, Size, Space, graph, primitives, sizes_of
 
-MADE_BY_STEPS = ("result", "polyphase", "overlap_add", "reduce")
+MADE_BY_STEPS = ("result", "polyphase", "convolution", "overlap_add", "reduce", "scatter")
 IN_MEMORY = ("input", "table", "carried", "loopback", *MADE_BY_STEPS)
-SINKS = ("output", "copy", "check")
-_READ_THE_PAST = ("shift", "tap", "tick", "polyphase", "frame", "overlap_add")
+SINKS = ("output", "copy", "check", "record")
+_READ_THE_PAST = ("shift", "tap", "tick", "polyphase", "convolution", "frame", "overlap_add")
 GATHERS = (*_READ_THE_PAST, "take", "fft")
 """Their first operand is read from memory, at other points."""
+_TAKE_THEIR_OWN = ("reduce", "matmul", "scatter")
+"""They compute their operands in a kernel of their own."""
 
 
 class Points(NamedTuple):
@@ -64,6 +66,13 @@ class Reduction:
 
 
 @dataclass(eq=False)
+class Scatter:
+    value: Node
+    kernel: Kernel
+    """It computes the places and what is added there, and stores nothing."""
+
+
+@dataclass(eq=False)
 class Product:
     value: Node
     factors: list[Kernel]
@@ -81,8 +90,9 @@ class Repeat:
     body: "Schedule"
 
 
-Schedule = list[Kernel | Chain | Reduction | Product | Repeat | Node]
-"""A node is a `polyphase` or an `overlap_add`, which have kernels of their own."""
+Schedule = list[Kernel | Chain | Reduction | Scatter | Product | Repeat | Node]
+"""A node is a `polyphase`, a `convolution` or an `overlap_add`, which have kernels of their own."""
+_Step = Kernel | Reduction | Scatter | Repeat | Node
 
 
 @dataclass
@@ -121,7 +131,7 @@ def _reduced(program: primitives.Program) -> set[Node]:
     for group in graph.components(program.outputs, dependencies.__getitem__):
         if any(map(is_reduced, group)):
             reduced.update(value for value in group if value.op != "regroup" or value.attributes[0])
-    return reduced | {value.operands[0] for value in reduced if value.op == "carried"}
+    return reduced | {value.operands[0] for value in reduced if value.op in ("carried", "scatter")}
 
 
 class _Fuser:
@@ -135,6 +145,8 @@ class _Fuser:
         self.chains = Chains()
         self.costly: set[Node] = set()
         """Values that take long to compute from what is stored."""
+        self.follows_a_store: set[Node] = set()
+        """Values that need one which their own stage stores, and so only that kernel has in time."""
         self.generated: set[Node] = set()
         """Values that read no array."""
         self.timeless: set[Node] = set()
@@ -146,7 +158,7 @@ class _Fuser:
 
     def _classify(self, value: Node) -> None:
         operands = value.operands
-        if value.op in ("carried", "step"):
+        if value.op in ("carried", "step", "record"):
             self.scopes[value] = value.attributes[0]
         elif value.op == "result":
             self.scopes[value] = self.program.loops[operands[0].attributes[0]].parent
@@ -192,8 +204,10 @@ class _Fuser:
         """Whether `source` must be complete before `reader`'s kernel starts."""
         if not source.space:
             return False
-        if reader.op in GATHERS and source is reader.operands[0]:
+        if reader.op == "convolution" or (reader.op in GATHERS and source is reader.operands[0]):
             return True
+        if reader.op == "scatter":
+            return source is reader.operands[0]
         if source in self.timings and reader in self.timings and self.timings[source] != self.timings[reader]:
             return source not in self.timeless
         if reader.op == "matmul":
@@ -218,8 +232,8 @@ class _Fuser:
             self._place(group, inputs)
         self._store_shared(members)
 
-        steps: dict[Hashable, tuple[Stage, Kernel | Reduction | Repeat | Node]] = {
-            value: (self.stages[value], self._reduction(value) if value.op == "reduce" else value)
+        steps: dict[Hashable, tuple[Stage, _Step]] = {
+            value: (self.stages[value], self._own_step(value))
             for value in members
             if value.op in MADE_BY_STEPS and value.op != "result"
         }
@@ -245,8 +259,14 @@ class _Fuser:
     def _product(self, value: Node, kernel: Kernel) -> Product:
         return Product(value, [self._operand_kernel(value, factor) for factor in value.operands], kernel)
 
-    def _reduction(self, value: Node) -> Reduction:
-        return Reduction(value, self._operand_kernel(value, *value.operands))
+    def _own_step(self, value: Node) -> Reduction | Scatter | Node:
+        if value.op == "scatter":
+            _, places, addends = value.operands
+            points = self._points(value)._replace(sizes=sizes_of(places.space))
+            return Scatter(value, Kernel(Driver.MAP, places.space, points, summands=[places, addends]))
+        return (
+            Reduction(value, self._operand_kernel(value, *value.operands)) if value.op == "reduce" else value
+        )
 
     def _operand_kernel(self, value: Node, source: Node) -> Kernel:
         points = self._points(source)._replace(late=self._points(value).late)
@@ -285,21 +305,30 @@ class _Fuser:
         )
         for value in nodes:
             self.recurrences.note(value)
+            beside = (
+                o
+                for o in value.operands
+                if self.stages.get(o) == self.stages[value] and o.op not in IN_MEMORY
+            )
+            if any(operand in self.stored or operand in self.follows_a_store for operand in beside):
+                self.follows_a_store.add(value)
 
     def _earliest(self, reader: Node | int, source: Node | int) -> Stage:
         stage = self.stages[source]
         if isinstance(source, int) or isinstance(reader, int):
             return stage.after()
-        if reader.op in ("reduce", "matmul"):
+        if reader.op in (*_TAKE_THEIR_OWN, "record"):
             return stage.after()
         if source.op in IN_MEMORY:
             return stage
-        is_placed = source in self.stored or stage.driver is not Driver.MAP
+        is_placed = source in self.stored or source in self.follows_a_store or stage.driver is not Driver.MAP
         other_points = is_placed and self._points(source) != self._points(reader)
         return stage.after() if other_points or self._reads_memory(reader, source) else stage
 
     def _kernel_key(self, value: Node) -> tuple[Stage, Hashable]:
-        return self.stages[value], value if value.op == "reduce" else self._points(value)
+        return self.stages[value], value if value.op in ("reduce", "scatter", "record") else self._points(
+            value
+        )
 
     def _store_shared(self, members: Iterable[Node]) -> None:
         """Follow each kernel back from what it stores, and stop where a value is better stored."""
@@ -316,12 +345,10 @@ class _Fuser:
                 if stateful or (value in self.costly and in_time and (serial or len(kernels) > 1)):
                     self.stored.add(value)
             for operand in value.operands[value.op in GATHERS :]:
-                users[operand] |= (
-                    {own} if value in self.stored or value.op in ("reduce", "matmul") else kernels
-                )
+                users[operand] |= {own} if value in self.stored or value.op in _TAKE_THEIR_OWN else kernels
 
 
-def _chained(steps: Iterable[tuple[Stage, Kernel | Reduction | Repeat | Node]]) -> Schedule:
+def _chained(steps: Iterable[tuple[Stage, _Step]]) -> Schedule:
     schedule: Schedule = []
     for stage, step in steps:
         if not isinstance(step, Kernel) or stage.driver is not Driver.TRANSFORM:

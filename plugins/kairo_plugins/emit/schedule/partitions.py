@@ -1,6 +1,6 @@
 """Which FIR filters go through the Fourier transform, and in blocks of what length."""
 
-from kairo_tool.api import Node, clock_of
+from kairo_tool.api import Node, Size, clock_of, size, sizes_of
 
 MOST_DIRECT_TAPS = 256
 SHORTEST_BLOCK, LONGEST_BLOCK = 512, 16384
@@ -21,7 +21,17 @@ def block_length(value: Node) -> int | None:
     return 1 << (wanted - 1).bit_length()
 
 
+def given_blocks(convolution: Node) -> dict[int, Size]:
+    """For taps that come at run time: the lengths of block that may serve, each with its condition."""
+    (taps,) = sizes_of(convolution.operands[1].space)
+    is_long = size.less(LONGEST_BLOCK, taps)
+    choices = {2 * SHORTEST_BLOCK: size.negate(is_long), LONGEST_BLOCK: is_long}
+    return {block: condition for block, condition in choices.items() if condition != 0}
+
+
 def extra_history(value: Node) -> int:
     """What transforming two blocks again needs of the source, beyond the filter's own reach."""
+    if value.op == "convolution":
+        return 2 * max(given_blocks(value))
     block = block_length(value)
     return max(2 * block - value.attributes[1], 0) if block else 0

@@ -144,6 +144,8 @@ class Plan:
     """Variables that start at 0 and last from call to call."""
     state: list[Allocate] = field(default_factory=list)
     """Buffers that do the same."""
+    growing: list[str] = field(default_factory=list)
+    """Lasting buffers that `prepare` allocates. The counter `NAME.bytes` says how much of one is in use."""
     caches: list[str] = field(default_factory=list)
     """Variables that start at 0 and last too, but are no part of the state: what a table was made for."""
     measure: list[Step] = field(default_factory=list)

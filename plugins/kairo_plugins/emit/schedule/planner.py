@@ -9,11 +9,12 @@ from typing import Any, Protocol
 from kairo_plugins.emit.fourier import fused
 from kairo_plugins.emit.fourier.algorithm import Machine
 from kairo_plugins.emit.fourier.convolution import convolution_steps
+from kairo_plugins.emit.fourier.given_taps import given_convolution_steps
 from kairo_plugins.emit.kernel import work
 from kairo_plugins.emit.kernel.products import Multiplication
 from kairo_plugins.emit.schedule import partitions, plan
 from kairo_plugins.emit.schedule.checking import distinct_instances, verdict
-from kairo_plugins.emit.schedule.flows import Flow
+from kairo_plugins.emit.schedule.flows import Flow, record_steps
 from kairo_plugins.emit.schedule.fusion import (
     Chain,
     Kernel,
@@ -21,6 +22,7 @@ from kairo_plugins.emit.schedule.fusion import (
     Product,
     Reduction,
     Repeat,
+    Scatter,
     Schedule,
     fuse,
 )
@@ -209,6 +211,8 @@ class _Planner:
                 yield from self._over(step.kernel.points, self._product, step)
             elif isinstance(step, Reduction):
                 yield from self._over(step.kernel.points, reduction_steps, self.storage, step, self.target)
+            elif isinstance(step, Scatter):
+                yield from self._over(step.kernel.points, self._scatter, step)
             elif step.stored or step.states:
                 yield from self._over(step.points, self._kernel, step)
 
@@ -231,7 +235,12 @@ class _Planner:
                 return self.target.window(job, shortest_delay(job.nodes))
             case Driver.SEQUENTIAL:
                 return self.target.recurrence(job)
+        if kernel.stored[0].op == "record":
+            return record_steps(self.storage, kernel.stored[0], self.target.map(job))
         return self.target.map(job)
+
+    def _scatter(self, scatter: Scatter) -> Sequence[Step]:
+        return self.target.sequential(work.AddAt(self.storage, scatter.kernel, scatter.value))
 
     def _product(self, product: Product) -> Sequence[Step]:
         return self.target.product(Multiplication(self.storage, product))
@@ -247,6 +256,8 @@ class _Planner:
         if value.op == "overlap_add":
             ends = (fused.MendEnd(self.storage, value, is_start) for is_start in (True, False))
             return [step for job in ends for step in self.target.map(job)]
+        if value.op == "convolution":
+            return given_convolution_steps(self.storage, value, self.target)
         if block := partitions.block_length(value):
             return convolution_steps(self.storage, value, block, self.target)
         return self.target.polyphase(self.storage, value)
@@ -277,7 +288,8 @@ class _Planner:
             value.op == "take" and value.operands[0] in repeat.variables for value in job.nodes
         )
         is_field = job.outer and not kernel.timing and all(v.space == kernel.space for v in repeat.variables)
-        return job if is_field and not reads_anywhere else None
+        only_variables = all(value.op != "record" for value in kernel.stored)
+        return job if is_field and only_variables and not reads_anywhere else None
 
     def _carry_over(self) -> None:
         """What the next segment or call will need. After a flush there is none."""

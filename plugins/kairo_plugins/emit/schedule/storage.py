@@ -18,6 +18,7 @@ from kairo_plugins.emit.schedule.fusion import (
     Product,
     Reduction,
     Repeat,
+    Scatter,
     Schedule,
 )
 from kairo_plugins.emit.schedule.plan import BATCH, Plan, Set
@@ -104,10 +105,12 @@ class Storage:
                 self.windows.setdefault(timing, Window(timing, f"$clock{len(self.windows)}"))
         self._place_given()
         self._merge_copies()
+        scattered = {value.operands[0]: value for value in self.nodes if value.op == "scatter"}
         for value in self.nodes:
             needs_home = (value in fusion.stored or value.op in MADE_BY_STEPS) and value.op not in LINE_SINKS
-            if needs_home and value not in self.homes:
+            if needs_home and value not in self.homes and value not in scattered:
                 self.homes[value] = self.scratch(value)
+        self.homes |= {start: self.homes[value] for start, value in scattered.items()}
         for value in self.nodes:
             if self._is_readable_as(value):
                 self.homes[value] = self.homes[value.operands[0]]
@@ -193,6 +196,8 @@ class Storage:
                     self.homes[value] = port(f"$flow{loop}.{index}", value, 1)
                 case "copy", ("following", loop, index):
                     self.homes[value] = port(f"$flow{loop}.{index}.next", value, 1)
+                case "record", (loop, index, _):
+                    self.homes[value] = port(f"$flow{loop}.kept{index}", value, 1)
 
     def _laid_out_alike(self, a: Node, b: Node) -> bool:
         return self.fusion.points(a)._replace(late=False) == self.fusion.points(b)._replace(late=False)
@@ -213,7 +218,7 @@ class Storage:
             (value,) = sink.operands
             if self._is_readable_as(sink):
                 fusion.stored.remove(sink)
-            elif sink.op in SINKS and sink in self.homes and value not in self.homes:
+            elif sink.op in SINKS and sink.op != "record" and sink in self.homes and value not in self.homes:
                 same_place = fusion.scopes[value] == fusion.scopes[sink] and self._laid_out_alike(value, sink)
                 if same_place and (value in fusion.stored or value.op in MADE_BY_STEPS):
                     self.homes[value] = self.homes[sink]
@@ -229,8 +234,8 @@ class Storage:
                 if kernel.timing and source in fusion.timings:
                     needed = history(reader, kernel.timing, fusion.timings[source])
                     lengths[source] = max(lengths.get(source, 0), needed)
-        for value in (value for value in self.nodes if value.op == "polyphase"):
-            (source,) = value.operands
+        for value in (value for value in self.nodes if value.op in ("polyphase", "convolution")):
+            source = value.operands[0]
             needed = history(value, fusion.timings[value], fusion.timings[source])
             lengths[source] = max(lengths.get(source, 0), needed)
         for value, needed in lengths.items():
@@ -258,6 +263,16 @@ class Storage:
         name = f"$state{len(self.plan.state)}"
         self.plan.state.append(plan.Allocate(name, size.multiply(plan.BATCH, count * dtype.size)))
         return Buffer(name, count, dtype)
+
+    def lasting_once_known(self, dtype: DType, count: Size) -> tuple[Buffer, Set]:
+        """One whose size comes with a stream's first call, and must stay. Until the step has run, its
+        variable is 0 and the buffer holds anything."""
+        name = f"$growing{len(self.plan.growing)}"
+        self.plan.growing.append(name)
+        self.plan.counters.append(f"{name}.bytes")
+        room = size.multiply(plan.BATCH, count, dtype.size)
+        self.plan.prepare.append(plan.Allocate(name, room))
+        return Buffer(name, count, dtype), Set(f"{name}.bytes", room)
 
     def is_loaded(self, value: Node, kernel: Kernel) -> bool:
         """Whether the kernel takes the value from memory, and does not compute it."""
@@ -321,7 +336,7 @@ def kernels(schedule: Schedule) -> Iterator[Kernel]:
             yield from step.links
         elif isinstance(step, Product):
             yield from (*step.factors, step.kernel)
-        elif isinstance(step, Reduction):
+        elif isinstance(step, Reduction | Scatter):
             yield step.kernel
         elif isinstance(step, Kernel):
             yield step

@@ -31,7 +31,7 @@ from kairo_tool.api import (
     walk,
 )
 
-_OTHER_RATE = ("tick", "polyphase", "frame", "overlap_add")
+_OTHER_RATE = ("tick", "polyphase", "convolution", "frame", "overlap_add")
 _LAST = -math.inf
 
 
@@ -124,7 +124,7 @@ def history(reader: Node | None, at: Timing, source: Timing) -> int:
 
 def _furthest_offset(reader: Node) -> int:
     match reader.op, reader.attributes:
-        case "tick", (offset,):
+        case "tick", (_, offset):
             return int(offset)
         case "frame", ("mirror", length, start):
             return int(max(start + length - 1, -start))

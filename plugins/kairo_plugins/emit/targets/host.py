@@ -64,6 +64,7 @@ def host_files(
         messages=compiler.messages,
         allocations=compiler.allocations,
         state=[allocation.variable for allocation in steps.state],
+        growing=steps.growing,
         counters=steps.counters,
         words=words,
         kernels=kernels,

@@ -1,0 +1,265 @@
+"""`x[a:b:c, i]`"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from kairo_plugins.shape.measures import ARRAYS
+from kairo_tool.api import (
+    I32,
+    I64,
+    Attribute,
+    Builder,
+    Clock,
+    Element,
+    Field,
+    Firmness,
+    Mismatch,
+    Node,
+    Op,
+    Operand,
+    Pace,
+    Run,
+    Scalar,
+    Site,
+    Size,
+    Space,
+    Stream,
+    Tensor,
+    Type,
+    Value,
+    broadcast,
+    clock_of,
+    common_space,
+    common_type,
+    select,
+    shape_of,
+    size,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Slice(Generic[T]):
+    start: T | None = None
+    stop: T | None = None
+    step: T | None = None
+
+    @property
+    def is_everything(self) -> bool:
+        return self.start is None and self.stop is None and self.step is None
+
+
+def _parsed(form: str, given: Sequence[T] | None, rank: int) -> list[T | _Slice[T]]:
+    """A subscript for each axis."""
+    values, words = list(given or ()), form.split(",")
+    if form.count("_") != len(values) or not all(re.fullmatch(r"_|_?:_?(:_?)?", word) for word in words):
+        raise Mismatch(f"'{form}' is no form for {len(values)} subscripts", argument="form")
+    subscripts: list[T | _Slice[T]] = [
+        _Slice(*(values.pop(0) if part else None for part in word.split(":")))
+        if ":" in word
+        else values.pop(0)
+        for word in words
+    ]
+    return subscripts + [_Slice()] * (rank - len(subscripts))
+
+
+def _place_of_picked(subscripts: Sequence[Any]) -> int:
+    """Where the axes of the index tensors go: in their own place if they stand together, else first."""
+    axes = [k for k, subscript in enumerate(subscripts) if not isinstance(subscript, _Slice)]
+    return axes[0] if axes and axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
+def _whole(value: Value | None) -> int | None:
+    return None if value is None or value.constant is None else int(value.constant)
+
+
+class Subscript(Op):
+    """NumPy's indexing. `form` has a `_` for each subscript that is given, as in "_:,_"."""
+
+    name = None
+    label = "indexing"
+    qualified_name = "kairo.subscript"
+    signature = (
+        Operand("x", ARRAYS),
+        Attribute("form", str),
+        Operand("subscripts", (Scalar, Tensor), default=None, real=True, variadic=True),
+    )
+    takes_frames = True
+    foldable = True
+
+    def infer(self, site: Site, x: Value, form: str, given: tuple[Value, ...] | None) -> Type:
+        source, subscripts = x.type, _parsed(form, given, x.type.rank)
+        if len(subscripts) > source.rank:
+            raise Mismatch(f"a {source} cannot take {len(subscripts)} subscripts", "the batch does not count")
+        for value in given or ():
+            is_whole = (
+                value.constant is not None
+                and (abs(value.constant) < 2**62).all()
+                and not (value.constant % 1).any()
+            )
+            if value.type.element != Element(I32) and not is_whole:
+                found = value.type if value.constant is None or value.type.rank else f"{value.constant:g}"
+                raise Mismatch(f"an index is a whole number, not {found}")
+
+        shape, picking = [], []
+        for subscript, length in zip(subscripts, shape_of(source), strict=True):
+            if isinstance(subscript, _Slice):
+                shape.append(_sliced_length(subscript, length))
+                continue
+            picking.append(subscript.type.of(Element(I32)))
+            at = None if subscript.type.rank else _whole(subscript)
+            if at is not None and isinstance(length, int) and not -length <= at < length:
+                raise Mismatch(f"the index {at} is out of range for an axis of {length} in a {source}")
+
+        # A table that is read where a call says is no constant, but still takes the precision that it meets.
+        varies = any(value.constant is None for value in given or ())
+        firmness = max(source.firmness, Firmness.PARAM) if varies else source.firmness
+        element = common_type(
+            [replace(source, firmness=firmness), Scalar(Element(I32), firmness=firmness)]
+        ).element
+        element = source.element if source.firmness is not Firmness.LITERAL else element
+        if not picking and isinstance(source, Stream | Field):
+            return _sliced_type(site, source, subscripts[0])
+        place = _place_of_picked(subscripts)
+        shape[place:place] = shape_of(common_type(picking)) if picking else ()
+        if not shape:
+            return Scalar(element, firmness=firmness)
+        result = Tensor(element, tuple(shape), firmness=firmness)
+        return _with_frames(result, source, subscripts) if isinstance(source, Tensor) else result
+
+    def reference(self, run: Run | None, site: Site, x: np.ndarray, form: str, given: Any) -> np.ndarray:
+        source = site.types["x"]
+        x, count = run.ended(x, source) if run else x, max(len(array) for array in (x, *(given or ())))
+        own = ([a[k % len(a)].astype(np.int64) for a in given or ()] for k in range(count))
+        return np.array([_indexed(x[k % len(x)], _parsed(form, at, source.rank)) for k, at in enumerate(own)])
+
+    def expand(self, builder: Builder, site: Site, x: Node, form: str, given: Sequence[Node] | None) -> Node:
+        subscripts = _parsed(form, [value.cast(I64) for value in given or ()], len(x.space))
+        if all(isinstance(s, _Slice) and s.is_everything for s in subscripts):
+            return x
+        x = builder.ended(x)
+        if all(isinstance(s, Node) and not s.space for s in subscripts):
+            return builder.entry(
+                x, *(_position(builder, x, k, s) for k, s in enumerate(subscripts) if isinstance(s, Node))
+            )
+        return _gathered(builder, site.result, x, subscripts)
+
+
+def _sliced_length(cut: _Slice[Value], length: int | str | None) -> int | str | None:
+    if any(bound and bound.type.rank for bound in (cut.start, cut.stop, cut.step)):
+        raise Mismatch("the bounds of a slice are single numbers")
+    if cut.step and not _whole(cut.step):
+        raise Mismatch("the step of a slice must be a constant, and not 0")
+    if cut.is_everything:
+        return length
+    if not isinstance(length, int) or any(
+        bound and bound.constant is None for bound in (cut.start, cut.stop)
+    ):
+        return None
+    return len(range(length)[_whole(cut.start) : _whole(cut.stop) : _whole(cut.step)])
+
+
+def _sliced_type(site: Site, source: Stream | Field, cut: Any) -> Type:
+    """A part of a spectrum is no longer a real signal's."""
+    spectrum = source.spectrum and replace(source.spectrum, is_real=False, signal=None)
+    if isinstance(source, Field):
+        return replace(source, spectrum=spectrum)
+    if cut.is_everything:
+        return source
+    step = abs(_whole(cut.step) or 1)
+    rate = max(round(source.sample_rate / step), 1)
+    if source.sample_rate % step and source.domain == "time":
+        site.warnings.append(
+            f"a step of {step} does not divide {source.sample_rate} Hz; the rate is taken as {rate} Hz"
+        )
+    return replace(source, sample_rate=rate, endless=False, has_tail=False, spectrum=spectrum)
+
+
+def _with_frames(result: Tensor, source: Tensor, subscripts: Sequence[Any]) -> Tensor:
+    """All frames stay frames, and all bins stay a spectrum."""
+    first, last = (isinstance(s, _Slice) and s.is_everything for s in (subscripts[0], subscripts[-1]))
+    stays_first = _place_of_picked(subscripts) or all(isinstance(s, _Slice) for s in subscripts)
+    keeps_frames = first and stays_first and result.rank > 1
+    spectrum = source.spectrum if last else None
+    if spectrum and not keeps_frames:
+        spectrum = replace(spectrum, signal=None)
+    return replace(result, frame_rate=source.frame_rate if keeps_frames else None, spectrum=spectrum)
+
+
+def _indexed(x: np.ndarray, subscripts: Sequence[Any]) -> np.ndarray:
+    """An entry that is out of range is sent to a zero that is put behind its axis."""
+    key: list[Any] = []
+    for axis, subscript in enumerate(subscripts):
+        if isinstance(subscript, _Slice):
+            key.append(slice(*(None if n is None else int(n) for n in vars(subscript).values())))
+            continue
+        length = x.shape[axis]
+        at = np.where(subscript < 0, subscript + length, subscript)
+        if ((at < 0) | (at >= length)).any():
+            x = np.pad(x, [(0, k == axis) for k in range(x.ndim)])
+        key.append(np.where((at >= 0) & (at < length), at, length))
+    return np.asarray(x[tuple(key)])
+
+
+def _position(builder: Builder, x: Node, axis: int, index: Node) -> Node:
+    """From the start. A single index is checked if the call's sizes and params decide it."""
+    length = builder.length(x, axis)
+    if not index.space and (extremes := builder.range_of(index)):
+        for at in dict.fromkeys(extremes):
+            fits = size.both(size.less(at, length), size.less(size.subtract(-1, length), at))
+            message = "the index %ld is out of range for an axis of %ld"
+            builder.require(size.select(builder.is_reached, fits, 1), message, at, length)
+    return select(index < 0, index + builder.extent(x, axis), index)
+
+
+def _run(builder: Builder, cut: _Slice[Node], length: Size) -> tuple[Size, Size, int]:
+    """A slice's first position, length and step."""
+    step = 1 if cut.step is None else int(cut.step.value)
+    least, most = (0, length) if step > 0 else (-1, size.add(length, -1))
+
+    def bound(given: Node | None, default: Size) -> Size:
+        if given is None:
+            return default
+        at = builder.size_of(given, "the bound of a slice")
+        counted_back = size.maximum(size.add(length, at), least)
+        return size.select(size.less(at, 0), counted_back, size.minimum(at, most))
+
+    start, stop = map(bound, (cut.start, cut.stop), (least, most) if step > 0 else (most, least))
+    span = size.subtract(stop, start) if step > 0 else size.subtract(start, stop)
+    return start, length if cut.is_everything else size.ceil_divide(size.maximum(span, 0), abs(step)), step
+
+
+def _gathered(builder: Builder, result: Type, x: Node, subscripts: Sequence[Node | _Slice[Node]]) -> Node:
+    runs = {
+        k: _run(builder, s, builder.length(x, k)) for k, s in enumerate(subscripts) if isinstance(s, _Slice)
+    }
+    picking = {k: builder.untimed(s) for k, s in enumerate(subscripts) if isinstance(s, Node)}
+    picked, place = common_space(index.space for index in picking.values()), _place_of_picked(subscripts)
+    lengths: Space = tuple(length for _, length, _ in runs.values())
+    space, clock = lengths[:place] + picked + lengths[place:], clock_of(x.space)
+    keeps_frames = isinstance(result, Tensor) and result.frame_rate is not None and clock is not None
+    if keeps_frames:
+        space = (x.space[0], *space[1:])
+    elif isinstance(result, Stream) and clock:
+        space = (Clock(result.sample_rate, runs[0][1], max(clock.pace, Pace.WHOLE)),)
+
+    indices = {}
+    for number, (axis, (start, _, step)) in enumerate(runs.items()):
+        position = builder.index(space, number + len(picked) * (number >= place))
+        indices[axis] = position * step + builder.number(start, is_time=clock is not None and axis == 0)
+    for axis, index in picking.items():
+        if index.space:
+            # Its own axes are aligned at the last of those that are picked, which need not be the result's.
+            first = place + len(picked) - len(index.space)
+            own = [builder.index(space, first + k) * int(n != 1) for k, n in enumerate(index.space)]
+            is_aligned = place + len(picked) == len(space)
+            index = index if is_aligned else builder.take(index, own, "inside")
+        indices[axis] = _position(builder, x, axis, index)
+    ordered = [indices[axis] for axis in range(keeps_frames, len(x.space))]
+    ordered[-1] = broadcast(ordered[-1], (1,) * len(space))
+    return broadcast(builder.take(x, ordered, "zero" if picking else "inside"), space)
