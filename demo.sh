@@ -7,5 +7,5 @@ python3 -m venv .venv
 mkdir -p out
 .venv/bin/kairo build
 .venv/bin/kairo run SimpleSynth --duration 2s -o mono=out/synth.wav
-.venv/bin/python examples/plate.py out/plate.npy
+.venv/bin/python examples/inputs.py out
 .venv/bin/kairo run Heat -i start=out/plate.npy -o temperature=out/heat.png

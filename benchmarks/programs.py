@@ -11,7 +11,7 @@ import kairo_tool
 from harness import THREADS, Result, race, threaded
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-CELLS, STEPS, H, DT, PEAK = 256, 40, 10.0, 1e-3, 60.0
+CELLS, STEPS, H, DT, PEAK = 256, 100, 10.0, 1e-3, 60.0
 SOURCE = (128, 128, 128)
 RECEIVERS = np.int32([(126, 128, k) for k in range(112, 144)])
 WEIGHTS = tuple(np.float32([-3 * 205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560]))

@@ -32,14 +32,14 @@ def test_smoke_is_stams_method(example):
         smoke = np.clip(ahead + (smoke - carried(ahead, -wind)) / 2 + 0.3 * source, 0, 1)
     got = example("Smoke")(cells=24, steps=15)
     assert_close(got["smoke"], smoke)
-    assert got["film"].shape == (3, 24, 24) and (got["film"][-1] == got["smoke"]).all()
+    assert got["film"].shape == (5, 24, 24) and (got["film"][-1] == got["smoke"]).all()
 
 
 def test_a_film_is_written_as_a_gif(tmp_path, capsys):
     folder, command = Folder(tmp_path, capsys), ("run", EXAMPLES / "smoke.kairo", "--device", "cpu")
     folder.ok(*command, "-p", "cells=40", "-p", "steps=30", "-o", f"film={tmp_path}/film.gif")
     with Image.open(tmp_path / "film.gif") as film:
-        assert (film.n_frames, film.size) == (6, (320, 320))
+        assert (film.n_frames, film.size) == (10, (320, 320))
     assert "needs frames" in folder.refused(*command, "-o", f"smoke={tmp_path}/still.gif")
 
 

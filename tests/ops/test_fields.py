@@ -130,3 +130,40 @@ def test_a_created_field_takes_its_shape_from_params(scene):
     assert np.array_equal(s(n=4)["y"], np.broadcast_to(7 + np.arange(5) / 2, (4, 2, 5)))
     with pytest.raises(KairoError, match="axis 0 of a new field cannot be -2 long"):
         s(n=-2)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "mode"),
+    [
+        ('boundary="zero"', "grid-constant"),
+        ('boundary="clamp"', "nearest"),
+        ('boundary="periodic"', "grid-wrap"),
+        ('boundary="reflect"', "reflect"),
+        ('boundary="reflect", centering="node"', "mirror"),
+    ],
+)
+def test_a_wave_in_a_volume_overwrites_its_older_generation(scene, attributes, mode):
+    s = scene(
+        f"in now: field<f32, 3>({attributes})",
+        "in past: field<f32, 3>",
+        "param steps: i32 = 1",
+        "var u = now; var before = past",
+        "flow(steps=steps) { let next = 2 * u - before + 0.1 * laplacian(u, 4); before = u; u = next }",
+        "out u = u; out before = before",
+    )
+    for shape, steps in (
+        ((1, 1, 1), 3),
+        ((6, 7, 32), 1),
+        ((5, 9, 33), 2),
+        ((2, 6, 5, 50), 5),
+        ((7, 6, 31), 0),
+    ):
+        given = {"now": noise(*shape), "past": noise(*shape, seed=1)}
+        u, before = (array.astype(float) for array in given.values())
+        for _ in range(steps):
+            curvatures = (ndimage.correlate1d(u, [-1, 16, -30, 16, -1], k, mode=mode) for k in (-1, -2, -3))
+            u, before = 2 * u - before + 0.1 * sum(curvatures) / 12, u
+        got = s(**given, steps=steps)
+        assert_close(got["u"], u)
+        assert_close(got["before"], before)
+        assert (given["past"] == noise(*shape, seed=1)).all()

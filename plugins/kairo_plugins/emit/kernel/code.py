@@ -17,6 +17,9 @@ space of `(lanes,)`, a vector. Besides the map functions there are these:
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from kairo_plugins.emit.schedule.storage import Buffer
 from kairo_tool.api import I64, DType, Node, Size, common_space, constant, mul_add, node, walk
@@ -113,6 +116,18 @@ def shuffle(a: Node, b: Node, order: Sequence[int]) -> Node:
 
 def reverse(value: Node) -> Node:
     return shuffle(value, value, range(lanes_of(value))[::-1]) if value.space else value
+
+
+def shifted_over_edge(own: Node, opposite: Node, offset: int, boundary: str) -> Node:
+    """The neighbours of a row's first vector or last. `opposite` is that at its other end."""
+    lanes = lanes_of(own)
+    modes: dict[str, Any] = {"clamp": "edge", "reflect": "symmetric", "mirror": "reflect"}
+    if boundary in modes:
+        order, other = np.pad(np.arange(lanes), lanes, modes[boundary]), own
+    else:
+        order = np.r_[lanes : 2 * lanes, : 2 * lanes]
+        other = opposite if boundary == "periodic" else splat(constant(0, own.dtype), lanes)
+    return shuffle(own, other, order[lanes + offset : 2 * lanes + offset].tolist())
 
 
 def transposed(rows: Sequence[Node]) -> list[Node]:

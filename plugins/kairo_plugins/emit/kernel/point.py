@@ -1,6 +1,6 @@
 """What the primitives come to at one point of a kernel, or at a vector of consecutive points.
 
-A vector is only ever asked for in the interior, where no read meets an edge or a stream's history.
+A vector is asked for in the interior, where no read meets an edge or a stream's history, or at a row's end.
 A single point may be anywhere.
 """
 
@@ -59,6 +59,10 @@ class Point:
     alignment: list[Size] = field(default_factory=list)
     """The conditions under which the accesses that are marked as aligned are so."""
     line: Line | None = None
+    in_inner_row: bool = False
+    """Whether all neighbours on the axes before the last lie within the array."""
+    side: int = 0
+    """-1 or 1 for the vector at a row's very start or end, in a row of two vectors or more."""
 
     def value(self, value: Node, operands: Sequence[Node]) -> Node:
         """`value`, from those of its operands that are read at this same point."""
@@ -138,8 +142,11 @@ class Point:
             if extent == 1 and not offset:
                 coordinates[axis] = constant(0, I64)
             elif offset and axis == len(extents) - 1 and self.lanes > 1:
-                self.lowest.append(max(-offset, 0))
-                self.limits.append(size.subtract(extent, max(offset, 0)))
+                if not self.side or abs(offset) >= self.lanes:
+                    self.lowest.append(max(-offset, 0))
+                    self.limits.append(size.subtract(extent, max(offset, 0)))
+            elif self.in_inner_row and axis < len(extents) - 1:
+                coordinates[axis] += offset
             elif offset:
                 if boundary == "zero":
                     moved = coordinates[axis] + offset
@@ -148,6 +155,12 @@ class Point:
         offset_node = self._offset(self.start(buffer, value), extents, coordinates)
         if self.lanes == 1 or not extents or extents[-1] == 1:
             return select(inside, self.arguments.load(buffer, offset_node, part), 0)
+        if 0 < self.side * offsets[-1] < self.lanes:
+            across = self.size(size.multiply(size.add(extents[-1], -self.lanes), -self.side))
+            own, opposite = (
+                self.arguments.load(buffer, offset_node + k, part, self.lanes) for k in (0, across)
+            )
+            return select(inside, code.shifted_over_edge(own, opposite, offsets[-1], boundary), 0)
         row_length = extents[-1] if len(extents) > 1 else 0
         return select(inside, self._load_vector(buffer, offset_node, part, offsets[-1], row_length), 0)
 

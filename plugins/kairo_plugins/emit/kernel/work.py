@@ -30,6 +30,8 @@ class Work:
     vectorises: bool = field(default=False, init=False)
     repeatable: bool = field(default=True, init=False)
     """Whether doing a point twice does no harm, so that vectors may overlap."""
+    in_place: bool = field(default=False, init=False)
+    """Whether two of its buffers may be the same."""
     versions: tuple[Level, ...] = field(default=(Level.BASELINE, Level.AVX2), init=False)
     """The processors that it is worth compiling for."""
     decays: bool = field(default=False, init=False)
@@ -100,11 +102,15 @@ class Compute(Work):
 
     def __post_init__(self) -> None:
         kernel, storage = self.kernel, self.storage
-        self.name, self.decays = kernel.driver.name.lower(), kernel.driver > Driver.TRANSFORM
+        self.name, self.decays = (
+            kernel.driver.name.lower(),
+            kernel.driver > Driver.TRANSFORM or kernel.in_place,
+        )
         self.window = storage.windows[kernel.timing] if kernel.timing else None
         self.nodes = storage.computed(kernel)
         self.updates = [storage.fusion.program.updates[state] for state in kernel.states]
         self.cover(kernel.space, self.window, self.can_flatten())
+        self.in_place, self.repeatable = kernel.in_place, not kernel.in_place
 
     def can_flatten(self) -> bool:
         """Whether all axes may be taken as one."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.fusion import Repeat
+from kairo_plugins.emit.schedule.leapfrog import Leapfrog
 from kairo_plugins.emit.schedule.storage import Buffer, Storage, aim
 from kairo_tool.api import Node, Size, size, sizes_of
 
@@ -37,17 +38,27 @@ class Flow:
         ]
         return cls(storage, program.loops[repeat.loop].steps, plan.step_variable(repeat.loop), variables)
 
-    def step_by_step(self, body: Sequence[plan.Step]) -> plan.Loop:
+    def __getitem__(self, value: Node) -> Variable:
+        return next(variable for variable in self.variables if variable.value is value)
+
+    def step_by_step(self, body: Sequence[plan.Step], leapfrogs: Sequence[Leapfrog] = ()) -> plan.Loop:
         """Each variable alternates between two buffers, so that the last step writes to its result's."""
         to_result, aiming = size.remainder(size.subtract(self.steps, self.counter), 2), []
-        for variable in self.variables:
-            spare = self.storage.scratch(variable.value)
+        older = {pair.newer: self[pair.older] for pair in leapfrogs}
+        for variable in (variable for variable in self.variables if variable not in older.values()):
+            before = older.get(variable.value)
+            spare = (before and before.result) or self.storage.scratch(variable.value)
             result = variable.result or self.storage.scratch(variable.value)
             aiming += [
                 *aim(variable.following, to_result, result, spare),
                 *aim(variable.current, to_result, spare, result),
                 *aim(variable.current, self.counter, variable.current, variable.initial),
             ]
+            if before:
+                aiming += aim(
+                    before.current, size.less(1, self.counter), variable.following, variable.initial
+                )
+                aiming += aim(before.current, self.counter, before.current, before.initial)
         return plan.Loop(self.counter, self.steps, (*aiming, *body))
 
 

@@ -45,6 +45,8 @@ class Kernel:
     stored: list[Node] = field(default_factory=list)
     states: list[Node] = field(default_factory=list)
     summands: list[Node] = field(default_factory=list)
+    in_place: bool = False
+    """Whether it writes over an array that it reads."""
 
     @property
     def timing(self) -> Timing | None:

@@ -26,6 +26,7 @@ from kairo_plugins.emit.schedule.fusion import (
     Schedule,
     fuse,
 )
+from kairo_plugins.emit.schedule.leapfrog import Leapfrog, find_leapfrogs
 from kairo_plugins.emit.schedule.plan import FINAL, Plan, Require, Set, Step, port_variable
 from kairo_plugins.emit.schedule.recurrences import shortest_delay
 from kairo_plugins.emit.schedule.reducing import Folder, reduction_steps
@@ -274,10 +275,25 @@ class _Planner:
                     self.storage, variable.value, variable.initial, variable.result, when=is_idle
                 )
                 yield from self._map(variable.value, copy)
-        if job := self._only_stencil(repeat):
+        leapfrogs, job = list(find_leapfrogs(self.storage, repeat)), self._only_stencil(repeat)
+        # Several steps of a plane fit the cache, but seldom those of a volume.
+        if job and not (leapfrogs and len(job.outer) > 1):
             yield from self._over(job.kernel.points, self.target.stencil, job, flow)
-        else:
-            yield flow.step_by_step(list(self._steps(repeat.body)))
+            return
+        for pair in leapfrogs:
+            yield from self._in_place(flow, repeat, pair)
+        yield flow.step_by_step(list(self._steps(repeat.body)), leapfrogs)
+
+    def _in_place(self, flow: Flow, repeat: Repeat, pair: Leapfrog) -> list[Step]:
+        """Gives the copy that is left: after one step, the older variable is what the newer was at first."""
+        copy, result = self.program.updates[pair.older], flow[pair.older].result
+        for kernel in (step for step in repeat.body if isinstance(step, Kernel)):
+            kernel.stored = [value for value in kernel.stored if value is not copy]
+        pair.kernel.in_place = True
+        if not result:
+            return []
+        initial = flow[pair.newer].initial
+        return self._map(copy, work.Copy(self.storage, copy, initial, result, when=size.equal(flow.steps, 1)))
 
     def _only_stencil(self, repeat: Repeat) -> work.Compute | None:
         busy = [step for step in repeat.body if not isinstance(step, Kernel) or step.stored]

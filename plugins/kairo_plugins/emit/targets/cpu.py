@@ -19,6 +19,7 @@ from kairo_plugins.emit.targets.cpu_lines import cpu_lines
 from kairo_plugins.emit.targets.cpu_product import CpuProduct
 from kairo_plugins.emit.targets.cpu_scan import CpuScan
 from kairo_plugins.emit.targets.cpu_sweep import sweep
+from kairo_plugins.emit.targets.cpu_volumes import reach_of, volume_steps
 from kairo_plugins.emit.targets.host import host_files
 from kairo_plugins.emit.targets.kernels import Draft, Kernels
 from kairo_plugins.emit.vector_math import ROUTINES
@@ -60,6 +61,8 @@ class _Cpu:
 
     def map(self, job: Work, in_order: bool = False, together: Size = 1) -> Sequence[Step]:
         """A task covers a stretch of one row, or a band of whole rows: a multiple of `together`."""
+        if type(job) is Compute and reach_of(job):
+            return volume_steps(self.kernels, job)
         draft = self.kernels.draft(job)
         lanes = LANES if in_order else _lanes(draft)
         run = draft.run(job.stores, draft.point(lanes) if job.vectorises else None)
@@ -92,11 +95,13 @@ class _Cpu:
         return self.map(job, in_order=True)
 
     def stencil(self, job: Compute, flow: Flow) -> Sequence[Step]:
+        if (reach := reach_of(job)) > 1:
+            return [flow.step_by_step(self.map(job))]
         # It works within the cache, so unlike a map it gains from wider vectors.
         job.versions = tuple(Level)
         draft = self.kernels.draft(job)
         lanes = _lanes(draft)
-        return sweep(draft, draft.run(job.stores, draft.point(lanes)), lanes, flow, job.nodes)
+        return sweep(draft, draft.run(job.stores, draft.point(lanes), ends=reach > 0), lanes, flow, job.nodes)
 
     def product(self, job: Multiplication) -> Sequence[Step]:
         return CpuProduct(self.kernels, job, self.map).steps()

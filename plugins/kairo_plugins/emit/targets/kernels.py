@@ -1,8 +1,9 @@
 """What the targets share in turning work into kernels."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kairo_plugins.emit.kernel import code
@@ -10,7 +11,7 @@ from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
-from kairo_tool.api import Context, DType, Node, Pass, Size, apply, run_on_mlir, size, walk
+from kairo_tool.api import Context, DType, Node, Pass, Size, apply, run_on_mlir, select, size, walk
 
 ROW = code.variable("row")
 COLUMN = code.variable("column", inner=True)
@@ -89,6 +90,8 @@ class Run:
     start: str
     stop: str
     repeatable: bool = True
+    ends: tuple[Block, ...] = ()
+    """A whole row's first vector and last. The last leaves the columns before `%done` as they are."""
 
 
 @dataclass
@@ -113,12 +116,30 @@ class Draft:
         nodes = list(walk(parts))
         return nodes, len(parts) + sum(value.op.startswith("load") for value in nodes)
 
-    def run(self, stores: Callable[[Point], Sequence[code.Store]], vector_point: Point | None) -> Run:
+    def run(
+        self, stores: Callable[[Point], Sequence[code.Store]], vector_point: Point | None, ends: bool = False
+    ) -> Run:
         job, printer = self.job, self.part()
         scalar = printer.block(stores(self.point()))
         vector = printer.block(stores(vector_point)) if vector_point else None
         start, stop = self.interior(vector_point, printer)
-        return Run(printer.prologue, scalar, vector, start, stop, job.repeatable)
+        blocks = self._ends(stores, vector_point.lanes, printer) if ends and vector_point else ()
+        return Run(printer.prologue, scalar, vector, start, stop, job.repeatable, blocks)
+
+    def _ends(
+        self, stores: Callable[[Point], Sequence[code.Store]], lanes: int, printer: Printer
+    ) -> tuple[Block, ...]:
+        points = [replace(self.point(lanes), side=side) for side in (-1, 1)]
+        first, last = map(stores, points)
+        if any(point.lowest or point.limits for point in points):
+            return ()
+        is_done = points[1].index(-1) < code.variable("done", inner=True)
+
+        def blended(store: code.Store) -> code.Store:
+            old = (self.arguments.load(store.buffer, store.offset, k, lanes) for k in range(len(store.parts)))
+            return replace(store, parts=tuple(map(select, itertools.repeat(is_done), old, store.parts)))
+
+        return printer.block(first), printer.block(last if self.job.repeatable else list(map(blended, last)))
 
     def interior(self, point: Point | None, printer: Printer) -> list[str]:
         """The columns from and up to which the code made for that point holds. `printer` is the row's."""
@@ -182,6 +203,7 @@ class Draft:
                 "addresses": addresses,
                 "prologue": self.printer.prologue,
                 "threads": threads,
+                "in_place": job.in_place,
             },
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
