@@ -1,5 +1,6 @@
 """Writes docs/ops.md from the ops' definitions."""
 
+import re
 from pathlib import Path
 
 from kairo_tool.api import UNIQUE, Attribute, Op, Operand
@@ -9,16 +10,20 @@ from kairo_tool.engine.workspace import Workspace
 from kairo_tool.ir.op import REQUIRED
 
 PAGE = Path(__file__).parent.parent / "docs/ops.md"
+LIBRARY = PAGE.parent.parent / "plugins/kairo_plugins/frontend/std"
 HEAD = """# Ops
 
 `scripts/write_op_reference.py` writes this page from the ops' definitions. Arguments are positional or
 named. A unit in brackets is what a bare number means there. Operators have names too, for Graph IR.
+The standard library, at the end, is written in Kairo.
 """
 SECTIONS = {
-    "kairo": "Element-wise, on every kind of value",
+    "kairo": "On every kind of value",
     "kairo.stream": "Streams",
     "kairo.schedule": "Rates",
     "kairo.field": "Fields",
+    "kairo.transform": "Transforms",
+    "kairo.tensor": "Tensors",
 }
 
 
@@ -43,13 +48,20 @@ def row(op: Op) -> str:
     return f"| `{op.name}({', '.join(map(spelled, visible))})` | {op.summary}{aliases} |"
 
 
+def library(source: Path) -> str:
+    """Each function that has a comment of `##` lines."""
+    documented = re.findall(r"((?:^## .*\n)+)fn (\w+\(.*?\)) [={]", source.read_text(), re.MULTILINE)
+    rows = [f"| `{head}` | {' '.join(text.replace('## ', '').split())} |" for text, head in documented]
+    return "\n".join([f'## `import "std/{source.stem}"`', "", "| fn | meaning |", "| --- | --- |", *rows, ""])
+
+
 def page() -> str:
     ops = Workspace(Request(PAGE.parent, in_project=False), Listener()).plugins.ops
     parts = [HEAD]
     for namespace, title in SECTIONS.items():
         rows = sorted(row(op) for op in ops if op.name and op.qualified_name.rpartition(".")[0] == namespace)
         parts.append("\n".join([f"## {title}", "", "| op | meaning |", "| --- | --- |", *rows, ""]))
-    return "\n".join(parts)
+    return "\n".join([*parts, *map(library, sorted(LIBRARY.glob("*.kairo")))])
 
 
 if __name__ == "__main__":

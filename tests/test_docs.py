@@ -4,9 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
-import numpy as np
-
-from support import X, noise
+from support import X
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,9 +24,8 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_the_readmes_program_builds(build):
-    y = build(sample("README.md", "kairo"))(x=noise(2, 500), drive=[1, 4])["y"]
-    assert y.shape == (2, 500) and 0 < np.abs(y).max() < 2
+def test_the_readmes_program_is_the_example():
+    assert (ROOT / "examples/smoke.kairo").read_text().endswith(sample("README.md", "kairo"))
 
 
 def test_the_plugin_sample_runs(scene):

@@ -122,6 +122,8 @@ class ArrayBuilder:
         source, space = self.ended(source), common_space(index.space for index in indices)
         if kept:
             space = common_space((source.space[:kept] + (1,) * (len(space) - kept), space))
+        if boundary == "inside" and not kept and (moved := _through(source, indices)):
+            return broadcast(self.take(source.operands[0], moved, boundary), space)
         return node("take", source.dtype, space, source, *indices, attributes=(boundary,))
 
     def entry(self, array: Node, *position: int | Node) -> Node:
@@ -191,6 +193,27 @@ def as_size(number: Node, what: str) -> Size:
         raise Mismatch(f"{what} may only add, subtract and multiply i32 params and constants")
     a, b = (as_size(operand, what) for operand in number.operands)
     return SIZE_OPERATIONS[number.op](a, b)
+
+
+def _through(inner: Node, indices: Sequence[Node]) -> list[Node] | None:
+    """If `inner` only rearranges an array: where in that array these indices lead."""
+    if (
+        inner.op != "take"
+        or inner.attributes != ("inside",)
+        or len(inner.operands) != 1 + len(inner.operands[0].space)
+    ):
+        return None
+    moved: dict[Node, Node] = {}
+    for value in walk(inner.operands[1:]):
+        if value.op == "index" and len(value.space) == len(indices):
+            moved[value] = indices[value.attributes[0]].cast(I64)
+        elif value.op in ("constant", "extent"):
+            moved[value] = value
+        elif value.op in ("add", "mul", "broadcast"):
+            moved[value] = _applied(value, [moved[operand] for operand in value.operands])
+        else:
+            return None
+    return [moved[index] for index in inner.operands[1:]]
 
 
 def _applied(like: Node, operands: Sequence[Node]) -> Node:

@@ -10,7 +10,7 @@ import numpy as np
 from kairo_plugins.elementwise import complex_math
 from kairo_plugins.elementwise.annihilation import Product, Quotient
 from kairo_plugins.elementwise.base import Elementwise, Number, as_complex, each_part, no_unit
-from kairo_tool.api import Complex, Node, Unit, apply, constant, select
+from kairo_tool.api import Complex, Node, Op, Type, Unit, apply, constant, mul_add, scenes, select
 
 _QUOTIENT_UNITS = {
     (None, Unit.HERTZ): Unit.SECONDS,
@@ -98,6 +98,31 @@ def _product(name: str, operands: str, description: str, namespace: str) -> Elem
     )  # fmt: skip
 
 
+def _squared_magnitude(z: Complex) -> Node:
+    is_infinite = abs(z.real).equal(np.inf) | abs(z.imag).equal(np.inf)
+    return select(is_infinite, np.inf, mul_add(z.real, z.real, z.imag * z.imag))
+
+
+_SQUARED_MAGNITUDE = Elementwise(
+    "abs2", "x", "`abs(x) ** 2`, which comes to this too: no root is taken.", lambda x: np.abs(x) ** 2,
+    lambda x: x * x, _squared_magnitude, gives_real=True, units=no_unit,
+)  # fmt: skip
+
+
+class _Power(Elementwise):
+    def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
+        a, b = given.get("a"), given.get("b")
+        is_square = isinstance(b, scenes.Constant) and str(b.type) in ("i32", "f64") and b.constant == 2
+        if (
+            is_square
+            and isinstance(a, scenes.Call)
+            and a.op.name == "abs"
+            and a.operands[0].type.element.complex
+        ):
+            return _SQUARED_MAGNITUDE, {"x": a.operands[0]}
+        return self, given
+
+
 OPS = (
     Elementwise("add", "a b", "`a + b`.", np.add, operator.add, add, mixes=True),
     Elementwise("sub", "a b", "`a - b`.", np.subtract, operator.sub, subtract),
@@ -108,7 +133,8 @@ OPS = (
         floating=True, mixes=True, units=quotient_unit,
     ),
     Elementwise("mod", "a b", "`a % b`, with the sign of `b`.", np.mod, modulo),
-    Elementwise(
+    _SQUARED_MAGNITUDE,
+    _Power(
         "pow", "a b", "`a ** b`.", np.power, power, complex_power, floating=True, mixes=True, units=no_unit
     ),
     Elementwise(

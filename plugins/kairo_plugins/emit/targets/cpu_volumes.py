@@ -3,6 +3,7 @@ much work at their start."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.point import Point
@@ -43,7 +44,7 @@ class _Volume(Compute):
 def volume_steps(kernels: Kernels, work: Compute) -> Sequence[Step]:
     job = _Volume(work.storage, work.kernel)
     job.name, job.versions = "volume", tuple(Level)
-    draft, runs = kernels.draft(job), {}
+    draft, runs = kernels.draft(job), dict[str, Any]()
     for name, job.is_inner in (("inner", True), ("outer", False)):
         runs[name] = draft.run(job.stores, draft.point(LANES), ends=True)
 
