@@ -2,7 +2,7 @@
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
-from kairo_tool.engine.hooks import hookimpl
+from kairo_tool.engine.hooks import VERSION, hookimpl
 from kairo_tool.engine.passes import IrError, Machine, Pass, PassOptions, run_on_llvm, run_on_mlir
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
@@ -49,6 +49,8 @@ from kairo_tool.ir.types import (
     shape_of,
     to_be_extended,
 )
+from kairo_tool.runtime.driver import Device, Driver, Kernels, Memory
+from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.ptx_declarations import kernel_signatures
 from kairo_tool.tools.editor.module import Builder as LlvmBuilder
 from kairo_tool.tools.editor.module import Module as LlvmModule
@@ -56,9 +58,7 @@ from kairo_tool.tools.editor.values import Function as LlvmFunction
 from kairo_tool.tools.editor.values import Type as LlvmType
 from kairo_tool.tools.editor.values import Value as LlvmValue
 from kairo_tool.units import Unit, parse_quantity
-
-VERSION = 1
-"""Goes up when something is added. Nothing is taken away."""
+from kairo_tool.verify.testing import assert_matches_reference
 
 __all__ = [  # noqa: RUF022 - grouped by use
     "VERSION",
@@ -81,6 +81,10 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Writing a pass, and running passes
     "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
     "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",
+    # Writing a device
+    "Device", "Driver", "Kernels", "Memory", "SceneFiles",
+    # Testing
+    "assert_matches_reference",
     # Making and reading the IR between the built-in stages
     "FUNCTIONS", "construct", "declared", "flags", "graph", "node", "parse_quantity", "primitives",
     "kernel_signatures", "read_scenes", "regions", "scenes", "to_be_extended", "walk", "write_scene",

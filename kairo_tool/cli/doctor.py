@@ -14,7 +14,7 @@ from kairo_tool.engine.inputs import Files
 from kairo_tool.engine.request import Request
 from kairo_tool.engine.workspace import Workspace, read_config
 from kairo_tool.errors import KairoError
-from kairo_tool.runtime import cuda
+from kairo_tool.runtime import cuda, devices
 from kairo_tool.tools import identity, llvm, nvidia, pins
 from kairo_tool.tools.storage import cache_folder
 
@@ -36,6 +36,8 @@ def command(install: bool) -> None:
         _show("cache", _cache),
     ]
     _show("cuda", cuda.describe, failure="absent")  # building PTX and running on cpu do without
+    for name, device in devices.of_plugins().items() if all(healthy) else ():
+        _show(name, lambda: str(device.open()), failure="absent")  # noqa: B023 - it is called at once
     if not all(healthy):
         raise click.exceptions.Exit(1)
 

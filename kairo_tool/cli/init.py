@@ -7,15 +7,19 @@ import click
 
 from kairo_tool.cli import options
 from kairo_tool.cli.report import tell
-from kairo_tool.project.scaffold import create_project
+from kairo_tool.project.scaffold import create_plugin, create_project
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=options.PATH, default=".")
+@click.option("--plugin", is_flag=True, help="Start a plugin's package instead.")
 @options.directory
-def command(folder: Path) -> None:
+def command(folder: Path, plugin: bool) -> None:
     """Start a small project. Overwrites nothing."""
-    for path in create_project(folder):
+    for path in (create_plugin if plugin else create_project)(folder):
         tell(f"Wrote {path}")
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    tell(f"Try: {enter}kairo run SimpleSynth --duration 1s -o mono=synth.wav")
+    first = (
+        "pip install -e . && pytest" if plugin else "kairo run SimpleSynth --duration 1s -o mono=synth.wav"
+    )
+    tell(f"Try: {enter}{first}")

@@ -18,7 +18,20 @@ from kairo_tool.engine.messages import BuildError, debugging, describe_crash
 from kairo_tool.errors import KairoError, suggest
 
 # Each is a module of this package that defines `command`.
-_COMMANDS = ("init", "build", "check", "run", "test", "profile", "opt", "spa", "plugins", "doctor", "clean")
+_COMMANDS = (
+    "init",
+    "build",
+    "check",
+    "run",
+    "test",
+    "profile",
+    "opt",
+    "spa",
+    "plugins",
+    "doctor",
+    "clean",
+    "cache",
+)
 _FAULT = 1
 _INTERRUPTED = 130
 
@@ -29,8 +42,10 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:  # a shell is asking what may follow
+                return None
             ctx.fail(f"unknown command '{cmd_name}'; {suggest(cmd_name, _COMMANDS)}")
         command: click.Command = import_module(f"{__package__}.{cmd_name}").command
         return command
@@ -69,6 +84,9 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # NumPy folds constants, and its code for newer processors rounds a few of them otherwise.
+    os.environ.pop("NPY_DISABLE_CPU_FEATURES", None)
+    os.environ["NPY_ENABLE_CPU_FEATURES"] = ","
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for narrow locales

@@ -1,12 +1,16 @@
 """Options that several commands share."""
 
+import json
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from kairo_tool.errors import KairoError
+from kairo_tool.project.layout import BUILD_FOLDER, require_root
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -46,10 +50,28 @@ def _enter(_context: click.Context, _option: click.Parameter, folder: str | None
             raise KairoError(f"-C {folder}: {error.strerror}") from None
 
 
+def scene_names(_context: click.Context, _option: click.Parameter, start: str) -> list[CompletionItem]:
+    """For a shell: those of the last build, since reading the sources would take too long; or else files."""
+    with suppress(OSError, ValueError, KeyError, TypeError, KairoError):
+        scenes = json.loads((require_root() / BUILD_FOLDER / "manifest.json").read_bytes())["scenes"]
+        if found := [
+            CompletionItem(name) for name in scenes if name.startswith(start) and name.isidentifier()
+        ]:
+            return found
+    return [CompletionItem(start, "file")]
+
+
+def _one_of(*words: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _context, _option, start: [word for word in words if word.startswith(start)]
+
+
+device_names = _one_of("auto", "cpu", "cuda", "sim", "vulkan")
 directory = click.option(
     "-C", metavar="DIR", callback=_enter, is_eager=True, expose_value=False, help="Run as if started in DIR."
 )
-scenes = click.argument("scenes", metavar="[SCENE]...", nargs=-1, callback=_unique)
+scenes = click.argument(
+    "scenes", metavar="[SCENE]...", nargs=-1, callback=_unique, shell_complete=scene_names
+)
 scene = click.option("--scene", metavar="NAME", help="One of the file's scenes.")
 targets = click.option(
     "--target",
@@ -57,6 +79,7 @@ targets = click.option(
     metavar="TARGET",
     multiple=True,
     callback=_unique,
+    shell_complete=_one_of("cpu", "ptx", "spirv", "hsaco"),
     help="Only this target, such as ptx or cpu. Repeatable.",
 )
 defines = click.option(
@@ -87,7 +110,11 @@ params = click.option(
     help="Set a param, such as gain=-6dB. A list such as 1,2,3 makes a batch.",
 )
 device = click.option(
-    "--device", default="auto", metavar="DEVICE", help="auto (the default), cpu, cuda or sim."
+    "--device",
+    default="auto",
+    metavar="DEVICE",
+    shell_complete=device_names,
+    help="auto (the default), cpu, cuda, sim or a plugin's.",
 )
 out = click.option("--out", type=PATH, metavar="DIR", help="The bundle's folder, in place of build/.")
 jobs = click.option(

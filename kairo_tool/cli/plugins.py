@@ -12,11 +12,12 @@ from kairo_tool.engine.workspace import Workspace
 @click.command()
 @options.directory
 def command() -> None:
-    """List the plugins, with their stages, ops and passes."""
+    """List the plugins, with their stages, ops, passes and devices."""
     for plugin in Workspace(Request.for_surroundings(), Reporter()).plugins.all:
         rows = [("stage", stage.name, _routes(stage)) for stage in plugin.stages]
         rows += [("op", op.name or op.qualified_name, op.summary) for op in plugin.ops]
         rows += [("pass", each.name, each.phase + ", by default" * each.default) for each in plugin.passes]
+        rows += [("device", device.name, f"runs {device.target}") for device in plugin.devices]
         rows += [("templates", "", str(folder)) for folder in plugin.template_folders]
         width = max((len(f"{kind} {name}") for kind, name, _ in rows), default=0)
         click.echo(f"{plugin.name} ({plugin.origin})")

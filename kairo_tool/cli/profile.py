@@ -14,7 +14,7 @@ from kairo_tool.verify.profile import Profile, profile
 
 
 @click.command()
-@click.argument("subject", metavar="SCENE|FILE")
+@click.argument("subject", metavar="SCENE|FILE", shell_complete=options.scene_names)
 @options.scene
 @options.inputs
 @options.params

@@ -21,7 +21,7 @@ from kairo_tool.media.render import render
 
 
 @click.command()
-@click.argument("subject", metavar="SCENE|FILE")
+@click.argument("subject", metavar="SCENE|FILE", shell_complete=options.scene_names)
 @options.scene
 @options.inputs
 @options.params

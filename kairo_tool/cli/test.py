@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,23 +10,22 @@ import click
 from kairo_tool.cli import options
 from kairo_tool.cli.call import open_inputs, request_for, sound_rates
 from kairo_tool.cli.report import Reporter, count
-from kairo_tool.engine.load import inspect_scenes, load_scenes
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
-from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.tools.storage import write_whole
-from kairo_tool.verify.check import Verdict, check_scene, seeded_cases
+from kairo_tool.verify.check import Verdict
 from kairo_tool.verify.given import given_cases
 from kairo_tool.verify.junit import junit_xml
+from kairo_tool.verify.project import check_project
 
 _MOST_FAILURES_SHOWN = 3
 
 
 @click.command()
-@click.argument("subjects", metavar="[SCENE]... | FILE", nargs=-1)
+@click.argument("subjects", metavar="[SCENE]... | FILE", nargs=-1, shell_complete=options.scene_names)
 @click.option(
     "--device", "devices", metavar="DEVICE", multiple=True, default=("cpu", "sim"),
-    help="cpu, sim or cuda. Repeatable; by default cpu and sim.",
+    shell_complete=options.device_names, help="Repeatable; by default cpu and sim.",
 )  # fmt: skip
 @options.inputs
 @options.params
@@ -56,22 +56,10 @@ def command(
     verdicts: list[Verdict] = []
     with open_inputs(inputs) as files:
         request = replace(request, defines=defines, input_rates=sound_rates(files))
-        first, *others = dict.fromkeys(devices)
-        inspection = inspect_scenes(request, "dialect", first, Reporter(), sanitize=first == "sim")
-        bundles = [
-            inspection.bundle,
-            *(load_scenes(request, device, sanitize=device == "sim") for device in others),
-        ]
-        if not inspection.bundle.scenes:
-            raise KairoError("there is no scene to test")
-        for name in inspection.bundle.scenes:
-            scene = inspection.bundle[name]
-            artifact = inspection.artifacts[name]
-            (definition,) = read_scenes(artifact.text, inspection.ops, inspection.rates, blobs=artifact.files)
-            chosen = given_cases(scene, seeded_cases(definition, scene, seed), files, params, duration)
-            for verdict in check_scene(definition, [bundle[name] for bundle in bundles], chosen):
-                _show(verdict)
-                verdicts.append(verdict)
+        choose = partial(given_cases, files=files, params=params, duration=duration)
+        for verdict in check_project(request, devices, Reporter(), seed, choose):
+            _show(verdict)
+            verdicts.append(verdict)
     if junit:
         write_whole(junit, junit_xml(verdicts))
     failed = sum(bool(verdict.failures) for verdict in verdicts)

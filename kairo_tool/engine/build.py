@@ -6,10 +6,13 @@ from pathlib import Path
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.receipt import Receipt
 from kairo_tool.engine.request import Request
+from kairo_tool.project.lock import Lock
 
 
-def build(request: Request, folder: Path, listener: Listener) -> Receipt:
+def build(request: Request, folder: Path, listener: Listener, lock: Lock | None = None) -> Receipt:
     if receipt := Receipt.find(request, folder):
+        if lock:
+            lock.check(receipt.versions)
         receipt.replay(request, listener)
         with suppress(OSError):
             (folder / "manifest.json").touch()  # Make judges by this file's time
@@ -19,5 +22,5 @@ def build(request: Request, folder: Path, listener: Listener) -> Receipt:
     from kairo_tool.engine.driver import make_bundle
     from kairo_tool.engine.workspace import Workspace
 
-    receipt, _ = make_bundle(Workspace(request, listener), folder)
+    receipt, _ = make_bundle(Workspace(request, listener), folder, lock=lock)
     return receipt

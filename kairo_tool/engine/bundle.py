@@ -31,7 +31,12 @@ Scenes = dict[str, dict[str, Any]]
 
 
 def write_bundle(
-    folder: Path, project: str, artifacts: Sequence[Artifact], origins: Mapping[str, str], request: Request
+    folder: Path,
+    project: str,
+    artifacts: Sequence[Artifact],
+    origins: Mapping[str, str],
+    request: Request,
+    ir: Mapping[str, bytes],
 ) -> dict[str, str]:
     """Put targets' artifacts in a bundle. Gives the digest of every path that makes it what it is."""
     contents = _gather_files(artifacts)
@@ -40,7 +45,14 @@ def write_bundle(
         _keep_others(scenes, _previous(folder)["scenes"], folder, request)
         for scene in scenes.values():
             scene["targets"] = dict(sorted(scene["targets"].items()))
-        manifest = {"format": FORMAT, "project": project, "scenes": dict(sorted(scenes.items()))}
+        manifest: dict[str, Any] = {
+            "format": FORMAT,
+            "project": project,
+            "scenes": dict(sorted(scenes.items())),
+        }
+        if ir := {path: content for path, content in sorted(ir.items()) if is_bundle_path(path)}:
+            manifest["ir"] = {path: digest(content) for path, content in ir.items()}
+            contents |= ir
         contents[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
         digests = {**listed_files(manifest), MANIFEST: digest(contents[MANIFEST])}
         changed = [path for path in contents if state_of(folder / path) != digests[path]]

@@ -6,6 +6,7 @@ complete the record, whose digest names the entry in `results/`. Large data is i
 each job's latest record, to explain the next run by.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
@@ -45,6 +46,9 @@ class Cache:
                 with suppress(OSError):
                     artifacts = tuple(map(self._load_artifact, entry["artifacts"]))
                     self._note(subject, whole)
+                    _mark_used(
+                        self._path("uses", digest_json(record)), self._path("results", digest_json(whole))
+                    )
                     return Result(artifacts, tuple(map(diagnostic_from_json, entry["diagnostics"])))
         return None
 
@@ -103,7 +107,15 @@ class Cache:
         content = self._path("blobs", key).read_bytes()
         if digest(content) != key:
             raise OSError(f"blob {key} is damaged")
+        _mark_used(self._path("blobs", key))
         return content
 
     def _path(self, section: str, key: str) -> Path:
         return self._folder / section / key[:2] / key
+
+
+def _mark_used(*paths: Path) -> None:
+    """For pruning. In a shared cache they may be another user's."""
+    for path in paths:
+        with suppress(OSError):
+            os.utime(path)

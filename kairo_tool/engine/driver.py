@@ -10,6 +10,7 @@ from kairo_tool.engine.inputs import digest_environment
 from kairo_tool.engine.receipt import Receipt
 from kairo_tool.engine.scheduler import Outcome, run_plan
 from kairo_tool.engine.workspace import Workspace
+from kairo_tool.project.lock import Lock
 
 
 def check(workspace: Workspace) -> Outcome:
@@ -23,7 +24,7 @@ def run_until(workspace: Workspace, stage: str) -> list[Artifact]:
 
 
 def make_bundle(
-    workspace: Workspace, folder: Path, also: Iterable[str] = ()
+    workspace: Workspace, folder: Path, also: Iterable[str] = (), lock: Lock | None = None
 ) -> tuple[Receipt, list[Artifact]]:
     """Build into `folder`. Gives the receipt, and the last artifacts of the kinds in `also`."""
     request, kinds = workspace.request, frozenset(also)
@@ -31,14 +32,20 @@ def make_bundle(
     targets = workspace.pipeline.to_targets(request.targets).wanted
     outcome = run_plan(workspace, workspace.pipeline.to_targets(request.targets, kinds))
     built = [artifact for artifact in outcome.artifacts if artifact.kind in targets]
+    versions = {"tools": workspace.toolbox.versions(), "plugins": dict(workspace.plugins.versions)}
+    if lock:
+        lock.check(versions)
+    name = workspace.config.project.name
     receipt = Receipt(
         environment=environment,
         code={str(path): value for path, value in workspace.plugins.code.items()},
+        local_code=[str(path) for path in workspace.plugins.local_code],
         files=workspace.files.digests(),
         matches=workspace.files.matches,
         llvm=workspace.config.tools.llvm,
         tools=workspace.toolbox.identities,
-        outputs=write_bundle(folder, workspace.config.project.name, built, outcome.origins, request),
+        versions=versions,
+        outputs=write_bundle(folder, name, built, outcome.origins, request, outcome.ir),
         built=[(artifact.unit, artifact.kind, sorted(artifact.files)) for artifact in built],
         jobs=[(run.stage, run.unit, run.goal) for run in outcome.runs],
         warnings=[asdict(warning) for warning in outcome.warnings],

@@ -8,9 +8,13 @@ import pluggy
 
 from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.stage import Stage
+from kairo_tool.runtime.driver import Device
 
 if TYPE_CHECKING:
     from kairo_tool.ir.op import Op
+
+VERSION = 1
+"""Of the API. It goes up when something is added, and nothing is taken away."""
 
 hookimpl = pluggy.HookimplMarker("kairo")
 _hookspec = pluggy.HookspecMarker("kairo")
@@ -31,6 +35,12 @@ def kairo_ops() -> Iterable["Op"]:
 @_hookspec
 def kairo_passes() -> Iterable[Pass]:
     """Passes that a stage's `passes` and `extra_passes` may then name."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_devices() -> Iterable[Device]:
+    """Devices that `runtime.load` and `--device` may then name."""
     raise NotImplementedError
 
 

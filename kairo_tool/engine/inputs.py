@@ -14,6 +14,7 @@ from kairo_tool.tools.storage import digest, digest_file, digest_json
 
 ABSENT = "absent"
 _UNREADABLE = "unreadable"
+MOST_FILE_BYTES = 2 << 30
 
 
 class Files:
@@ -58,6 +59,8 @@ class Files:
         try:
             if file.exists() and not file.is_file():  # reading a pipe or a device might never end
                 return KairoError(f"cannot read {path}: it is not a plain file")
+            if file.stat().st_size > MOST_FILE_BYTES:
+                return KairoError(f"{path} is larger than the limit of {MOST_FILE_BYTES >> 30} GiB")
             return file.read_bytes()
         except FileNotFoundError:
             hint = did_you_mean(file.name, _names_in(file.parent))

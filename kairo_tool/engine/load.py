@@ -1,5 +1,6 @@
 """Builds scenes in the cache and loads them, for callers that want to run them at once."""
 
+import platform
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,8 @@ from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.build import build
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.request import Request
-from kairo_tool.tools.storage import cache_folder
+from kairo_tool.runtime.devices import TARGETS
+from kairo_tool.tools.storage import cache_folder, digest_json
 
 if TYPE_CHECKING:
     from kairo_tool.ir.op import Op
@@ -54,6 +56,11 @@ def inspect_scenes(
 
 
 def _for_device(request: Request, device: str) -> tuple[Request, str, Path]:
+    if device not in ("auto", *TARGETS):
+        from kairo_tool.engine.workspace import Workspace  # slow to import
+
+        Workspace(request, Listener())  # the device may be of the project's own plugins
     device, target = runtime.choose_device(device)
     request = replace(request, targets=(target,))
-    return request, device, cache_folder() / "bundles" / request.digest
+    # Machines that share a cache may have other sources at the same path.
+    return request, device, cache_folder() / "bundles" / digest_json([request.digest, platform.node()])

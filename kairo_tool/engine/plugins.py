@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pluggy
+from numpy.lib import introspect
 
 from kairo_tool.engine import hooks
 from kairo_tool.engine.inputs import digest_code, installed_distributions
@@ -21,11 +22,14 @@ from kairo_tool.engine.messages import describe_crash
 from kairo_tool.engine.passes import PHASES, Pass
 from kairo_tool.engine.stage import Stage
 from kairo_tool.errors import KairoError, suggest
+from kairo_tool.runtime.devices import TARGETS
+from kairo_tool.runtime.driver import Device
 from kairo_tool.tools.storage import digest, digest_json
 
 if TYPE_CHECKING:
     from kairo_tool.ir.op import Op
 
+_LOCAL = "this project"
 _HOST_PACKAGES = ("kairo_tool", "kairo_templates")
 
 
@@ -39,6 +43,11 @@ class Plugin:
     ops: tuple["Op", ...]
     passes: tuple[Pass, ...]
     template_folders: tuple[Path, ...]
+    devices: tuple[Device, ...]
+
+    @property
+    def read_later(self) -> list[Path]:
+        return [*self.template_folders, *(each.run for each in self.passes if isinstance(each.run, Path))]
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,16 @@ class Plugins:
     """The digest of each installed package, template folder and pass's script."""
     digest: str
     """Of all code that a stage may run, the host's and the libraries' included."""
+    versions: Mapping[str, dict[str, str]]
+    """For the lock file: of each distribution, and each of the project's own plugins."""
+
+    @property
+    def local_code(self) -> list[Path]:
+        return [path for plugin in self.all if plugin.origin == _LOCAL for path in plugin.read_later]
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(device for plugin in self.all for device in plugin.devices)
 
     @property
     def stages(self) -> dict[str, Stage]:
@@ -80,11 +99,14 @@ def load_plugins(root: Path, local: Mapping[str, str]) -> Plugins:
     installed = _load_installed()
     plugins = (*installed.all, *(_load_file(root, path, text) for path, text in local.items()))
     _refuse_clashes(plugins)
-    paths = [folder for plugin in plugins for folder in plugin.template_folders]
-    paths += [each.run for plugin in plugins for each in plugin.passes if isinstance(each.run, Path)]
-    read_later = {path: digest_code(path) for path in paths}
+    read_later = {path: digest_code(path) for plugin in plugins for path in plugin.read_later}
+    versions = dict(installed.versions)
+    for plugin in plugins[len(installed.all) :]:
+        content = digest_json([local[plugin.name], *(read_later[path] for path in plugin.read_later)])
+        name = plugin.name if not Path(plugin.name).is_absolute() else Path(plugin.name).name
+        versions[name] = {"version": "local", "sha256": content}
     everything = digest_json([installed.digest, dict(local), list(read_later.values())])
-    return Plugins(plugins, {**installed.code, **read_later}, everything)
+    return Plugins(plugins, {**installed.code, **read_later}, everything, versions)
 
 
 @cache
@@ -100,7 +122,21 @@ def _load_installed() -> Plugins:
         with _blaming(entry.name):
             plugins.append(_gather(entry.name, origins[entry.dist] if entry.dist else "", entry.load()))
     libraries = _versions_of([line for each in distributions for line in each.requires or ()])
-    return Plugins(tuple(plugins), code, digest_json([list(code.values()), libraries]))
+    versions = {}
+    for distribution in distributions:
+        own = {entry.module.partition(".")[0] for entry in entry_points if entry.dist is distribution}
+        own |= set(_HOST_PACKAGES if distribution.name == "kairo-tool" else ())
+        content = digest_json([code[path] for package in sorted(own) for path in _locate(package)])
+        versions[distribution.name] = {"version": distribution.version, "sha256": content}
+    everything = digest_json([list(code.values()), libraries, _numpy_code()])
+    return Plugins(tuple(plugins), code, everything, versions)
+
+
+def _numpy_code() -> list[str]:
+    """The processor's extensions that NumPy uses here, as constants are folded with it. `kairo` allows
+    none."""
+    loops = introspect.opt_func_info("^exp$", "float64").get("exp", {})
+    return [loop["current"] for loop in loops.values()]
 
 
 @cache
@@ -110,10 +146,13 @@ def _load_file(root: Path, path: str, text: str) -> Plugin:
     sys.modules[module.__name__] = module  # dataclasses and pydantic look a class's module up
     with _blaming(path):
         exec(compile(text, module.__file__, "exec"), vars(module))
-        return _gather(path, "this project", module)
+        return _gather(path, _LOCAL, module)
 
 
 def _gather(name: str, origin: str, module: object) -> Plugin:
+    wanted = getattr(module, "KAIRO_API", hooks.VERSION)
+    if not isinstance(wanted, int) or not 1 <= wanted <= hooks.VERSION:
+        raise KairoError(f"it is for version {wanted!r} of the API, and this Kairo has 1 to {hooks.VERSION}")
     manager = pluggy.PluginManager("kairo")
     manager.add_hookspecs(hooks)
     manager.register(module, name)
@@ -127,7 +166,7 @@ def _gather(name: str, origin: str, module: object) -> Plugin:
         if not (isinstance(stage, Stage) and hasattr(stage, "name") and hasattr(stage, "routes")):
             raise KairoError(f"kairo_stages gave {stage!r}, not an instance of Stage with a name and routes")
     for op in ops:
-        if not hasattr(op, "qualified_name"):
+        if isinstance(op, type) or not hasattr(op, "qualified_name"):
             raise KairoError(f"kairo_ops gave {op!r}, which is not an op")
     passes = results(manager.hook.kairo_passes)
     for each in passes:
@@ -142,7 +181,11 @@ def _gather(name: str, origin: str, module: object) -> Plugin:
                 f"the script of the pass '{each.name}' must be a file, and can only edit LLVM IR"
             )
     folders = tuple(map(Path, results(manager.hook.kairo_templates)))
-    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, passes, folders)
+    devices = results(manager.hook.kairo_devices)
+    for device in devices:
+        if not isinstance(device, Device) or device.name in ("auto", *TARGETS):
+            raise KairoError(f"kairo_devices gave {device!r}, not a Device with a name of its own")
+    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, passes, folders, devices)
 
 
 @contextmanager
@@ -159,6 +202,7 @@ def _refuse_clashes(plugins: tuple[Plugin, ...]) -> None:
     owners: dict[tuple[str, str], Plugin] = {}
     for plugin in plugins:
         claims = [("stage", stage.name) for stage in plugin.stages]
+        claims += [("device", device.name) for device in plugin.devices]
         claims += [("pass", each.name) for each in plugin.passes]
         claims += [
             ("op", name) for op in plugin.ops for name in dict.fromkeys([op.name, op.qualified_name]) if name

@@ -23,10 +23,14 @@ class Receipt:
 
     environment: str
     code: dict[str, str]
+    local_code: list[str]
+    """Those of its paths that the project's own plugins name."""
     files: dict[str, str]
     matches: dict[str, list[str]]
     llvm: str
     tools: dict[str, str]
+    versions: dict[str, dict[str, dict[str, str]]]
+    """For the lock file."""
     outputs: dict[str, str]
     built: list[tuple[str, str, list[str]]]
     """Each scene and target that the build asked for, with its files."""

@@ -27,6 +27,8 @@ class Request:
     input_rates: Mapping[str, int] = field(default_factory=dict)
     """The rates of sound files, by input. The first is also the audio rate."""
     jobs: int | None = None
+    keeps_ir: bool = False
+    is_offline: bool = False
 
     @classmethod
     def for_project(cls) -> "Request":
@@ -55,4 +57,4 @@ class Request:
     @property
     def digest(self) -> str:
         """Equal for requests that make the same of the same files."""
-        return digest_json({**asdict(self), "root": str(self.root), "jobs": None})
+        return digest_json({**asdict(self), "root": str(self.root), "jobs": None, "is_offline": None})

@@ -12,8 +12,9 @@ from kairo_tool.diagnostics import CompileError, Diagnostic
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.cache import digest_artifact
 from kairo_tool.engine.job import Finished, Job, has_errors
+from kairo_tool.engine.jobserver import Jobserver
 from kairo_tool.engine.messages import StageRun, render, rendering_errors
-from kairo_tool.engine.pipeline import Plan
+from kairo_tool.engine.pipeline import Plan, Step, is_source_kind
 from kairo_tool.engine.sources import check_names, check_route
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
@@ -27,6 +28,8 @@ class Outcome:
     """The digest of each scene's first artifact."""
     warnings: list[Diagnostic] = field(default_factory=list)
     runs: list[StageRun] = field(default_factory=list)
+    ir: dict[str, bytes] = field(default_factory=dict)
+    """What `--keep-ir` adds to the bundle, by path."""
 
 
 @dataclass(frozen=True)
@@ -43,24 +46,30 @@ class _Item:
 def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome:
     """Raises a `BuildError` with the faults of all sources. Without `tools`, it stops short of them."""
     pool = ThreadPoolExecutor(workspace.request.jobs or _processors(), thread_name_prefix="kairo")
+    jobserver = Jobserver()
     try:
         with rendering_errors(workspace.files):
-            outcome = _Scheduler(workspace, plan, pool, tools).run()
+            outcome = _Scheduler(workspace, plan, pool, jobserver, tools).run()
     finally:
         # Only after an interrupt is there anything left to stop.
         pool.shutdown(wait=False, cancel_futures=True)
         workspace.toolbox.cancel()
+        jobserver.close()
     for warning in outcome.warnings:
         workspace.listener.hear(render(warning, workspace.files))
     return outcome
 
 
 class _Scheduler:
-    def __init__(self, workspace: Workspace, plan: Plan, pool: ThreadPoolExecutor, tools: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, plan: Plan, pool: ThreadPoolExecutor, jobserver: Jobserver, tools: bool
+    ) -> None:
         self._workspace = workspace
         self._plan = plan
         self._pool = pool
+        self._jobserver = jobserver
         self._tools = tools
+        self._ir: dict[str, bytes] = {}
         self._finished: SimpleQueue[tuple[_Item, Future[Finished]]] = SimpleQueue()
         self._pending = 0
         self._diagnostics: list[tuple[tuple[int, ...], Diagnostic]] = []
@@ -69,7 +78,7 @@ class _Scheduler:
     def run(self) -> Outcome:
         for source in self._read_sources():
             self._submit(source)
-        scenes = self._choose_scenes(sorted(self._collect(), key=_trail))
+        scenes = self._choose_scenes(sorted(self._first_artifacts(), key=_trail))
         # A build that has failed already looks for more faults only where that is cheap.
         self._tools &= not has_errors(self._ordered_diagnostics())
         results = list(self._advance(scenes))
@@ -79,7 +88,11 @@ class _Scheduler:
             raise CompileError(*diagnostics)
         origins = {scene.artifact.unit: digest_artifact(scene.artifact) for scene in reversed(scenes)}
         return Outcome(
-            [item.artifact for item in sorted(results, key=_trail)], origins, diagnostics, self._runs
+            [item.artifact for item in sorted(results, key=_trail)],
+            origins,
+            diagnostics,
+            self._runs,
+            self._ir,
         )
 
     def _read_sources(self) -> Iterator[_Item]:
@@ -90,6 +103,14 @@ class _Scheduler:
                 yield _Item(self._workspace.read_source(path), 0, (index,))
             except KairoError as error:
                 self._diagnostics.append(((index,), Diagnostic(str(error))))
+
+    def _first_artifacts(self) -> Iterator[_Item]:
+        """A stage may turn one kind of source into another, which holds no scenes yet."""
+        for item in self._collect():
+            if is_source_kind(item.artifact.kind):
+                self._submit(item)
+            else:
+                yield item
 
     def _choose_scenes(self, scenes: Sequence[_Item]) -> list[_Item]:
         request = self._workspace.request
@@ -114,9 +135,17 @@ class _Scheduler:
             step = self._plan.steps[position]
             if self._tools or not step.stage.uses_tools:
                 moved = _Item(item.artifact, position + 1, (*item.trail, branch))
-                future = self._pool.submit(Job(self._workspace, step, item.artifact, goal).finish)
+                future = self._pool.submit(self._finish, Job(self._workspace, step, item.artifact, goal))
                 future.add_done_callback(partial(self._on_done, moved))
                 self._pending += 1
+
+    def _finish(self, job: Job) -> Finished:
+        with self._jobserver.slot():
+            return job.finish()
+
+    def _keep_ir(self, step: Step, artifact: Artifact) -> None:
+        name = f"{step.id}.{artifact.kind.lstrip('.')}{step.stage.suffixes.get(artifact.kind, '.txt')}"
+        self._ir[f"ir/{artifact.unit}/{name}"] = artifact.text.encode(errors="replace")
 
     def _on_done(self, item: _Item, future: Future[Finished]) -> None:
         self._finished.put((item, future))
@@ -131,6 +160,8 @@ class _Scheduler:
             self._workspace.listener.stage_ran(finished.run)
             self._diagnostics += [(item.trail, diagnostic) for diagnostic in finished.diagnostics]
             for index, artifact in enumerate(finished.artifacts):
+                if self._workspace.request.keeps_ir:
+                    self._keep_ir(self._plan.steps[item.start - 1], artifact)
                 yield _Item(artifact, item.start, (*item.trail, index))
 
     def _ordered_diagnostics(self) -> list[Diagnostic]:

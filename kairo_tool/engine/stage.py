@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -95,6 +96,8 @@ class Stage:
     """Its place in the default pipeline, lowest first; None if a project has to list it."""
     uses_tools: ClassVar[bool] = False
     """Whether it runs tools. `kairo check`, which needs none installed, stops before such a stage."""
+    suffixes: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    """By kind, that of the file in which `--keep-ir` leaves an artifact's text; else ".txt"."""
     options: ClassVar[type[Options]] = Options
 
     def run(self, context: Context, artifact: Artifact, options: Any) -> Iterable[Artifact]:

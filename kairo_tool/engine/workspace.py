@@ -15,6 +15,7 @@ from kairo_tool.engine.stage import Settings
 from kairo_tool.errors import KairoError
 from kairo_tool.project.config import Config
 from kairo_tool.project.layout import CONFIG_NAME
+from kairo_tool.runtime import devices
 from kairo_tool.tools import llvm
 from kairo_tool.tools.storage import cache_folder
 from kairo_tool.tools.toolbox import Toolbox
@@ -30,11 +31,13 @@ class Workspace:
             self.config = read_config(request, self.files)
             self.plugins = load_plugins(request.root, self._read_local_plugins())
             self.pipeline = Pipeline(self.config, self.plugins.stages, self.plugins.passes)
+        devices.add(self.plugins.devices)
         rates = self.config.project.rates
         rates["audio"] = next(iter(request.input_rates.values()), rates["audio"])
         self.settings = Settings(rates, dict(request.defines), dict(request.input_rates))
         choice = llvm.effective_choice(self.config.tools.llvm, request.root)
-        self.toolbox = Toolbox(lambda: llvm.provide(choice, self._notify), may_download=True)
+        online = not request.is_offline
+        self.toolbox = Toolbox(lambda: llvm.provide(choice, self._notify, online), may_download=online)
 
     def source_paths(self) -> list[str]:
         if self.request.source:

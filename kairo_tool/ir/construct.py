@@ -1,5 +1,6 @@
 """The only way that values are made. Every source format goes through these checks."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -32,10 +33,12 @@ from kairo_tool.ir.types import (
     Tensor,
     Type,
     common_batch,
+    shape_of,
 )
 from kairo_tool.units import Unit
 
 I32_RANGE = range(-(2**31), 2**31)
+MOST_CONSTANT_VALUES = 2**27
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,99}")
 _RESERVED = ("samples", "events", "options", "out")
 
@@ -43,6 +46,7 @@ _RESERVED = ("samples", "events", "options", "out")
 def literal(value: Any, place: Place = None, components: int | None = None) -> Constant:
     """A number or an array, whose last axis is a vector's if it has `components`."""
     array = _array(value)
+    check_constant_size(array.shape)
     if array.dtype.kind not in "biufc":
         raise Mismatch(f"a constant must hold numbers, not {array.dtype}")
     whole = array.dtype.kind in "biu" and not components
@@ -52,6 +56,14 @@ def literal(value: Any, place: Place = None, components: int | None = None) -> C
     type_ = Tensor(element, shape) if shape else Scalar(element)
     array = array.astype(np.int64 if whole else element.numpy)
     return Constant(replace(type_, firmness=Firmness.LITERAL), constant=array, place=place)
+
+
+def check_constant_size(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MOST_CONSTANT_VALUES:
+        message = (
+            f"a constant of the shape {tuple(shape)} is beyond the limit of {MOST_CONSTANT_VALUES:,} values"
+        )
+        raise Mismatch(message, "take it as an input")
 
 
 def _array(value: Any) -> np.ndarray:
@@ -114,6 +126,7 @@ def call(
         and result.type.batch is Batch.WHOLE
         and all(operand.constant is not None for operand in result.operands)
     ):
+        check_constant_size([n for n in shape_of(result.type) if isinstance(n, int)])
         result.constant = _fold(result)
         if result.type.firmness is Firmness.LITERAL:
             return literal(result.constant, place, result.type.element.components)

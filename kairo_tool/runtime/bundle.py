@@ -8,9 +8,8 @@ from typing import Any
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import cuda
 from kairo_tool.runtime.cuda_versions import unmet_need
-from kairo_tool.runtime.devices import check_sanitize, choose_device, gpu_driver
+from kairo_tool.runtime.devices import check_sanitize, choose_device, ptx_driver
 from kairo_tool.runtime.executor import SceneFiles
-from kairo_tool.runtime.gpu import architecture
 from kairo_tool.runtime.manifest import read_bundle
 from kairo_tool.runtime.ptx_module import PtxModule
 from kairo_tool.runtime.scene import Scene
@@ -64,8 +63,8 @@ class Bundle(Mapping[str, Any]):
         )
         if entry["signature"]:
             return Scene(files, self.device, self._sanitize)
-        driver = gpu_driver(self.device, self._sanitize)
-        path = target["modules"][architecture(files, driver)]["path"]
+        driver = ptx_driver(self.device, self._sanitize)
+        path = driver.module_for(files)["path"]
         return PtxModule(driver, self._files[path].decode(), path)
 
     def __contains__(self, name: object) -> bool:
@@ -94,7 +93,8 @@ class Bundle(Mapping[str, Any]):
 
 
 def load(folder: str | os.PathLike[str], device: str = "auto", sanitize: bool = False) -> Bundle:
-    """`device` is "cpu", "cuda", "sim", or "auto": "cuda" if it can run the bundle, else "cpu"."""
+    """`device` is "cpu", "cuda", "sim", a plugin's, or "auto": "cuda" if it can run the bundle, else
+    "cpu"."""
     if not isinstance(folder, str | os.PathLike):
         raise KairoError(f"'folder' must be the path of a bundle, not {type(folder).__name__}")
     return Bundle(*read_bundle(Path(folder)), "sim" if sanitize and device == "auto" else device, sanitize)

@@ -15,8 +15,9 @@ from kairo_tool.errors import KairoError
 from kairo_tool.runtime.cuda_context import Context
 from kairo_tool.runtime.cuda_images import CudaImage
 from kairo_tool.runtime.cuda_versions import spelled, unmet_need
-from kairo_tool.runtime.driver import Dim3, Memory, Module
+from kairo_tool.runtime.driver import Dim3, Memory
 from kairo_tool.runtime.images import DeviceImage, Sampling
+from kairo_tool.runtime.ptx_driver import Module, PtxDriver
 
 DEFAULT_STREAM = 1
 """The handle of the legacy default stream, in the driver, DLPack and the CUDA array interface alike."""
@@ -59,7 +60,7 @@ def _open_once() -> "CudaDriver | str":
         return str(error)
 
 
-class CudaDriver:
+class CudaDriver(PtxDriver):
     def __init__(self, context: Context) -> None:
         self.context, self._pycuda = context, context.pycuda
         major, minor = context.device.compute_capability()

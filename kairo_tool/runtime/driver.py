@@ -1,11 +1,12 @@
-"""What a GPU-like device provides. Plans and raw kernels run on anything that does."""
+"""What a GPU-like device provides. A scene's plan runs on anything that does."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from kairo_tool.runtime.images import DeviceImage, Sampling
+from kairo_tool.runtime.executor import SceneFiles
 
 Dim3 = tuple[int, int, int]
 
@@ -17,23 +18,17 @@ class Memory(Protocol):
     def address(self) -> int: ...
 
 
-class Module(Protocol):
-    """A loaded PTX module."""
+class Kernels(Protocol):
+    """A scene's code, loaded."""
 
     def launch(
         self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int
     ) -> Mapping[str, int]:
         """Start `kernel` on its packed parameters, and return what the device counted, if anything."""
 
-    def unload(self) -> None: ...
-
 
 class Driver(Protocol):
     """One device. Its operations take effect in the order of the calls; faults raise `KairoError`."""
-
-    @property
-    def capability(self) -> int | None:
-        """The newest architecture that it runs, 80 for sm_80; None if it runs them all."""
 
     def allocate(self, size: int) -> Memory:
         """`size` bytes, which may be 0, of undefined content."""
@@ -46,10 +41,17 @@ class Driver(Protocol):
     def download(self, destination: np.ndarray, address: int) -> None:
         """Fill a C-contiguous array from the device, once earlier launches have finished."""
 
-    def load(self, ptx: str, name: str) -> Module:
-        """Load PTX text; `name` stands for it in messages."""
-
-    def image(self, texels: np.ndarray, sampling: Sampling | None) -> DeviceImage:
-        """A texture of these texels; or with no sampling, a surface."""
+    def load_scene(self, files: SceneFiles) -> Kernels: ...
 
     def synchronize(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    target: str
+    """What it runs."""
+    open: Callable[[], Driver]
+    """It is called for each scene, and raises a `KairoError` that says what is missing."""
+    longest_segment: int | None = None
+    """The most samples that one launch may go through, where the driver ends kernels that take long."""

@@ -12,21 +12,24 @@ from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
 from kairo_tool.runtime.executor import Array, Block, SceneFiles, row_stride
 from kairo_tool.runtime.integers import evaluate
+from kairo_tool.runtime.ptx_driver import PtxDriver
 from kairo_tool.runtime.signature import Signature
 
 PLAN_VERSION = 1
 
 
 class GpuExecutor:
-    def __init__(self, files: SceneFiles, signature: Signature, driver: Driver) -> None:
+    def __init__(
+        self, files: SceneFiles, signature: Signature, driver: Driver, longest_segment: int | None
+    ) -> None:
         self.driver, self.signature, self.plan = driver, signature, files.target["plan"]
         if self.plan["version"] > PLAN_VERSION:
             raise KairoError(
                 f"'{files.name}' was built by a newer Kairo; upgrade this one, or build it again"
             )
-        built = files.target["modules"][architecture(files, driver)]
-        self.module = driver.load(files.files[built["path"]].decode(), built["path"])
-        self.usage: Mapping[str, Mapping[str, int]] = built["kernels"]
+        self.module, self.longest_segment = driver.load_scene(files), longest_segment
+        built = driver.module_for(files) if isinstance(driver, PtxDriver) else {}
+        self.usage: Mapping[str, Mapping[str, int]] = built.get("kernels", {})
         """What ptxas reported of each kernel."""
         self.tables = {
             variable: self.upload(np.frombuffer(files.files[file], np.uint8))
@@ -42,19 +45,6 @@ class GpuExecutor:
 
     def open(self, batch: int) -> "GpuInstance":
         return GpuInstance(self, batch)
-
-
-def architecture(files: SceneFiles, driver: Driver) -> str:
-    """The newest that the device runs."""
-    built: dict[int, str] = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
-    usable = [number for number in built if driver.capability is None or number <= driver.capability]
-    if not usable:
-        own = f"sm_{driver.capability}"
-        raise KairoError(
-            f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is the older {own}; "
-            f'set arch = "{own}" for the stage nvptx in toolchain.toml, and build again'
-        )
-    return built[max(usable)]
 
 
 class GpuInstance:
@@ -164,10 +154,16 @@ class GpuInstance:
         variables["$fired"] += len(fences)
         for sample, param, instance, value in sorted([*fences, *block.events], key=lambda event: event[0]):
             if sample > position:
-                self._run_segment(position := sample, closing=False)
+                self._run_segments_between(position, position := sample, closing=False)
             self._params[param, slice(None) if instance < 0 else instance] = value
             self._params_changed = True
-        self._run_segment(end, closing=True)
+        self._run_segments_between(position, end, closing=True)
+
+    def _run_segments_between(self, start: int, stop: int, closing: bool) -> None:
+        if longest := self._executor.longest_segment:
+            for pause in range(start + longest, stop, longest):
+                self._run_segment(pause, closing=False)
+        self._run_segment(stop, closing)
 
     def _run_segment(self, stop: int, closing: bool) -> None:
         if self._params_changed:

@@ -34,9 +34,8 @@ def read_bundle(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
         with locked(folder, fcntl.LOCK_SH):
             layers = [folder / COMMITTED, folder] if (folder / COMMITTED / MANIFEST).exists() else [folder]
             manifest = read_manifest(layers[0] / MANIFEST)
-            files = {
-                path: _read_file(layers, path, sha256) for path, sha256 in listed_files(manifest).items()
-            }
+            needed = listed_files({"scenes": manifest["scenes"]})
+            files = {path: _read_file(layers, path, sha256) for path, sha256 in needed.items()}
             return manifest, files
     except (FileNotFoundError, NotADirectoryError):
         raise KairoError(f"there is no bundle at {folder / MANIFEST}; `kairo build` makes one") from None
@@ -58,7 +57,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
     try:
         whole = all({"signature", "source"} <= scene.keys() for scene in manifest["scenes"].values())
         inside = all(map(is_bundle_path, listed_files(manifest)))
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         whole = False
     if not whole:
         raise DamagedBundleError(path, "lacks some of its entries")
@@ -69,7 +68,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 def listed_files(manifest: Mapping[str, Any]) -> dict[str, str]:
     """The SHA-256 of each file, by its path."""
-    return {
+    return dict(manifest.get("ir", {})) | {
         path: sha256
         for scene in manifest["scenes"].values()
         for target in scene["targets"].values()

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
-from kairo_tool.runtime.driver import Dim3, Driver, Module
+from kairo_tool.runtime.driver import Dim3
 from kairo_tool.runtime.images import Image, checked_sampling, checked_texels
 from kairo_tool.runtime.ptx_arguments import Arguments
 from kairo_tool.runtime.ptx_declarations import Variable, kernel_signatures
+from kairo_tool.runtime.ptx_driver import Module, PtxDriver
 
 CONSTRUCTORS = "nvptx$device$init"
 DESTRUCTORS = "nvptx$device$fini"
@@ -18,7 +19,7 @@ DESTRUCTORS = "nvptx$device$fini"
 class PtxModule:
     """A loaded module: `module["name"]` is a kernel. Loading runs its constructors."""
 
-    def __init__(self, driver: Driver, ptx: str, name: str) -> None:
+    def __init__(self, driver: PtxDriver, ptx: str, name: str) -> None:
         self.name = name
         self.driver = driver
         signatures = kernel_signatures(ptx, name)

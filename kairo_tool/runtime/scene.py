@@ -8,7 +8,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.cpu import CpuExecutor
-from kairo_tool.runtime.devices import gpu_driver
+from kairo_tool.runtime.devices import open_device
 from kairo_tool.runtime.executor import Executor, SceneFiles
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
@@ -28,7 +28,7 @@ class Scene:
         self._executor: Executor = (
             CpuExecutor(files, signature)
             if device == "cpu"
-            else GpuExecutor(files, signature, gpu_driver(device, sanitize))
+            else GpuExecutor(files, signature, *open_device(device, sanitize))
         )
 
     def __call__(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:

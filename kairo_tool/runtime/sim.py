@@ -2,22 +2,19 @@
 
 import numpy as np
 
-from kairo_tool.runtime.driver import Memory, Module
+from kairo_tool.runtime.driver import Memory
 from kairo_tool.runtime.images import DeviceImage, Sampling
+from kairo_tool.runtime.ptx_driver import Module, PtxDriver
 from kairo_tool.sim.heap import Heap
 from kairo_tool.sim.images import SimImage
 from kairo_tool.sim.module import LoadedModule
 
 
-class SimDriver:
+class SimDriver(PtxDriver):
     """A simulated device with its own memory. Calls from several threads take turns."""
 
     def __init__(self, sanitize: bool = False) -> None:
         self._heap = Heap(sanitize)
-
-    @property
-    def capability(self) -> int | None:
-        return None
 
     def allocate(self, size: int) -> Memory:
         return self._heap.allocate(size)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from kairo_tool.runtime import cuda
-from kairo_tool.runtime.driver import Module
+from kairo_tool.runtime.ptx_driver import Module
 
 _THREADS = 256
 _WIDEST_WORD = 8

@@ -38,7 +38,7 @@ def find(choice: str) -> Path:
     return Path(choice)
 
 
-def provide(choice: str, notify: Callable[[str], None]) -> Path:
+def provide(choice: str, notify: Callable[[str], None], may_download: bool = True) -> Path:
     """Like `find`, but the pinned LLVM is downloaded if it is missing."""
     if choice != "pinned" or pinned_is_installed():
         return find(choice)
@@ -48,6 +48,7 @@ def provide(choice: str, notify: Callable[[str], None]) -> Path:
         fallback, no_fallback = None, str(error)
     # With a fallback at hand, a machine that is offline need not wait for the network in every build.
     problem = recent_failure() if fallback else ""
+    problem = problem if may_download else "it is not downloaded yet, and the build is --offline"
     if not problem:
         try:
             return install_pinned()

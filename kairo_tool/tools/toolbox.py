@@ -10,12 +10,13 @@ from pathlib import Path
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.tools import clang, llvm, nvidia
-from kairo_tool.tools.identity import content_digest
+from kairo_tool.tools.identity import content_digest, version
 from kairo_tool.tools.process import Processes, ToolError
 from kairo_tool.tools.storage import digest_json
 
 _LIBRARY = "libLLVM"
 """As a tool, it is run by `tools.editor`."""
+_PROGRAM_OF = {_LIBRARY: "llc", "libdevice.10.bc": "ptxas"}
 _START_EDITOR = (
     "import sys; sys.path.append(sys.argv.pop()); from kairo_tool.tools.editor.run import main; main()"
 )
@@ -53,6 +54,13 @@ class Toolbox:
                 libraries = _llvm_libraries(path) if name in (*llvm.PROGRAMS, "clang") else []
                 self.identities[name] = digest_json([content_digest(file) for file in (path, *libraries)])
             return self.identities[name]
+
+    def versions(self) -> dict[str, dict[str, str]]:
+        """Of the tools that have been asked for, with their digests. A library has that of its program."""
+        return {
+            name: {"version": version(self.path(_PROGRAM_OF.get(name, name))), "sha256": digest}
+            for name, digest in sorted(self.identities.items())
+        }
 
     def run(
         self, name: str, arguments: Sequence[str], inputs: Mapping[str, str | bytes], outputs: Sequence[str]

@@ -9,7 +9,7 @@ import numpy as np
 
 from kairo_tool.runtime import Scene
 from kairo_tool.runtime.cpu import CpuExecutor
-from kairo_tool.runtime.driver import Dim3, Driver, Module
+from kairo_tool.runtime.driver import Dim3, Driver, Kernels
 from kairo_tool.runtime.gpu import GpuExecutor
 
 Profile = dict[str, dict[str, int]]
@@ -57,14 +57,15 @@ def _on_gpu(scene: Scene, executor: GpuExecutor, arguments: Mapping[str, Any]) -
         executor.module = recorder.module
     usage = executor.usage
     return {
-        kernel: {"launches": 0, **counted, **usage[kernel]} for kernel, counted in recorder.kernels.items()
+        kernel: {"launches": 0, **counted, **usage.get(kernel, {})}
+        for kernel, counted in recorder.kernels.items()
     }
 
 
 class _Recorder:
     """A module that waits for each launch, and notes what it cost."""
 
-    def __init__(self, driver: Driver, module: Module) -> None:
+    def __init__(self, driver: Driver, module: Kernels) -> None:
         self.driver, self.module = driver, module
         self.kernels: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -79,6 +80,3 @@ class _Recorder:
             counted or {"launches": 1, "nanoseconds": time.perf_counter_ns() - started}
         )
         return counted
-
-    def unload(self) -> None:
-        self.module.unload()

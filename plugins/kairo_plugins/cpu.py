@@ -16,6 +16,7 @@ class Cpu(Stage):
     name = "cpu"
     routes = {"cpu-llvm": ("cpu",)}  # noqa: RUF012
     target = "cpu"
+    suffixes = {"cpu": ".ll"}  # noqa: RUF012
     order = 60
     options = PassOptions
     uses_tools = True

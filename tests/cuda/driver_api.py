@@ -44,8 +44,9 @@ def call(name, *types, needs_context=True):
 
 def compile_library(folder):
     source = Path(__file__).with_name("libcuda.c")
-    (extension,) = Path(importlib.util.find_spec("pycuda").origin).parent.glob("_driver*.so")
-    linked = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", extension.read_bytes())}
+    pycuda = importlib.util.find_spec("pycuda")
+    binary = next(Path(pycuda.origin).parent.glob("_driver*.so")).read_bytes() if pycuda else b""
+    linked = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", binary)}
     defined = re.findall(r"^int (cu\w+)", source.read_text(), re.MULTILINE)
     forwarded = sorted((linked | CALLS.keys()).difference(defined))
     (folder / "forwarded.h").write_text("".join(f"FORWARD({name})\n" for name in forwarded))

@@ -8,6 +8,7 @@ import traceback
 from collections import Counter, defaultdict
 from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -39,7 +40,7 @@ HOST_MEMORY = 1
 class _Function:
     module: object
     name: str
-    parameter_bytes: int
+    parameters: list
     shared_allowed: int = DEFAULT_SHARED
 
 
@@ -183,6 +184,10 @@ class StandIn:
         put(error_size, len(log))
         return status
 
+    @call("cuModuleLoad", c_void_p, c_char_p)
+    def _load_file(self, result, path):
+        return self._compile(result, Path(path.decode()).read_text())[0]
+
     def _compile(self, result, ptx):
         version, target = re.search(r"\.version (\d+)\.(\d+)", ptx), re.search(r"\.target sm_(\d+)", ptx)
         if version and tuple(map(int, version.groups())) > self.newest_ptx:
@@ -206,7 +211,7 @@ class StandIn:
         (module, signatures), name = self.modules[handle], name.decode()
         if name not in signatures:
             return Status.NOT_FOUND
-        self._functions[handle := next(self._handles)] = _Function(module, name, lay_out(signatures[name])[1])
+        self._functions[handle := next(self._handles)] = _Function(module, name, signatures[name])
         return put(result, handle)
 
     @call("cuFuncGetAttribute", c_void_p, c_int)
@@ -232,13 +237,21 @@ class StandIn:
     @call("cuLaunchKernel", c_uint64, *[c_uint32] * 7, c_uint64, c_void_p, c_void_p)
     def _launch(self, handle, *launch):
         function, grid, block = self._functions[handle], launch[:3], launch[3:6]
-        shared, stream, _, extra = launch[6:]
-        _, buffer, _, size = (c_uint64 * 4).from_address(extra)
-        packed = ctypes.string_at(buffer, c_uint64.from_address(size).value)
+        shared, stream, pointers, extra = launch[6:]
+        if pointers:
+            placed, total = lay_out(function.parameters)
+            packed = bytearray(total)
+            for k, (parameter, offset) in enumerate(placed):
+                value = ctypes.string_at(c_uint64.from_address(pointers + 8 * k).value, parameter.size)
+                packed[offset : offset + parameter.size] = value
+            packed = bytes(packed)
+        else:
+            _, buffer, _, size = (c_uint64 * 4).from_address(extra)
+            packed = ctypes.string_at(buffer, c_uint64.from_address(size).value)
         if (
             stream > DEFAULT_STREAM
             or shared > function.shared_allowed
-            or len(packed) != function.parameter_bytes
+            or len(packed) != lay_out(function.parameters)[1]
         ):
             return Status.INVALID_VALUE
         self.launches.append((function.name, packed))

@@ -18,6 +18,7 @@ class Emit(Stage):
 
     name = "emit"
     routes = {"primitives": tuple(_TARGETS)}  # noqa: RUF012
+    suffixes = dict.fromkeys(_TARGETS, ".ll")
     order = 40
     options = PassOptions
     uses_tools = True

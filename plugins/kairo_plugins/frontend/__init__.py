@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kairo_plugins.frontend.calls import Calls
 from kairo_plugins.frontend.graph_ir import read_graph
 from kairo_plugins.frontend.mlir_source import read_mlir
-from kairo_plugins.frontend.modules import Modules
+from kairo_plugins.frontend.modules import Modules, check_length
 from kairo_plugins.frontend.statements import elaborate_module
 from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl, write_scene
 
@@ -15,11 +15,13 @@ class Frontend(Stage):
 
     name = "frontend"
     routes = dict.fromkeys((".kairo", ".json", ".mlir"), ("dialect",))
+    suffixes = {"dialect": ".mlir"}  # noqa: RUF012
     order = 10
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
         path, calls = artifact.unit, Calls(context)
         defines: list[str] = []
+        check_length(path, artifact.text, artifact.kind)
         if artifact.kind == ".mlir":
             scenes = read_mlir(artifact.text, path, context)
         elif artifact.kind == ".json":

@@ -7,10 +7,11 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
-from kairo_tool.api import KairoError, Mismatch, suggest
+from kairo_tool.api import KairoError, Mismatch, construct, suggest
 
 _SAFETENSORS_TYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "C64": "<c8", "BOOL": "?",
@@ -31,7 +32,7 @@ def load_array(path: str, data: bytes, name: str | None) -> np.ndarray:
         if suffix == "npy":
             if name is not None:
                 raise Mismatch(f"{path} holds one array, which has no name", argument="name")
-            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+            return _npy(io.BytesIO(data))
         arrays = _npz(data) if suffix == "npz" else _safetensors(data)
         if name is None or name not in arrays:
             problem = f"has no array '{name}'" if name else "holds arrays by name, so load needs one"
@@ -41,11 +42,22 @@ def load_array(path: str, data: bytes, name: str | None) -> np.ndarray:
         raise KairoError(f"{path} is not a readable .{suffix} file: {error}") from None
 
 
+def _npy(file: IO[bytes]) -> np.ndarray:
+    """The header is read first, since a small archive may hold a huge array."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    read_header = (
+        np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    )
+    construct.check_constant_size(read_header(file)[0])
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def _npz(data: bytes) -> Mapping[str, Callable[[], np.ndarray]]:
     archive = zipfile.ZipFile(io.BytesIO(data))
 
     def read(member: str) -> np.ndarray:
-        return np.lib.format.read_array(archive.open(member), allow_pickle=False)
+        return _npy(archive.open(member))
 
     return {member.removesuffix(".npy"): partial(read, member) for member in archive.namelist()}
 

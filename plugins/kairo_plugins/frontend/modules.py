@@ -10,6 +10,7 @@ from kairo_plugins.frontend.parser import parse_file
 from kairo_tool.api import CompileError, Diagnostic, Span
 
 MOST_NESTED_IMPORTS = 64
+_MOST_MEGABYTES = {".kairo": 4, ".json": 16, ".mlir": 256}
 LIBRARY = "std/"
 _LIBRARY_KEY = '"'
 """No import can spell a path with it."""
@@ -49,6 +50,12 @@ class Module:
 
     def names(self) -> list[str]:
         return [*self.own, *self.imported]
+
+
+def check_length(path: str, text: str, kind: str) -> None:
+    if len(text) > (most := _MOST_MEGABYTES[kind]) * 10**6:
+        hint = "large arrays belong in files that `load` reads, or in inputs"
+        raise CompileError(Diagnostic(f"{path} is longer than the limit of {most} MB", hint=hint))
 
 
 def beside(span: Span, path: str) -> str:
@@ -140,5 +147,6 @@ class Modules:
         if path not in self.loaded:
             with located(statement.span):
                 text = self.calls.context.read_text(path)
+            check_length(path, text, ".kairo")
             self.load(path, text)
         return self.loaded[path]

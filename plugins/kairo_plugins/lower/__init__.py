@@ -15,6 +15,7 @@ class Lower(Stage):
 
     name = "lower"
     routes = {"dialect": ("primitives",)}  # noqa: RUF012
+    suffixes = {"primitives": ".json"}  # noqa: RUF012
     order = 30
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:

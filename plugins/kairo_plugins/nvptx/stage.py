@@ -32,6 +32,7 @@ class Nvptx(Stage):
     name = "nvptx"
     routes = dict.fromkeys(("gpu-llvm", ".ll", ".cu"), ("ptx",))
     target = "ptx"
+    suffixes = {"ptx": ".ptx"}  # noqa: RUF012
     order = 50
     options = NvptxOptions
     uses_tools = True

@@ -28,6 +28,7 @@ from kairo_tool.api import (
     Type,
     Value,
     constant,
+    construct,
     masks,
     node,
     shape_of,
@@ -35,7 +36,6 @@ from kairo_tool.api import (
 )
 
 ARRAYS = (Stream, Field, Tensor)
-MOST_CONSTANT_VALUES = 2**27
 
 
 def first_part(x: Any) -> Node:
@@ -146,8 +146,7 @@ class Zeros(Op):
             raise Mismatch("a shape is a list of 1 to 8 whole numbers", "such as [n, 128]", "shape")
         if lengths is None:
             return Tensor(Element(F32), (None,) * rank, firmness=Firmness.PARAM)
-        if np.maximum(lengths, 1).prod(dtype=float) > MOST_CONSTANT_VALUES:
-            raise Mismatch(f"this constant has more than the limit of {MOST_CONSTANT_VALUES:,} values")
+        construct.check_constant_size([max(int(length), 1) for length in lengths])
         return Tensor(Element(F64), tuple(map(int, lengths)), firmness=Firmness.LITERAL)
 
     def reference(self, run: Run | None, site: Site, shape: np.ndarray) -> np.ndarray:

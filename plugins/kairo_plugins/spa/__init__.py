@@ -13,6 +13,7 @@ class Spa(Stage):
 
     name = "spa"
     routes = {"dialect": ("dialect",)}  # noqa: RUF012
+    suffixes = {"dialect": ".mlir"}  # noqa: RUF012
     order = 20
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:

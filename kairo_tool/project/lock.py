@@ -1,0 +1,97 @@
+"""`toolchain.lock`: the versions and hashes of the tools and plugins that a build used."""
+
+import json
+import tomllib
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from kairo_tool.errors import KairoError
+from kairo_tool.text import decode
+from kairo_tool.tools.storage import write_whole
+
+LOCK_NAME = "toolchain.lock"
+FORMAT = 1
+_SECTIONS = {"tools": "tool", "plugins": "plugin"}
+
+Versions = Mapping[str, Mapping[str, Mapping[str, str]]]
+"""By section and name: a "version" and a "sha256"."""
+
+
+class Lock:
+    def __init__(self, root: Path, is_binding: bool, is_partial: bool) -> None:
+        """A partial build, of some scenes or targets, leaves the tools that it did not use in the file."""
+        self._path, self._is_binding, self._is_partial = root / LOCK_NAME, is_binding, is_partial
+        self._locked = self._read()
+
+    def check(self, used: Versions) -> None:
+        if self._is_binding and (differences := list(self._differences(used))):
+            remedy = f"restore them, or build without --locked to update {LOCK_NAME}"
+            raise KairoError("\n".join([f"this build does not match {LOCK_NAME}:", *differences, remedy]))
+
+    def update(self, used: Versions) -> None:
+        if self._is_partial:
+            used = {**used, "tools": {**self._locked.get("tools", {}), **used["tools"]}}
+        if self._is_binding or used == self._locked:
+            return
+        lines = [
+            "# `kairo build` writes this. Commit it, and build with --locked in CI.",
+            f"format = {FORMAT}",
+        ]
+        for section in _SECTIONS:
+            for name, entry in sorted(used[section].items()):
+                lines += [
+                    "",
+                    f"[{section}.{_quoted(name)}]",
+                    *(f"{k} = {_quoted(v)}" for k, v in entry.items()),
+                ]
+        try:
+            write_whole(self._path.resolve(), "\n".join([*lines, ""]).encode(errors="replace"))
+        except OSError as error:
+            warnings.warn(f"cannot write {LOCK_NAME}: {error.strerror}", stacklevel=1)
+
+    def _read(self) -> Versions:
+        """One that is missing or damaged, as by a merge, is written anew unless it is binding."""
+        try:
+            data = tomllib.loads(decode(self._path.read_bytes(), LOCK_NAME))
+            is_newer = data["format"] > FORMAT
+            locked = {} if is_newer else {section: _entries(data.get(section, {})) for section in _SECTIONS}
+        except (
+            OSError,
+            KairoError,
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+        ) as error:
+            if self._is_binding:
+                problem = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
+                raise KairoError(f"{LOCK_NAME} {problem}; a build without --locked writes it") from None
+            return {}
+        if is_newer:
+            raise KairoError(
+                f"{LOCK_NAME} has format {data['format']}, and this Kairo reads {FORMAT}; upgrade Kairo"
+            )
+        return locked
+
+    def _differences(self, used: Versions) -> Iterator[str]:
+        for section, noun in _SECTIONS.items():
+            for name, entry in used[section].items():
+                locked = self._locked[section].get(name)
+                if locked is None:
+                    yield f"the {noun} {name} is not in it"
+                elif locked["version"] != entry["version"]:
+                    yield f"the {noun} {name} is {entry['version']}, not {locked['version']}"
+                elif locked != entry:
+                    yield f"the {noun} {name} has other content"
+        for name in sorted(self._locked["plugins"].keys() - used["plugins"].keys()):
+            yield f"the plugin {name} is missing"
+
+
+def _entries(section: Mapping[str, Mapping[str, object]]) -> dict[str, dict[str, str]]:
+    return {name: {key: str(entry[key]) for key in ("version", "sha256")} for name, entry in section.items()}
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

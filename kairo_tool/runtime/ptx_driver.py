@@ -1,0 +1,48 @@
+"""What the devices that run PTX have besides a `Driver`'s own, for raw kernels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime.driver import Driver, Kernels
+from kairo_tool.runtime.executor import SceneFiles
+from kairo_tool.runtime.images import DeviceImage, Sampling
+
+
+class Module(Kernels, Protocol):
+    """A loaded PTX module."""
+
+    def unload(self) -> None: ...
+
+
+class PtxDriver(Driver, ABC):
+    capability: int | None = None
+    """The newest architecture that it runs, 80 for sm_80; None if it runs them all."""
+
+    @abstractmethod
+    def load(self, ptx: str, name: str) -> Module:
+        """Load PTX text; `name` stands for it in messages."""
+
+    @abstractmethod
+    def image(self, texels: np.ndarray, sampling: Sampling | None) -> DeviceImage:
+        """A texture of these texels; or with no sampling, a surface."""
+
+    def load_scene(self, files: SceneFiles) -> Module:
+        path = self.module_for(files)["path"]
+        return self.load(files.files[path].decode(), path)
+
+    def module_for(self, files: SceneFiles) -> Mapping[str, Any]:
+        """The manifest's entry for the newest architecture that the device runs."""
+        built = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
+        usable = [number for number in built if self.capability is None or number <= self.capability]
+        if not usable:
+            own = f"sm_{self.capability}"
+            raise KairoError(
+                f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is the older {own}; "
+                f'set arch = "{own}" for the stage nvptx in toolchain.toml, and build again'
+            )
+        module: Mapping[str, Any] = files.target["modules"][built[max(usable)]]
+        return module

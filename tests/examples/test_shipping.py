@@ -1,0 +1,47 @@
+"""The examples that take Kairo into C programs and onto clusters."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from distributed import LocalCluster
+
+from support import tone
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_make_check_runs_both_c_programs(tmp_path):
+    folder = tmp_path / "examples/embed"
+    shutil.copytree(ROOT / "examples/embed", folder, ignore=shutil.ignore_patterns("build"))
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["make", "-j2", "check"], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    assert "echoes: 0.5 0.25 0.0625" in done.stdout and "faded: 0 0.5 1" in done.stdout
+
+
+def test_files_are_measured_by_worker_processes(tmp_path):
+    levels = np.arange(-30, -18)
+    for level in levels:
+        rate = 44100 if level % 2 else 48000
+        soundfile.write(
+            tmp_path / f"{-level}.flac", np.outer(tone(1000, 2 * rate, rate), [10 ** (level / 20)] * 2), rate
+        )
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        command = [sys.executable, ROOT / "examples/cluster.py", "--scheduler", cluster.scheduler_address]
+        done = subprocess.run(
+            [*command, *(tmp_path / f"{-level}.flac" for level in levels)], capture_output=True, text=True
+        )
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(
+        [float(line.split()[0]) for line in done.stdout.splitlines()], levels, atol=0.05
+    )
