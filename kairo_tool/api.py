@@ -57,6 +57,7 @@ from kairo_tool.tools.editor.module import Module as LlvmModule
 from kairo_tool.tools.editor.values import Function as LlvmFunction
 from kairo_tool.tools.editor.values import Type as LlvmType
 from kairo_tool.tools.editor.values import Value as LlvmValue
+from kairo_tool.tools.pins import Package
 from kairo_tool.units import Unit, parse_quantity
 from kairo_tool.verify.testing import assert_matches_reference
 
@@ -77,7 +78,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
     "as_size", "sizes_of", "zero_like", "LEAST_WEIGHT", "LONGEST_TRANSFORM",
     # Writing a stage
-    "Artifact", "Context", "Options", "Settings", "Stage",
+    "Artifact", "Context", "Options", "Package", "Settings", "Stage",
     # Writing a pass, and running passes
     "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
     "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",

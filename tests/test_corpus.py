@@ -42,5 +42,5 @@ def test_scene_agrees_with_the_reference_and_does_not_spill(project, name):
 
     for verdict in check_scene(definition, builds, seeded_cases(definition, builds[0])):
         assert verdict.failures == [], verdict.device
-        assert verdict.runs >= 5
+        assert verdict.runs >= (3 if name == "LogMel" else 5)  # it needs a whole frame
     assert not any(usage["spilled"] for usage in builds[1]._executor.usage.values())

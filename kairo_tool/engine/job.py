@@ -17,6 +17,7 @@ from kairo_tool.engine.pipeline import Step
 from kairo_tool.engine.stage import Settings, ToolResult
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
+from kairo_tool.tools.pins import Package
 from kairo_tool.tools.process import ToolError
 from kairo_tool.tools.storage import digest_json
 
@@ -82,6 +83,10 @@ class Job:
     def tool_file(self, name: str) -> bytes:
         self._use(f"tool:{name}")
         return self._workspace.toolbox.path(name).read_bytes()
+
+    def package_file(self, package: Package, path: str) -> bytes:
+        """Its hash stands in the stage's code, so it needs no record of its own."""
+        return self._workspace.toolbox.package_file(package, path)
 
     def report(self, diagnostic: Diagnostic) -> None:
         self._diagnostics.append(diagnostic)

@@ -79,8 +79,8 @@ class Pipeline:
             raise KairoError(f"the pipeline has no stage '{step_id}'; {suggest(step_id, ids)}")
         end = ids.index(step_id) + 1
         goals = whole.steps[end - 1].goals
-        if targets:
-            goals = {goal for goal in goals if goal in whole.wanted or whole.moves(goal, end)}
+        leading = {goal for goal in goals if goal in whole.wanted or whole.moves(goal, end)}
+        goals = leading if targets else leading or goals
         if not goals:
             raise KairoError(f"stage '{step_id}' is not on the way to {' or '.join(targets)}")
         return Plan(whole.steps[:end], frozenset(goals))

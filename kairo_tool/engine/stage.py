@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.artifact import Artifact
+from kairo_tool.tools.pins import Package
 
 if TYPE_CHECKING:
     from kairo_tool.engine.passes import Pass
@@ -68,6 +69,9 @@ class Context(Protocol):
 
     def tool_file(self, name: str) -> bytes:
         """A data file that comes with the tools: "libdevice.10.bc"."""
+
+    def package_file(self, package: Package, path: str) -> bytes:
+        """A data file of a package that the stage pins. That is downloaded when it is first needed."""
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Show a diagnostic. After an error the stage may go on to find more, but its results are dropped."""

@@ -23,8 +23,13 @@ _ATTEMPTS = 2
 
 
 def install(is_whole: Callable[[], bool], tools: str = "LLVM") -> None:
-    """Put the pinned packages in their prefix, unless another process has done so meanwhile."""
-    prefix = pins.prefix(tools)
+    install_packages(pins.packages(tools), pins.prefix(tools), f"{tools} {pins.LLVM_VERSION}", is_whole)
+
+
+def install_packages(
+    packages: Sequence[pins.Package], prefix: Path, title: str, is_whole: Callable[[], bool]
+) -> None:
+    """Put them in the prefix, unless another process has done so meanwhile."""
     work = prefix.with_name(f"{prefix.name}.partial")
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +37,7 @@ def install(is_whole: Callable[[], bool], tools: str = "LLVM") -> None:
             if is_whole():
                 return
             work.mkdir(exist_ok=True)
-            archives = _download_all(tools, work)
+            archives = _download_all(packages, title, work)
             _unpack(archives, work / "prefix")
             shutil.rmtree(prefix, ignore_errors=True)
             (work / "prefix").rename(prefix)
@@ -42,13 +47,12 @@ def install(is_whole: Callable[[], bool], tools: str = "LLVM") -> None:
         raise KairoError(f"cannot write to {prefix.parent} (set by KAIRO_TOOLS_DIR): {reason}") from None
 
 
-def _download_all(tools: str, folder: Path) -> list[Path]:
+def _download_all(packages: Sequence[pins.Package], title: str, folder: Path) -> list[Path]:
     """Archives that an interrupted run has left whole are not fetched again."""
-    packages = pins.packages(tools)
     missing = [package for package in packages if not _is_intact(package, folder)]
     total = sum(package.size for package in missing)
     console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
-    console.print(f"Downloading {tools} {pins.LLVM_VERSION} ({total / 1e6:.0f} MB) to {folder.parent}")
+    console.print(f"Downloading {title} ({total / 1e6:.0f} MB) to {folder.parent}")
     columns = (BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("", total=total)

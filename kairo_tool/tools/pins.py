@@ -19,6 +19,8 @@ _ONLY_FOR = {
 
 @dataclass(frozen=True)
 class Package:
+    """One of conda-forge's, for linux-64."""
+
     name: str
     version: str
     build: str

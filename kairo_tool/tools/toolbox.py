@@ -11,8 +11,9 @@ from pathlib import Path
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.tools import clang, llvm, nvidia
 from kairo_tool.tools.identity import content_digest, version
+from kairo_tool.tools.pins import Package
 from kairo_tool.tools.process import Processes, ToolError
-from kairo_tool.tools.storage import digest_json
+from kairo_tool.tools.storage import digest_json, tools_folder
 
 _LIBRARY = "libLLVM"
 """As a tool, it is run by `tools.editor`."""
@@ -54,6 +55,19 @@ class Toolbox:
                 libraries = _llvm_libraries(path) if name in (*llvm.PROGRAMS, "clang") else []
                 self.identities[name] = digest_json([content_digest(file) for file in (path, *libraries)])
             return self.identities[name]
+
+    def package_file(self, package: Package, path: str) -> bytes:
+        prefix = tools_folder() / f"{package.name}-{package.version}-{package.sha256[:8]}"
+        if not (prefix / path).is_file():
+            if not self._may_download:
+                raise KairoError(f"{package.name} is not downloaded yet, and the build is --offline")
+            from kairo_tool.tools.install import install_packages  # slow to import, and needed once
+
+            install_packages([package], prefix, f"{package.name} {package.version}", (prefix / path).is_file)
+        try:
+            return (prefix / path).read_bytes()
+        except OSError as error:
+            raise KairoError(f"cannot read {path} of {package.name}: {error.strerror}") from None
 
     def versions(self) -> dict[str, dict[str, str]]:
         """Of the tools that have been asked for, with their digests. A library has that of its program."""

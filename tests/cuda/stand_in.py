@@ -241,7 +241,7 @@ class StandIn:
         if pointers:
             placed, total = lay_out(function.parameters)
             packed = bytearray(total)
-            for k, (parameter, offset) in enumerate(placed):
+            for k, (parameter, offset) in enumerate(placed.items()):
                 value = ctypes.string_at(c_uint64.from_address(pointers + 8 * k).value, parameter.size)
                 packed[offset : offset + parameter.size] = value
             packed = bytes(packed)

@@ -10,7 +10,7 @@ from kairo_plugins.emit.targets.cpu import emit_cpu
 from kairo_plugins.emit.targets.gpu import emit_gpu
 from kairo_tool.api import Artifact, Context, PassOptions, Stage, hookimpl, primitives
 
-_TARGETS = {"gpu-llvm": emit_gpu, "cpu-llvm": emit_cpu}
+_TARGETS = {"gpu-llvm": emit_gpu, "cpu-llvm": emit_cpu, "gpu-mlir": emit_gpu, "shader-mlir": emit_gpu}
 
 
 class Emit(Stage):
@@ -18,7 +18,7 @@ class Emit(Stage):
 
     name = "emit"
     routes = {"primitives": tuple(_TARGETS)}  # noqa: RUF012
-    suffixes = dict.fromkeys(_TARGETS, ".ll")
+    suffixes = {kind: ".ll" if kind.endswith("llvm") else ".mlir" for kind in _TARGETS}  # noqa: RUF012
     order = 40
     options = PassOptions
     uses_tools = True

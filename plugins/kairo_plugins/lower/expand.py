@@ -1,7 +1,7 @@
 """Calls each op's expansion, in order."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -76,7 +76,16 @@ def expand_scene(scene: scenes.Scene, report: Callable[[Diagnostic], None]) -> p
     )
     whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
     signature = describe(scene, builder.sizing, next(whole, None))
+    # For a device that lacks a type, and must say what needs it. The first array stands before any scalar.
+    made = sorted(list(program.nodes())[::-1], key=lambda value: bool(value.space))
+    signature["types"] = {str(v.dtype): _maker(v, expander.makers) for v in made}
     return close_cycles(replace(program, signature=signature), builder, expander.makers)
+
+
+def _maker(value: Node, makers: Mapping[Node, str]) -> str:
+    if value.op in ("input", "param", "output"):
+        return f"the {value.op} '{value.attributes[0]}'"
+    return makers.get(value, "a flow")
 
 
 def _checks(expander: "_Expander", report: Callable[[Diagnostic], None]) -> Iterator[Node]:

@@ -51,12 +51,16 @@ def _type(value: Node) -> str:
 class Printer:
     """Prints the blocks of one kernel. They share `prologue`, which must come before them."""
 
+    has_vectors = True
+
     def __init__(
         self, arguments: code.Arguments, routines: Routines, parent: "Printer | None" = None
     ) -> None:
         """With a `parent`, it prints another part of the same kernel, which has a prologue of its own."""
         self.arguments, self.routines = arguments, routines
         self.library_calls: dict[str, tuple[DType, int]] = parent.library_calls if parent else {}
+        self.views: dict[str, set[DType]] | None = parent.views if parent else None
+        """For a target without pointers: the arrays that the kernel reaches, with the types that it sees."""
         self._serial: Iterator[int] = parent._serial if parent else itertools.count()
         self._prologue: list[str] = []
         self._legal: dict[Node, Node] = {}

@@ -9,6 +9,7 @@ from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.folds import FoldLayers, FoldLayersInRegisters, FoldRows
 from kairo_plugins.emit.kernel.polyphase import choose_filter
 from kairo_plugins.emit.kernel.products import Multiplication
+from kairo_plugins.emit.kernel.shader_printer import ShaderPrinter
 from kairo_plugins.emit.kernel.work import Compute, Work
 from kairo_plugins.emit.schedule.filtering import filter_steps
 from kairo_plugins.emit.schedule.flows import Flow
@@ -19,6 +20,7 @@ from kairo_plugins.emit.targets.gpu_lines import gpu_lines
 from kairo_plugins.emit.targets.gpu_product import GpuProduct
 from kairo_plugins.emit.targets.gpu_scan import GpuScan
 from kairo_plugins.emit.targets.kernels import COLUMN, Kernels
+from kairo_plugins.emit.vector_math import ROUTINES
 from kairo_tool.api import FUNCTIONS, Artifact, Context, Node, Pass, Size, primitives, size, walk
 
 PIPELINE = (
@@ -38,12 +40,18 @@ FOLDED_BY_A_THREAD = 16
 
 
 def emit_gpu(context: Context, program: primitives.Program, passes: Sequence[Pass]) -> Artifact:
-    kernels = Kernels(context, "gpu", routines={})
+    """LLVM IR for NVIDIA's GPUs; or MLIR for any other, with pointers or as shaders, which have none."""
+    kernels = {
+        "gpu-llvm": Kernels(context, "gpu", {}, vendor="nvidia", shared_bytes=48 * 1024),
+        "gpu-mlir": Kernels(context, "gpu", {}, shared_bytes=48 * 1024),
+        "shader-mlir": Kernels(context, "gpu", ROUTINES, ShaderPrinter, shared_bytes=32 * 1024),
+    }[context.goal]
     planned = make_plan(program, _Gpu(kernels))
     info = {"signature": planned.signature, "plan": planned.plan.to_json() | {"fences": program.fences}}
-    return Artifact(
-        "gpu-llvm", program.name, kernels.to_llvm(passes, PIPELINE, outer_module=False), planned.tables, info
+    text = (
+        kernels.to_llvm(passes, PIPELINE, outer_module=False) if kernels.vendor else kernels.to_mlir(passes)
     )
+    return Artifact(context.goal, program.name, text, planned.tables, info)
 
 
 class _Gpu:
@@ -58,7 +66,8 @@ class _Gpu:
         """A block covers a stretch of one row, or several short rows."""
         draft = self.kernels.draft(job)
         nodes, accesses = draft.survey()
-        lanes = LANES if job.vectorises and accesses <= MOST_VECTOR_ACCESSES else 1
+        vectorises = job.vectorises and self.kernels.printer.has_vectors
+        lanes = LANES if vectorises and accesses <= MOST_VECTOR_ACCESSES else 1
         point = draft.point(lanes, aligned=True)
         run = draft.run(job.stores, point if lanes > 1 else None)
 

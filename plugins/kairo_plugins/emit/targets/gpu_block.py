@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kairo_plugins.emit.kernel import code
-from kairo_plugins.emit.kernel.printer import Printer
 from kairo_plugins.emit.kernel.work import Work
 from kairo_plugins.emit.schedule import plan
 from kairo_plugins.emit.schedule.plan import Step
@@ -50,7 +49,7 @@ class _Arguments(code.Arguments):
 class BlockProgram:
     def __init__(self, kernels: Kernels) -> None:
         self.kernels, self.arguments = kernels, _Arguments()
-        self.printer = Printer(self.arguments, kernels.routines)
+        self.printer = kernels.printer(self.arguments, kernels.routines)
         self.jobs: list[Work] = []
         self._loops = itertools.count()
 

@@ -14,8 +14,6 @@ from kairo_plugins.emit.targets.gpu_block import BLOCK, BlockProgram
 from kairo_plugins.emit.targets.kernels import Kernels
 from kairo_tool.api import Size, size
 
-SHARED_BYTES = 48 * 1024
-"""What every GPU gives a block without being asked."""
 BLOCK_VALUES = 2048
 """Enough for a butterfly of radix 8 on each thread."""
 
@@ -23,7 +21,7 @@ BLOCK_VALUES = 2048
 def gpu_lines(kernels: Kernels, fourier: Fourier, job: Lines) -> Sequence[Step]:
     storage = fourier.storage
     pitch = storage.prepared(size.round_up(fourier.room(job), BANKS))
-    fits = 0 if job.is_rare else size.less(pitch, SHARED_BYTES // (4 * job.dtype.size) + 1)
+    fits = 0 if job.is_rare else size.less(pitch, kernels.shared_bytes // (4 * job.dtype.size) + 1)
     # Lines that overlap are shared out among several launches.
     colour = storage.fresh_name() if job.overlap > 1 else 0
     lines = Group(
@@ -40,7 +38,7 @@ def gpu_lines(kernels: Kernels, fourier: Fourier, job: Lines) -> Sequence[Step]:
 
 
 def _in_shared_memory(kernels: Kernels, fourier: Fourier, job: Lines, lines: Group, pitch: Size) -> Step:
-    storage, capacity = fourier.storage, SHARED_BYTES // (4 * job.dtype.size)
+    storage, capacity = fourier.storage, kernels.shared_bytes // (4 * job.dtype.size)
     wanted = capacity if job.across else min(capacity, BLOCK_VALUES)
     slots, name = storage.prepared(size.maximum(size.floor_divide(wanted, pitch), 1)), storage.fresh_name()
     if job.across:
@@ -57,7 +55,7 @@ def _in_shared_memory(kernels: Kernels, fourier: Fourier, job: Lines, lines: Gro
         Tile(Buffer("%tile", 0, job.dtype), pitch, slots, f"{name}.side", banked=True),
         BlockProgram(kernels),
     )
-    shared = tile.elements * job.dtype.size if isinstance(tile.elements, int) else SHARED_BYTES
+    shared = tile.elements * job.dtype.size if isinstance(tile.elements, int) else kernels.shared_bytes
     naming, group = group.named(name)
     return program.launch(
         storage, [*naming, *fourier.steps(job, tile, group, program.sweep)], blocks, {"%tile": shared}

@@ -48,7 +48,7 @@ class GpuProduct:
         self.near = job.sparse
         self.warps: Warps = (
             TensorCores(self.draft.arguments, job.two_of_four)
-            if job.factor_dtype is F16
+            if job.factor_dtype is F16 and self.kernels.vendor == "nvidia"
             else Cores(self.draft.arguments, job.dtype)
         )
         self.lengths: tuple[Size, Size] = (job.sheet, job.columns)
@@ -116,7 +116,8 @@ class GpuProduct:
         """Neighbouring threads read neighbouring addresses: along a left factor's lines, and across all
         others."""
         job, warps, is_near, depth = self.job, self.warps, side == self.near, self.warps.depth
-        is_compressed, values = is_near and job.two_of_four, job.constant(side)
+        is_compressed = is_near and job.two_of_four and isinstance(warps, TensorCores)
+        values = job.constant(side)
         if side == LEFT and values is None and not is_compressed:
             places = [
                 ((THREAD >> 3) + y, (THREAD & 7) + k)

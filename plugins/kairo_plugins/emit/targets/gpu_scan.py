@@ -28,7 +28,6 @@ TILE_BITS, JOIN_BITS = 6, 8
 LONGEST_BITS = 5
 """Of a thread's stretch."""
 MOST_ROUND_BITS = 32
-SHARED_BYTES = 48 * 1024
 SHORTEST_ROW = 256
 ENOUGH_INSTANCES = 1 << 14
 """From here on, a thread for each instance fills the GPU, and does far less arithmetic."""
@@ -45,7 +44,8 @@ class GpuScan:
         self.summary = self.system.empty_summary()
         self.order = len(self.system.states)
         self.bits = next(
-            (b for b in range(LONGEST_BITS, 0, -1) if sum(self._shared(b).values()) <= SHARED_BYTES), 0
+            (b for b in range(LONGEST_BITS, 0, -1) if sum(self._shared(b).values()) <= kernels.shared_bytes),
+            0,
         )
         self.tile = 1 << self.bits + TILE_BITS
 

@@ -72,7 +72,9 @@ class Cores:
         ]
 
     def put(self, is_near: bool, line: Node, inner: Node, value: Node) -> code.Store:
-        return code.Store(Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner), (value,))
+        return code.Store(
+            Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner), (value.cast(self.dtype),)
+        )
 
     def ways(self) -> list[Way]:
         return [(constant(self.depth // self.unrolled, I64), self._step)]

@@ -36,13 +36,18 @@ class Kernels:
     folder: str
     """Of the target's templates."""
     routines: Routines
+    printer: type[Printer] = Printer
+    vendor: str = ""
+    """Of a GPU, if the kernels may use what only it has."""
+    shared_bytes: int = 0
+    """The most that a block of a GPU may have."""
     texts: dict[str, str] = field(default_factory=dict)
     entries: dict[str, Entry] = field(default_factory=dict)
     library_calls: dict[str, tuple[DType, int]] = field(default_factory=dict)
 
     def draft(self, job: Work) -> "Draft":
         arguments = code.Arguments()
-        return Draft(self, job, arguments, Printer(arguments, self.routines))
+        return Draft(self, job, arguments, self.printer(arguments, self.routines))
 
     def add(self, label: str, text: str, entry: Entry) -> str:
         """Gives the kernel's name. Launches that differ only in their arguments share one."""
@@ -53,11 +58,14 @@ class Kernels:
         self.texts[name], self.entries[name] = text.replace(_UNNAMED, name), entry
         return name
 
+    def to_mlir(self, passes: Sequence[Pass]) -> str:
+        template = f"{self.folder}/module.mlir.j2"
+        module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
+        return run_on_mlir(self.context, module, passes)
+
     def to_llvm(self, passes: Sequence[Pass], pipeline: str, outer_module: bool = True) -> str:
         """Lower the whole module through MLIR."""
-        tool, template = self.context.tool, f"{self.folder}/module.mlir.j2"
-        module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
-        module = run_on_mlir(self.context, module, passes)
+        tool, module = self.context.tool, self.to_mlir(passes)
         lowered = tool(
             "mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}
         ).stdout
@@ -108,7 +116,7 @@ class Draft:
 
     def part(self) -> Printer:
         """A printer for a region of the kernel that has its own `%row`."""
-        return Printer(self.arguments, self.kernels.routines, self.printer)
+        return self.kernels.printer(self.arguments, self.kernels.routines, self.printer)
 
     def survey(self) -> tuple[list[Node], int]:
         """The job's code at a single point, and how many numbers that loads and stores."""
@@ -204,6 +212,8 @@ class Draft:
                 "prologue": self.printer.prologue,
                 "threads": threads,
                 "in_place": job.in_place,
+                "vendor": kernels.vendor,
+                "views": self.printer.views,
             },
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
