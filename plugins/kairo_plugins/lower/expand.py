@@ -77,8 +77,8 @@ def expand_scene(scene: scenes.Scene, report: Callable[[Diagnostic], None]) -> p
     whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
     signature = describe(scene, builder.sizing, next(whole, None))
     # For a device that lacks a type, and must say what needs it. The first array stands before any scalar.
-    made = sorted(list(program.nodes())[::-1], key=lambda value: bool(value.space))
-    signature["types"] = {str(v.dtype): _maker(v, expander.makers) for v in made}
+    made = sorted(program.nodes(), key=lambda value: not value.space)
+    signature["types"] = {str(v.dtype): _maker(v, expander.makers) for v in reversed(made)}
     return close_cycles(replace(program, signature=signature), builder, expander.makers)
 
 

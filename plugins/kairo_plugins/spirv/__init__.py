@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 
 from kairo_plugins.spirv.binary import Module
+from kairo_plugins.spirv.signs import state_signs
 from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl
 
 _TARGET = (
     "#spirv.target_env<#spirv.vce<v1.3, [Shader, Int64, Float64, Float16, StorageBuffer16BitAccess], "
     "[SPV_KHR_storage_buffer_storage_class, SPV_KHR_16bit_storage]>, #spirv.resource_limits<>>"
 )
+# A `for` would lose its initial values if it took no turn.
 _PIPELINE = (
-    "builtin.module(gpu.module(canonicalize,cse,convert-math-to-spirv),convert-gpu-to-spirv,"
+    "builtin.module(gpu.module(canonicalize,cse,scf-for-to-while,convert-math-to-spirv),convert-gpu-to-spirv,"
     "spirv.module(spirv-lower-abi-attrs,spirv-update-vce))"
 )
 
@@ -29,7 +31,7 @@ class Spirv(Stage):
         flags = ("--serialize-spirv", "--no-implicit-module", "scene.mlir", "-o", "scene.spv")
         done = context.tool("mlir-translate", *flags, inputs={"scene.mlir": text}, outputs=["scene.spv"])
         module = Module(done.outputs["scene.spv"])
-        module.state_signs()
+        state_signs(module)
         tables = {f"${table}": f"spirv/data/{name}/{table}.bin" for table in artifact.files}
         files = dict(zip(tables.values(), artifact.files.values(), strict=True))
         files[path := f"spirv/{name}.spv"] = bytes(module)

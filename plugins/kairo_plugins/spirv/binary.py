@@ -1,4 +1,4 @@
-"""Reads and mends a SPIR-V binary. The numbers are those of its specification."""
+"""Reads and writes a SPIR-V binary. The numbers are those of its specification."""
 
 import struct
 from enum import IntEnum
@@ -9,6 +9,8 @@ _WORKGROUP, _LOCAL_SIZE = 4, 17
 
 
 class Op(IntEnum):
+    UNDEFINED = 1
+    EXTENDED = 12
     ENTRY_POINT = 15
     EXECUTION_MODE = 16
     TYPE_INT = 21
@@ -20,18 +22,22 @@ class Op(IntEnum):
     FUNCTION = 54
     VARIABLE = 59
     ACCESS_CHAIN = 65
+    DECORATE = 71
     FLOAT_TO_SIGNED = 110
     SIGNED_TO_FLOAT = 111
     UNSIGNED_CONVERT = 113
     SIGNED_CONVERT = 114
     BITCAST = 124
+    NEGATE = 126
+    SIGNED_DIVIDE = 135
+    SIGNED_REMAINDER = 138
+    GREATER = 173
+    GREATER_OR_EQUAL = 175
+    LESS = 177
+    LESS_OR_EQUAL = 179
     SHIFT_RIGHT = 194
     SHIFT_RIGHT_SIGNED = 195
     SHIFT_LEFT = 196
-
-
-_SHIFTS = (Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED)
-_DEPEND_ON_SIGNS = (*_SHIFTS, Op.FLOAT_TO_SIGNED, Op.SIGNED_TO_FLOAT, Op.SIGNED_CONVERT)
 
 
 class Instruction(NamedTuple):
@@ -56,12 +62,14 @@ class Module:
 
     def types(self) -> list[str]:
         kinds = (("i", Op.TYPE_INT), ("f", Op.TYPE_FLOAT))
-        return sorted({f"{letter}{words[1]}" for letter, op in kinds for words in self._all(op)})
+        return sorted({f"{letter}{words[1]}" for letter, op in kinds for words in self.words_of(op)})
 
     def kernels(self) -> dict[str, dict[str, int]]:
         """Each one's threads, and its bytes of workgroup memory."""
-        constants = {words[1]: words[2] for words in self._all(Op.CONSTANT)}
-        threads = {words[0]: words[2] for words in self._all(Op.EXECUTION_MODE) if words[1] == _LOCAL_SIZE}
+        constants = {words[1]: words[2] for words in self.words_of(Op.CONSTANT)}
+        threads = {
+            words[0]: words[2] for words in self.words_of(Op.EXECUTION_MODE) if words[1] == _LOCAL_SIZE
+        }
         sizes, used, function = dict[int, int](), dict[int, set[int]](), 0
         for op, words in self.instructions:
             if op in (Op.TYPE_INT, Op.TYPE_FLOAT):
@@ -74,48 +82,18 @@ class Module:
                 used[function := words[1]] = set()
             elif op == Op.ACCESS_CHAIN:
                 used[function].add(words[2])
-        shared = {words[1]: sizes[words[0]] for words in self._all(Op.VARIABLE) if words[2] == _WORKGROUP}
+        shared = {words[1]: sizes[words[0]] for words in self.words_of(Op.VARIABLE) if words[2] == _WORKGROUP}
         return {
             struct.pack(f"<{len(name)}I", *name).partition(b"\0")[0].decode(): {
                 "threads": threads[function],
                 "shared": sum(shared.get(variable, 0) for variable in used[function]),
             }
-            for _, function, *name in self._all(Op.ENTRY_POINT)
+            for _, function, *name in self.words_of(Op.ENTRY_POINT)
         }
 
-    def state_signs(self) -> None:
-        """wgpu translates a module again, and then takes a conversion's sign from its types, which MLIR
-        leaves unsigned. It also shifts only by 32-bit amounts."""
-        widths = {words[0]: words[1] for words in self._all(Op.TYPE_INT)}
-        signed, word = {unsigned: self._new_id() for unsigned in widths}, min(widths, key=widths.__getitem__)
-        type_of = {w[1]: w[0] for op, w in self.instructions if w and w[0] in widths and op != Op.TYPE_INT}
-        mended: list[Instruction] = []
-
-        def made(op: int, type_: int, *operands: int) -> int:
-            mended.append(Instruction(op, (type_, result := self._new_id(), *operands)))
-            return result
-
-        for instruction in self.instructions:
-            if instruction.op not in _DEPEND_ON_SIGNS:
-                mended.append(instruction)
-                if instruction.op == Op.TYPE_INT:
-                    mended.append(
-                        Instruction(Op.TYPE_INT, (signed[instruction.words[0]], instruction.words[1], 1))
-                    )
-                continue
-            op, (type_, result, *operands) = instruction
-            if op in _SHIFTS and type_of[operands[1]] != word:
-                operands[1] = made(Op.UNSIGNED_CONVERT, word, operands[1])
-            if op in (Op.SIGNED_TO_FLOAT, Op.SIGNED_CONVERT, Op.SHIFT_RIGHT_SIGNED):
-                operands[0] = made(Op.BITCAST, signed[type_of[operands[0]]], operands[0])
-            if op in (Op.FLOAT_TO_SIGNED, Op.SIGNED_CONVERT, Op.SHIFT_RIGHT_SIGNED):
-                op, operands = Op.BITCAST, [made(op, signed[type_], *operands)]
-            mended.append(Instruction(op, (type_, result, *operands)))
-        self.instructions = mended
-
-    def _all(self, op: Op) -> list[tuple[int, ...]]:
+    def words_of(self, op: Op) -> list[tuple[int, ...]]:
         return [instruction.words for instruction in self.instructions if instruction.op == op]
 
-    def _new_id(self) -> int:
+    def new_id(self) -> int:
         self.header[_BOUND] += 1
         return self.header[_BOUND] - 1

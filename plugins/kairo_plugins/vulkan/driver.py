@@ -37,7 +37,7 @@ def shared_driver() -> "VulkanDriver":
 
 @functools.cache
 def _opened() -> "VulkanDriver":
-    # Without a desktop, Mesa's layer that orders devices by display prints errors, as does looking for OpenGL.
+    # With no desktop, Mesa's layer that orders devices by display prints errors, as does trying OpenGL.
     if not {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"} & os.environ.keys():
         os.environ.setdefault("NODEVICE_SELECT", "1")
     with suppress(RuntimeError):  # the program has started wgpu itself
