@@ -56,6 +56,9 @@ class ShaderPrinter(Printer):
                 fault = self._emit(f"arith.constant {FAULTS[value.attributes[0].removesuffix('f')]} : i32")
                 self._store_to(HEAP, "%c0", fault, I32, self._is_finite(names[0], names[2], dtype))
                 return names[1]
+            case "cast" if dtype is I64 and value.operands[0].dtype is I32:
+                # Mesa 22 compares a widened number with a constant wrongly.
+                return self._emit(f"arith.xori {super()._print(value)}, %nothing_i64 : i64")
             case "constant" if dtype in _BITS and not math.isfinite(value.value):
                 bits = value.bitcast(_BITS[dtype])
                 return self._from_bits(self._emit(f"arith.constant {bits.value} : {bits.dtype}"), dtype)
