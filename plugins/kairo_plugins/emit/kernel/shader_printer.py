@@ -59,7 +59,8 @@ class ShaderPrinter(Printer):
             case "cast" if dtype is I64 and value.operands[0].dtype is I32:
                 # Mesa 22 compares a widened number with a constant wrongly.
                 return self._emit(f"arith.xori {super()._print(value)}, %nothing_i64 : i64")
-            case "constant" if dtype in _BITS and not math.isfinite(value.value):
+            case "constant" if dtype in _BITS and (value.value == 0 or not math.isfinite(value.value)):
+                # A driver may take `0 * x` for 0, and assume that nothing is infinite.
                 bits = value.bitcast(_BITS[dtype])
                 return self._from_bits(self._emit(f"arith.constant {bits.value} : {bits.dtype}"), dtype)
             case "eq" if value.operands[0] is value.operands[1] and value.operands[0].dtype in _BITS:
