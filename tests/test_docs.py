@@ -1,16 +1,55 @@
-"""The docs say what the product does."""
+"""The docs say what the product does, and their samples run."""
 
 import re
 import runpy
+import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
-from support import X
+import numpy as np
+import pytest
+import soundfile
+
+from engine.toy import Folder
+from kairo_tool import runtime
+from kairo_tool.runtime.devices import usable_devices
+from support import X, assert_close, tone, write_project
 
 ROOT = Path(__file__).parent.parent
+SCALE = """target triple = "nvptx64-nvidia-cuda"
+define ptx_kernel void @scale(ptr %x, float %by, i32 %count) {
+  %old = load float, ptr %x
+  %new = fmul float %old, %by
+  %first = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  %either = or i32 %first, %block
+  %is_first = icmp eq i32 %either, 0
+  br i1 %is_first, label %write, label %end
+write:
+  store float %new, ptr %x
+  ret void
+end:
+  ret void
+}
+"""
 
 
-def sample(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def samples(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)
+    assert found
+    return found
+
+
+def run_python(text):
+    exec(text, names := {})
+    return names
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return Folder(tmp_path, capsys)
 
 
 def test_the_op_reference_is_up_to_date():
@@ -20,15 +59,89 @@ def test_the_op_reference_is_up_to_date():
 
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page.name} links to {target}#{anchor}"
 
 
 def test_the_readmes_program_is_the_example():
-    assert (ROOT / "examples/smoke.kairo").read_text().endswith(sample("README.md", "kairo"))
+    program = re.search(r"(?s)```kairo\n(.*?)```", (ROOT / "README.md").read_text())[1]
+    assert (ROOT / "examples/smoke.kairo").read_text().endswith(program)
 
 
-def test_the_plugin_sample_runs(scene):
-    files = {"emphasis.py": sample("docs/plugins.md", "python")}
-    s = scene(X, "out y = emphasis(x, 0.5)", files=files, config='plugins = ["emphasis.py"]')
-    assert s(x=[2, 4, 8])["y"].tolist() == [2, 3, 6]
+@pytest.mark.parametrize(
+    ("page", "kind"),
+    [("language", "kairo"), ("graph-ir", "json"), ("dialects", "mlir"), ("sparsity", "kairo")],
+)
+def test_sources_are_correct_programs(diagnose, page, kind):
+    for sample in samples(page, kind):
+        assert diagnose(sample, main=f"sample.{kind}") == []
+
+
+def test_the_configurations(folder):
+    folder.ok("init")
+    folder.write("toolchain.toml", "".join(samples("configuration", "toml")))
+    folder.ok("build", "Tremolo")
+    assert sorted(path.parent.name for path in Path("build").glob("*/*/*.ptx")) == ["sm_80", "sm_90"]
+
+
+def test_the_commands(folder):
+    folder.ok("init")
+    folder.ok("build")
+    soundfile.write("voice.wav", tone(220, 4800), 48000)
+    pages = ("commands", "make-and-ci", "vulkan-and-rocm", "plugins")
+    lines = [line for page in pages for sample in samples(page, "sh") for line in sample.splitlines()]
+    for program, *arguments in (shlex.split(line, comments=True) for line in lines):
+        assert program == "kairo"
+        if "--install" not in arguments and ("vulkan" not in arguments or "vulkan" in usable_devices()):
+            folder.ok(*arguments)
+    assert soundfile.info("synth.flac").duration == 2 and soundfile.info("wobbly.wav").frames == 4800
+
+
+@pytest.mark.parametrize(("program", "file"), [("make", "Makefile"), ("ninja", "build.ninja")])
+def test_the_build_files(folder, program, file):
+    if not (shutil.which(program) and shutil.which("kairo")):
+        pytest.skip(f"needs {program} and kairo on PATH")
+    write_project(folder.root, samples("runtime", "kairo")[0])
+    folder.write(file, samples("make-and-ci", program)[0])
+    first, second = (subprocess.check_output([program], text=True) for _ in range(2))
+    assert "kairo build" in first and "kairo build" not in second and Path("build/include/Smooth.h").exists()
+
+
+@pytest.fixture
+def smooth(folder):
+    write_project(folder.root, samples("runtime", "kairo")[0])
+    folder.ok("build", "--target", "cpu")
+    return runtime.load("build")["Smooth"]
+
+
+def test_the_python_runtime(smooth):
+    names = run_python("".join(samples("runtime", "python")))
+    assert_close(names["y"], smooth(x=names["x"], gain=0.5)["y"])
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+def test_the_c_interface(smooth):
+    Path("main.c").write_text(samples("c-interface", "c")[0])
+    printed = subprocess.check_output(["sh", "-ec", samples("c-interface", "sh")[0] + "./a.out"], timeout=60)
+    expected = smooth(x=np.tile(np.eye(64)[0], 2), gain=0.5)["y"][64]
+    assert float(printed) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_simulator(folder):
+    write_project(folder.root, SCALE, main="kernels.ll")
+    folder.ok("build")
+    shutil.copy("build/ptx/sm_80/kernels.ptx", ".")
+    assert run_python(samples("simulator", "python")[0])["x"][0] == 2
+
+
+def test_the_plugin(folder, build):
+    plugin, its_test = samples("plugins", "python")
+    source = f"scene S {{ {X}\n out y = emphasis(x, 0.5) }}"
+    scene = build(source, files={"emphasis.py": plugin}, config='plugins = ["emphasis.py"]')
+    assert scene(x=[2, 4, 8])["y"].tolist() == [2, 3, 6]
+    run_python(its_test)
