@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how each kind of failure ends the process."""
 
+import gc
 import io
 import os
 import signal
@@ -34,6 +35,8 @@ _COMMANDS = (
 )
 _FAULT = 1
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""A compiler makes many objects and few cycles. With Python's 700, a fifth of a build goes to collecting."""
 
 
 class _Commands(click.Group):
@@ -87,6 +90,7 @@ def main() -> None:
     # NumPy folds constants, and its code for newer processors rounds a few of them otherwise.
     os.environ.pop("NPY_DISABLE_CPU_FEATURES", None)
     os.environ["NPY_ENABLE_CPU_FEATURES"] = ","
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for narrow locales
@@ -96,4 +100,5 @@ def main() -> None:
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # or Python would search all objects for garbage on its way out
     sys.exit(status)

@@ -26,6 +26,7 @@ from kairo_tool.runtime.manifest import (
 from kairo_tool.tools.storage import digest
 
 _STAGING = ".kairo-staging"
+_INDENTED_LEVELS = 5
 
 Scenes = dict[str, dict[str, Any]]
 
@@ -42,7 +43,8 @@ def write_bundle(
     contents = _gather_files(artifacts)
     scenes = _describe(artifacts, origins)
     with _writing(folder, create=True):
-        _keep_others(scenes, _previous(folder)["scenes"], folder, request)
+        if request.scenes or request.targets:
+            _keep_others(scenes, _previous(folder)["scenes"], folder, request)
         for scene in scenes.values():
             scene["targets"] = dict(sorted(scene["targets"].items()))
         manifest: dict[str, Any] = {
@@ -53,7 +55,7 @@ def write_bundle(
         if ir := {path: content for path, content in sorted(ir.items()) if is_bundle_path(path)}:
             manifest["ir"] = {path: digest(content) for path, content in ir.items()}
             contents |= ir
-        contents[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
+        contents[MANIFEST] = _laid_out(manifest).encode() + b"\n"
         digests = {**listed_files(manifest), MANIFEST: digest(contents[MANIFEST])}
         changed = [path for path in contents if state_of(folder / path) != digests[path]]
         if changed:
@@ -116,6 +118,15 @@ def _describe(artifacts: Sequence[Artifact], origins: Mapping[str, str]) -> Scen
         targets = scenes.setdefault(artifact.unit, scene).setdefault("targets", {})
         targets[artifact.kind] = {**artifact.info.get("target", {}), "files": files}
     return scenes
+
+
+def _laid_out(value: Any, depth: int = 0) -> str:
+    """JSON with a line for each entry of a target. Indenting the plans too would be slow and no clearer."""
+    if not (value and isinstance(value, dict)) or depth == _INDENTED_LEVELS:
+        return json.dumps(value)
+    indent = "\n" + "  " * depth
+    entries = (f"{indent}  {json.dumps(key)}: {_laid_out(item, depth + 1)}" for key, item in value.items())
+    return "{" + ",".join(entries) + indent + "}"
 
 
 def _keep_others(scenes: Scenes, previous: Scenes, folder: Path, request: Request) -> None:

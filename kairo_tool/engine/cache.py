@@ -7,6 +7,7 @@ each job's latest record, to explain the next run by.
 """
 
 import os
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
@@ -24,6 +25,8 @@ Record = Mapping[str, Any]
 @dataclass(frozen=True)
 class Result:
     artifacts: tuple[Artifact, ...]
+    digests: tuple[str, ...]
+    """Of the artifacts. Working them out anew would be much of the cost of a job that is cached."""
     diagnostics: tuple[Diagnostic, ...]
 
 
@@ -40,16 +43,16 @@ class Cache:
 
     def find(self, record: Record, value_of: Callable[[str], str], subject: Sequence[str]) -> Result | None:
         """`subject` names the job, whatever its record."""
-        for names in read_record(self._path("uses", digest_json(record))) or ():
+        index = self._path("uses", digest_json(record))
+        for names in read_record(index) or ():
             whole = {**record, "uses": {name: value_of(name) for name in names}}
-            if entry := read_record(self._path("results", digest_json(whole))):
+            if entry := read_record(path := self._path("results", digest_json(whole))):
                 with suppress(OSError):
                     artifacts = tuple(map(self._load_artifact, entry["artifacts"]))
+                    diagnostics = tuple(map(diagnostic_from_json, entry["diagnostics"]))
                     self._note(subject, whole)
-                    _mark_used(
-                        self._path("uses", digest_json(record)), self._path("results", digest_json(whole))
-                    )
-                    return Result(artifacts, tuple(map(diagnostic_from_json, entry["diagnostics"])))
+                    _mark_used(index, path)
+                    return Result(artifacts, tuple(entry["digests"]), diagnostics)
         return None
 
     def store(self, record: Record, uses: Mapping[str, str], result: Result, subject: Sequence[str]) -> None:
@@ -59,6 +62,7 @@ class Cache:
             entry = {
                 "record": whole,
                 "artifacts": [self._store_artifact(artifact) for artifact in result.artifacts],
+                "digests": result.digests,
                 "diagnostics": [asdict(diagnostic) for diagnostic in result.diagnostics],
             }
             write_record(self._path("results", digest_json(whole)), entry)
@@ -96,7 +100,7 @@ class Cache:
         )
 
     def _store_blob(self, content: bytes) -> str:
-        key = digest(content)
+        key = digest(content) + _checksum(content)
         try:
             self._load_blob(key)
         except OSError:
@@ -104,14 +108,20 @@ class Cache:
         return key
 
     def _load_blob(self, key: str) -> bytes:
-        content = self._path("blobs", key).read_bytes()
-        if digest(content) != key:
+        path = self._path("blobs", key)
+        content = path.read_bytes()
+        if not key.endswith(_checksum(content)):
             raise OSError(f"blob {key} is damaged")
-        _mark_used(self._path("blobs", key))
+        _mark_used(path)
         return content
 
     def _path(self, section: str, key: str) -> Path:
-        return self._folder / section / key[:2] / key
+        return self._folder / f"{section}/{key[:2]}/{key}"
+
+
+def _checksum(content: bytes) -> str:
+    """Enough to find damage, and several times as quick as the digest."""
+    return f"{zlib.crc32(content):08x}"
 
 
 def _mark_used(*paths: Path) -> None:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
@@ -30,6 +30,7 @@ class Finished:
     """Its artifacts have their spans, and its diagnostics have spans in place of op ids."""
 
     artifacts: tuple[Artifact, ...]
+    digests: tuple[str, ...]
     diagnostics: tuple[Diagnostic, ...]
     run: StageRun
 
@@ -41,10 +42,10 @@ def has_errors(diagnostics: Sequence[Diagnostic]) -> bool:
 class Job:
     """Also the `Context` that the stage is given."""
 
-    def __init__(self, workspace: Workspace, step: Step, artifact: Artifact, goal: str) -> None:
+    def __init__(self, workspace: Workspace, step: Step, artifact: Artifact, digest: str, goal: str) -> None:
         self._workspace = workspace
         self._step = step
-        self._artifact = artifact
+        self._artifact, self._digest = artifact, digest
         self._uses: dict[str, str] = {}
         self._diagnostics: list[Diagnostic] = []
         self.goal = goal
@@ -113,6 +114,7 @@ class Job:
             result = self._failure(Diagnostic(f"{what}: {describe_crash(error)}"))
         return Finished(
             tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
+            result.digests,
             tuple(map(self._located, result.diagnostics)),
             StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start, self._reason),
         )
@@ -123,7 +125,7 @@ class Job:
             "stage": self._step.stage.name,
             "goal": self.goal,
             "options": self._step.options.model_dump(mode="json"),
-            "input": digest_artifact(self._artifact),
+            "input": self._digest,
             "code": self._workspace.plugins.digest,
         }
         subject = [str(self._workspace.request.root), self._step.id, self._artifact.unit, self.goal]
@@ -133,7 +135,7 @@ class Job:
         made = tuple(map(self._checked, self._step.stage.run(self, self._artifact, self._step.options)))
         if has_errors(self._diagnostics):
             return self._failure(), False
-        result = Result(made, tuple(self._diagnostics))
+        result = Result(made, tuple(map(digest_artifact, made)), tuple(self._diagnostics))
         if self._artifact.spans and _holds_spans(result):
             self._use("spans")  # they can only have come from the input's, which the record leaves out
         cache.store(record, self._uses, result, subject)
@@ -147,7 +149,7 @@ class Job:
         return replace(made, info=json.loads(json.dumps(dict(made.info))), spans=spans)
 
     def _failure(self, *diagnostics: Diagnostic) -> Result:
-        return Result((), (*self._diagnostics, *diagnostics))
+        return Result((), (), (*self._diagnostics, *diagnostics))
 
     def _use(self, name: str) -> None:
         if name not in self._uses:
@@ -160,7 +162,7 @@ class Job:
             case ["tool", tool]:
                 return self._workspace.toolbox.identity(tool)
             case ["settings"]:
-                return json.dumps(asdict(self._workspace.settings), sort_keys=True)
+                return json.dumps(vars(self._workspace.settings), sort_keys=True)
             case _:
                 return digest_json([astuple(span) for span in self._artifact.spans])
 

@@ -4,7 +4,7 @@ Checking a receipt must be quick, so nothing here imports the configuration's mo
 """
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ class Receipt:
 
     def store(self, request: Request, folder: Path) -> None:
         with suppress(OSError):
-            write_record(_path(request, folder), asdict(self))
+            write_record(_path(request, folder), vars(self))
 
     def replay(self, request: Request, listener: Listener) -> None:
         for stage, unit, goal in self.jobs:

@@ -37,6 +37,7 @@ class _Item:
     """An artifact on its way."""
 
     artifact: Artifact
+    digest: str
     start: int
     """The first step that it has not passed."""
     trail: tuple[int, ...]
@@ -86,7 +87,7 @@ class _Scheduler:
         diagnostics = self._ordered_diagnostics()
         if has_errors(diagnostics):
             raise CompileError(*diagnostics)
-        origins = {scene.artifact.unit: digest_artifact(scene.artifact) for scene in reversed(scenes)}
+        origins = {scene.artifact.unit: scene.digest for scene in reversed(scenes)}
         return Outcome(
             [item.artifact for item in sorted(results, key=_trail)],
             origins,
@@ -100,7 +101,8 @@ class _Scheduler:
         check_route(paths, self._plan, self._workspace.plugins.stages)
         for index, path in enumerate(paths):
             try:
-                yield _Item(self._workspace.read_source(path), 0, (index,))
+                source = self._workspace.read_source(path)
+                yield _Item(source, digest_artifact(source), 0, (index,))
             except KairoError as error:
                 self._diagnostics.append(((index,), Diagnostic(str(error))))
 
@@ -117,11 +119,8 @@ class _Scheduler:
         complete = not has_errors(self._ordered_diagnostics())
         faults = check_names([scene.artifact for scene in scenes], request, complete)
         self._diagnostics += [((sys.maxsize,), fault) for fault in faults]
-        return [
-            replace(scene, artifact=_without_defines(scene.artifact))
-            for scene in scenes
-            if not request.scenes or scene.artifact.unit in request.scenes
-        ]
+        chosen = (scene for scene in scenes if not request.scenes or scene.artifact.unit in request.scenes)
+        return list(map(_without_defines, chosen))
 
     def _advance(self, items: Iterable[_Item]) -> Iterator[_Item]:
         """Start the next jobs of each item, and give back the items that are results."""
@@ -134,8 +133,9 @@ class _Scheduler:
         for branch, (position, goal) in enumerate(self._plan.moves(item.artifact.kind, item.start)):
             step = self._plan.steps[position]
             if self._tools or not step.stage.uses_tools:
-                moved = _Item(item.artifact, position + 1, (*item.trail, branch))
-                future = self._pool.submit(self._finish, Job(self._workspace, step, item.artifact, goal))
+                moved = replace(item, start=position + 1, trail=(*item.trail, branch))
+                job = Job(self._workspace, step, item.artifact, item.digest, goal)
+                future = self._pool.submit(self._finish, job)
                 future.add_done_callback(partial(self._on_done, moved))
                 self._pending += 1
 
@@ -162,7 +162,7 @@ class _Scheduler:
             for index, artifact in enumerate(finished.artifacts):
                 if self._workspace.request.keeps_ir:
                     self._keep_ir(self._plan.steps[item.start - 1], artifact)
-                yield _Item(artifact, item.start, (*item.trail, index))
+                yield _Item(artifact, finished.digests[index], item.start, (*item.trail, index))
 
     def _ordered_diagnostics(self) -> list[Diagnostic]:
         """Each once, though a shared import or a second target finds it again."""
@@ -173,8 +173,10 @@ def _trail(item: _Item) -> tuple[int, ...]:
     return item.trail
 
 
-def _without_defines(artifact: Artifact) -> Artifact:
-    return replace(artifact, info={key: value for key, value in artifact.info.items() if key != "defines"})
+def _without_defines(scene: _Item) -> _Item:
+    info = {key: value for key, value in scene.artifact.info.items() if key != "defines"}
+    artifact = replace(scene.artifact, info=info)
+    return replace(scene, artifact=artifact, digest=digest_artifact(artifact))
 
 
 def _processors() -> int:

@@ -52,7 +52,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 def write_record(path: Path, value: Any) -> None:
     """Store JSON data under a first line that holds its checksum."""
-    body = json.dumps(value, indent=1).encode()
+    body = json.dumps(value).encode()
     write_whole(path, digest(body).encode() + b"\n" + body)
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 _libraries: list[ctypes.CDLL] = []
@@ -26,9 +27,14 @@ def load(path: str) -> None:
 
 
 def call(result: Any, name: str, *arguments: object) -> Any:
+    return _function(result, name)(*[word.encode() if isinstance(word, str) else word for word in arguments])
+
+
+@cache
+def _function(result: Any, name: str) -> Any:
     function = _libraries[0][f"LLVM{name}"]
     function.restype = result
-    return function(*(word.encode() if isinstance(word, str) else word for word in arguments))
+    return function
 
 
 def do(name: str, *arguments: object) -> None:

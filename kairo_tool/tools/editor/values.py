@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from functools import cached_property
 
 from kairo_tool.tools.editor import capi
 from kairo_tool.tools.editor.capi import Reference
@@ -70,7 +71,7 @@ class Value(Reference):
             capi.pointer("GetAllocatedType" if self.opcode == "alloca" else "GlobalGetValueType", self)
         )
 
-    @property
+    @cached_property
     def opcode(self) -> str:
         """That of an instruction or a constant expression, if passes have a use for it; else ""."""
         if self.is_a("Instruction"):
@@ -123,7 +124,10 @@ class Value(Reference):
     @property
     def callee(self) -> str:
         """The name of the function that it calls directly, else ""."""
-        return self.operands[-1].name if self.opcode == "call" and self.operands[-1].is_a("Function") else ""
+        if self.opcode != "call":
+            return ""
+        called = Value(capi.pointer("GetCalledValue", self))
+        return called.name if called.is_a("Function") else ""
 
     @property
     def is_plain_access(self) -> bool:

@@ -23,9 +23,12 @@ _WRITES_ANYWHERE = int("10" * 16, 2)
 
 
 def run(module: LlvmModule) -> None:
-    _share_fetches(module)
+    names = [function.name for function in module.functions]
+    if any(name.startswith(_FETCHES) for name in names):
+        _share_fetches(module)
+    has_surface_loads = any(name.startswith(_SURFACE_LOAD) for name in names)
     for function in module.definitions:
-        for block in function.blocks:
+        for block in function.blocks if has_surface_loads else ():
             _merge_surface_loads(module, function, block)
         if function.is_kernel:
             _mark_read_only(module, function)
@@ -44,8 +47,6 @@ def _share_fetches(module: LlvmModule) -> None:
             call.add_attribute(_FUNCTION, module.attribute(name))
         # Clang puts it on every call, but a kernel's fetch does not depend on other threads.
         call.remove_attribute(_FUNCTION, "convergent")
-    if not before:
-        return
     module.optimise("function(early-cse,loop-simplify,lcssa)")
     merged = {function: _fetches(function) for function in before}
     module.optimise("function(loop-mssa(licm),early-cse)")
