@@ -43,8 +43,7 @@ def write_bundle(
     contents = _gather_files(artifacts)
     scenes = _describe(artifacts, origins)
     with _writing(folder, create=True):
-        if request.scenes or request.targets:
-            _keep_others(scenes, _previous(folder)["scenes"], folder, request)
+        _keep_others(scenes, _previous(folder)["scenes"], folder, request)
         for scene in scenes.values():
             scene["targets"] = dict(sorted(scene["targets"].items()))
         manifest: dict[str, Any] = {

@@ -3,13 +3,14 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine import templates
 from kairo_tool.engine.artifact import Artifact
-from kairo_tool.engine.cache import Result, digest_artifact
+from kairo_tool.engine.cache import Record, Result, digest_artifact
 from kairo_tool.engine.explain import explain
 from kairo_tool.engine.messages import StageRun, describe_crash
 from kairo_tool.engine.passes import Pass
@@ -48,7 +49,9 @@ class Job:
         self._artifact, self._digest = artifact, digest
         self._uses: dict[str, str] = {}
         self._diagnostics: list[Diagnostic] = []
+        self._reason = ""
         self.goal = goal
+        self._subject = [str(workspace.request.root), step.id, artifact.unit, goal]
 
     @property
     def settings(self) -> Settings:
@@ -95,13 +98,20 @@ class Job:
     def remark(self, text: str) -> None:
         self.report(Diagnostic(f"{self._artifact.unit}: {text}", severity="remark"))
 
-    def finish(self) -> Finished:
+    def recall(self) -> Finished | None:
+        """From the cache, if it is there."""
+        start = time.perf_counter()
+        with suppress(Exception):  # `run` meets the same fault, and reports it
+            if found := self._workspace.cache.find(self._record(), self._value_of, self._subject):
+                return self._finished(found, start, cached=True)
+        return None
+
+    def run(self) -> Finished:
         """A fault of the stage's, of any kind, becomes a diagnostic."""
         start = time.perf_counter()
         step, artifact = self._step, self._artifact
-        cached, self._reason = False, ""
         try:
-            result, cached = self._find_or_run()
+            result = self._run_and_store()
         except CompileError as error:
             result = self._failure(*error.diagnostics)
         except ToolError as error:
@@ -112,6 +122,10 @@ class Job:
             plugin = self._workspace.plugins.culprit(error, step.stage)
             what = f"plugin '{plugin.name}' failed in stage '{step.id}' for {artifact.unit}"
             result = self._failure(Diagnostic(f"{what}: {describe_crash(error)}"))
+        return self._finished(result, start, cached=False)
+
+    def _finished(self, result: Result, start: float, cached: bool) -> Finished:
+        step, artifact = self._step, self._artifact
         return Finished(
             tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
             result.digests,
@@ -119,27 +133,26 @@ class Job:
             StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start, self._reason),
         )
 
-    def _find_or_run(self) -> tuple[Result, bool]:
-        cache = self._workspace.cache
-        record = {
+    def _record(self) -> Record:
+        return {
             "stage": self._step.stage.name,
             "goal": self.goal,
             "options": self._step.options.model_dump(mode="json"),
             "input": self._digest,
             "code": self._workspace.plugins.digest,
         }
-        subject = [str(self._workspace.request.root), self._step.id, self._artifact.unit, self.goal]
-        if found := cache.find(record, self._value_of, subject):
-            return found, True
-        self._reason = explain(cache.last(subject), record, self._value_of)
+
+    def _run_and_store(self) -> Result:
+        cache, record = self._workspace.cache, self._record()
+        self._reason = explain(cache.last(self._subject), record, self._value_of)
         made = tuple(map(self._checked, self._step.stage.run(self, self._artifact, self._step.options)))
         if has_errors(self._diagnostics):
-            return self._failure(), False
+            return self._failure()
         result = Result(made, tuple(map(digest_artifact, made)), tuple(self._diagnostics))
         if self._artifact.spans and _holds_spans(result):
             self._use("spans")  # they can only have come from the input's, which the record leaves out
-        cache.store(record, self._uses, result, subject)
-        return result, False
+        cache.store(record, self._uses, result, self._subject)
+        return result
 
     def _checked(self, made: Artifact) -> Artifact:
         """The artifact as the cache would give it back, so that a build cannot tell the two apart."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,8 @@ class _Item:
     """The first step that it has not passed."""
     trail: tuple[int, ...]
     """The choices that led to it. Sorting by these undoes the threads' order."""
+    is_new: bool = False
+    """Whether a stage has just made it, so that its next jobs will hardly be in the cache."""
 
 
 def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome:
@@ -71,6 +74,7 @@ class _Scheduler:
         self._jobserver = jobserver
         self._tools = tools
         self._ir: dict[str, bytes] = {}
+        self._waiting: deque[tuple[_Item, Job]] = deque()
         self._finished: SimpleQueue[tuple[_Item, Future[Finished]]] = SimpleQueue()
         self._pending = 0
         self._diagnostics: list[tuple[tuple[int, ...], Diagnostic]] = []
@@ -135,13 +139,26 @@ class _Scheduler:
             if self._tools or not step.stage.uses_tools:
                 moved = replace(item, start=position + 1, trail=(*item.trail, branch))
                 job = Job(self._workspace, step, item.artifact, item.digest, goal)
-                future = self._pool.submit(self._finish, job)
-                future.add_done_callback(partial(self._on_done, moved))
-                self._pending += 1
+                (self._waiting.appendleft if item.is_new else self._waiting.append)((moved, job))
 
-    def _finish(self, job: Job) -> Finished:
+    def _finished_jobs(self) -> Iterator[tuple[_Item, Finished]]:
+        """This thread looks in the cache, while the pool runs the jobs that were not there."""
+        while self._waiting or self._pending:
+            if self._waiting and self._finished.empty():
+                item, job = self._waiting.popleft()
+                if finished := job.recall():
+                    yield item, finished
+                else:
+                    self._pool.submit(self._run, job).add_done_callback(partial(self._on_done, item))
+                    self._pending += 1
+            else:
+                item, future = self._finished.get()
+                self._pending -= 1
+                yield item, future.result()
+
+    def _run(self, job: Job) -> Finished:
         with self._jobserver.slot():
-            return job.finish()
+            return job.run()
 
     def _keep_ir(self, step: Step, artifact: Artifact) -> None:
         name = f"{step.id}.{artifact.kind.lstrip('.')}{step.stage.suffixes.get(artifact.kind, '.txt')}"
@@ -152,17 +169,15 @@ class _Scheduler:
 
     def _collect(self) -> Iterator[_Item]:
         """What the jobs make, until none is left. More may be submitted meanwhile."""
-        while self._pending:
-            item, future = self._finished.get()
-            self._pending -= 1
-            finished = future.result()
+        for item, finished in self._finished_jobs():
             self._runs.append(finished.run)
             self._workspace.listener.stage_ran(finished.run)
             self._diagnostics += [(item.trail, diagnostic) for diagnostic in finished.diagnostics]
             for index, artifact in enumerate(finished.artifacts):
                 if self._workspace.request.keeps_ir:
                     self._keep_ir(self._plan.steps[item.start - 1], artifact)
-                yield _Item(artifact, finished.digests[index], item.start, (*item.trail, index))
+                trail = (*item.trail, index)
+                yield _Item(artifact, finished.digests[index], item.start, trail, not finished.run.cached)
 
     def _ordered_diagnostics(self) -> list[Diagnostic]:
         """Each once, though a shared import or a second target finds it again."""
