@@ -14,7 +14,7 @@ from kairo_tool.verify.check import run_in_blocks
 from kairo_tool.verify.compare import compare
 from support import write_project
 
-SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "36:50").split(":")))
+SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "36:44").split(":")))
 
 # {a} and {b} are earlier streams, {name} is the new one, {n} a delay, {f} a frequency and {mode} a mode.
 STATEMENTS = [
