@@ -16,10 +16,10 @@ HERE = Path(__file__).parent
 def library(request, tmp_path_factory):
     give_up = pytest.fail if os.environ.get("KAIRO_REQUIRE_PYCUDA") == "1" else pytest.skip
     if importlib.util.find_spec("pycuda") is None:
-        give_up("PyCUDA is not installed; run: tox -e cuda")
+        give_up("PyCUDA is not installed; run: ./test.sh -e cuda")
     # A driver cannot be unloaded, and other tests would take the stand-in for a GPU.
     if not all(item.path.is_relative_to(HERE) for item in request.session.items):
-        give_up("tests/cuda needs a process of its own; run: tox -e cuda")
+        give_up("tests/cuda needs a process of its own; run: ./test.sh -e cuda")
     from cuda.stand_in import StandIn
 
     return StandIn.compile(tmp_path_factory.mktemp("driver"))
