@@ -11,21 +11,16 @@ from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.verify.check import check_scene, seeded_cases
 
 ROOT = Path(__file__).parent.parent
-# Between them, these use every kernel template.
-SAMPLE = (
-    "Phrase",
-    "Biquads",
-    "Echoes",
-    "Oversampled",
-    "Wave",
-    "Softmax",
-    "Voices",
-    "Denoise",
-    "Functions",
-    "Halves",
-)
+MARKS = {
+    # Between them, these use every kernel template.
+    "sample": "Phrase Biquads Echoes Oversampled Wave Softmax Voices Denoise Functions Halves",
+    # The tests in ops/ cover the same kernels.
+    "slow": "Potential Plane OddFrames Cosines Spectra Tails Coefficients GivenCoefficients Stencils",
+}
 SCENES = [
-    pytest.param(project, name, id=name, marks=[pytest.mark.sample] * (name in SAMPLE))
+    pytest.param(
+        project, name, id=name, marks=[getattr(pytest.mark, m) for m in MARKS if name in MARKS[m].split()]
+    )
     for project, sources in ((ROOT / "tests/corpus", "*.kairo"), (ROOT, "examples/*.kairo"))
     for source in sorted(project.glob(sources))
     for name in re.findall(r"^scene (\w+)", source.read_text(), re.MULTILINE)
