@@ -44,8 +44,7 @@ def seeded_cases(definition: scenes.Scene, build: runtime.Scene, seed: int = 0) 
     cycles = (
         v.region for v in values if isinstance(v, scenes.Result) and isinstance(v.region, scenes.Feedback)
     )
-    # One that lies within another is gone through again for each turn of that.
-    delay = min((max(regions.shortest_delay(cycle), 1) / cycle.depth for cycle in cycles), default=1000)
+    delay = min((max(regions.shortest_delay(cycle), 1) for cycle in cycles), default=1000)
     return cases(build, seed, int(_MOST_TURNS_OF_A_CYCLE * delay))
 
 
