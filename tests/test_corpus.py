@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 MARKS = {
     # Between them, these use every kernel template.
     "sample": "Phrase Biquads Echoes Oversampled Wave Softmax Voices Denoise Functions Halves",
-    # The tests in ops/ cover the same kernels.
+    # Their ops have tests of their own too.
     "slow": "Potential Plane OddFrames Cosines Spectra Tails Coefficients GivenCoefficients Stencils",
 }
 SCENES = [

@@ -36,7 +36,7 @@ _COMMANDS = (
 _FAULT = 1
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-"""A compiler makes many objects and few cycles. With Python's 700, a fifth of a build goes to collecting."""
+"""A compiler makes many objects and few cycles. Python's default of 700 wastes time."""
 
 
 class _Commands(click.Group):

@@ -27,12 +27,15 @@ def compare(got: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> Comparis
     if not got.size:
         return Comparison(True, 0, "empty")
     tolerance = TOLERANCES[got.real.dtype.itemsize] if got.dtype.kind != "i" else 0
+    least = float(np.finfo(got.dtype if got.dtype.kind != "i" else float).smallest_subnormal)
     got, exact, rounded = (array.astype(np.result_type(array, float)) for array in (got, exact, rounded))
     with np.errstate(all="ignore"):
         # Where only rounding keeps a value finite, the rounded one is all there is to go by.
         expected = np.where(np.isfinite(exact) | ~np.isfinite(rounded), exact, rounded)
         straying = _finite_or(np.abs(rounded - expected), 0)
-        scale = np.clip(_finite_or(np.abs(expected), 0) + _rms(expected), _DOUBLE.tiny, _DOUBLE.max)
+        scale = np.clip(
+            _finite_or(np.abs(expected), 0) + _rms(expected), max(least, _DOUBLE.tiny), _DOUBLE.max
+        )
         error = _finite_or(np.abs(got - expected) / scale, np.inf)
         allowed = np.minimum(tolerance + ROUNDING_MARGIN * (straying + _rms(straying)) / scale, _DOUBLE.max)
     overflows_alike = np.isfinite(exact) & ~np.isfinite(rounded) & ~np.isfinite(got)

@@ -87,3 +87,8 @@ def test_shapes_do_not_broadcast():
 
 def test_a_scalar():
     assert not compare(np.array(2, np.float32), np.array(1.0), np.array(1.0)).passed
+
+
+def test_what_is_too_small_for_the_type_is_no_large_error():
+    assert compare(np.zeros(2, np.float32), np.full(2, 1e-280), np.zeros(2)).error < 1e-9
+    assert not compare(np.zeros(2, np.float32), np.full(2, 1e-40), np.full(2, 1e-40)).passed
