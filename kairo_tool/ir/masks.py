@@ -11,6 +11,12 @@ EVERY, NONE = np.ones(1, bool), np.zeros(1, bool)
 TILE = 16
 LONGEST_PERIOD = 4096
 """Of two patterns that meet on an axis sized at run time. Beyond it, some zeros are forgotten."""
+LONGEST_SPELLED = 1 << 20
+
+
+def spelled_length(length: object) -> int | None:
+    """If the axis is fixed, and short enough for a flag at each position. Others have periodic masks."""
+    return length if isinstance(length, int) and length <= LONGEST_SPELLED else None
 
 
 def parse(text: str) -> Mask:
@@ -42,7 +48,8 @@ def fitted(mask: Mask, length: int | None) -> Mask:
     if length is not None:
         return mask
     text = mask.tobytes()
-    return mask[: (text + text).index(text, 1)]
+    period = (text + text).index(text, 1)
+    return mask[:period] if period <= LONGEST_SPELLED else EVERY
 
 
 def both(a: Mask, b: Mask, length: int | None) -> Mask:

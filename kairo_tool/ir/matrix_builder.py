@@ -76,7 +76,7 @@ def flags(space: Space, axis: int, mask: Mask) -> Node:
 def flagged(mask: Mask, length: Size) -> Size:
     """How many positions of an axis the mask flags."""
     if isinstance(length, int):
-        return int(masks.repeated(mask, length).sum())
+        return length // len(mask) * int(mask.sum()) + int(mask[: length % len(mask)].sum())
     rest = size.remainder(length, len(mask))
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
     runs = (size.minimum(size.maximum(size.subtract(rest, a), 0), b - a) for a, b in edges if rest != 0)

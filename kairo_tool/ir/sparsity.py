@@ -11,7 +11,8 @@ from kairo_tool.ir.masks import EVERY, NONE, TILE, Mask
 from kairo_tool.ir.types import Scalar, Tensor, Type
 
 Plane: TypeAlias = tuple[int | None, int | None]
-"""The sizes of the last two axes; None if given at run time. A tensor of one axis is one row."""
+"""The sizes of the last two axes; None if they are long, or given at run time. A tensor of one axis is one
+row."""
 
 
 class Groups(NamedTuple):
@@ -40,16 +41,17 @@ class Sparsity:
     def of(cls, type_: Type, rows: Mask = EVERY, cols: Mask = EVERY) -> "Sparsity":
         """With no masks, nothing is known to be zero."""
         if isinstance(type_, Tensor):
-            m, n = (size if isinstance(size, int) else None for size in (1, 1, *type_.shape)[-2:])
+            m, n = map(masks.spelled_length, (1, 1, *type_.shape)[-2:])
             return cls((m, n), rows, cols).normalised()
         return cls((1, 1), rows, cols).normalised() if isinstance(type_, Scalar) else cls((None, None))
 
     @classmethod
     def of_values(cls, values: np.ndarray, has_components: bool = False) -> "Sparsity":
         flags = np.atleast_2d((values != 0).any(axis=-1) if has_components else values != 0)
-        shape = (flags.shape[-2], flags.shape[-1])
+        shape = flags.shape[-2:]
+        m, n = map(masks.spelled_length, shape)
         if flags.all():
-            return cls(shape)
+            return cls((m, n))
         groups = [
             Groups(2, 4, axis)
             for axis in (0, 1)
@@ -58,7 +60,7 @@ class Sparsity:
         flags = np.asarray(flags.reshape(-1, *shape).any(axis=0))
         tiles = masks.in_groups(masks.in_groups(flags, 1, TILE), 0, TILE) > 0
         rows, cols = (np.asarray(flags.any(axis=axis)) for axis in (1, 0))
-        return cls(shape, rows, cols, tiles, frozenset(groups)).normalised()
+        return cls((m, n), rows, cols, tiles if m and n else None, frozenset(groups)).normalised()
 
     @property
     def is_dense(self) -> bool:

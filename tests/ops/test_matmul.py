@@ -215,3 +215,11 @@ def test_a_broken_promise_names_the_input_and_the_first_index(scene):
 def test_misuse_is_named(diagnose, statements, phrase):
     (message,) = diagnose(f"scene S {{ {statements} }}")
     assert phrase in message
+
+
+def test_masks_of_a_long_axis_are_periodic(build, diagnose):
+    assert not diagnose('scene S { in a: tensor<f32>[4, 2000000000](cols="10"); out y = a * 2 }')
+    length = (1 << 20) + 3  # the last period is cut short, before its one column
+    ports = f'in a: tensor<f32>[2, {length}](cols="001"); in b: tensor<f32>[1, 2]'
+    a, b = noise(2, length) * (np.arange(length) % 3 == 2), noise(1, 2)
+    assert_close(build(f"scene S {{ {ports}; out y = b @ a }}")(a=a, b=b)["y"], b @ a)

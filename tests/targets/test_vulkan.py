@@ -92,7 +92,9 @@ def test_a_missing_feature_or_too_little_memory_is_named(scene, monkeypatch):
     with pytest.raises(KairoError, match="lpf needs f64, and the device lacks the feature shader-f64"):
         scene(X, "out y = lpf(x, 1kHz)")
     monkeypatch.setitem(driver.limits, "max-compute-invocations-per-workgroup", 128)
-    with pytest.raises(KairoError, match="needs 256, and its max-compute-invocations-per-workgroup is 128"):
+    with pytest.raises(
+        KairoError, match="256 threads, and the device's max-compute-invocations-per-workgroup"
+    ):
         scene(X, "out y = x + 2")
 
 

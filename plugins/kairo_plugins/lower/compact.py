@@ -186,7 +186,7 @@ def _positions(builder: Builder, choice: _Choice) -> Node:
 
 def _periodic(builder: Builder, space: Space, first: np.ndarray, step: int) -> Node:
     """Along the first axis: the numbers `first`, again and again, each time `step` greater."""
-    if isinstance(length := space[0], int):
+    if (length := masks.spelled_length(space[0])) is not None:
         turns, within = np.divmod(np.arange(length), len(first))
         return builder.table((turns * step + first[within]).reshape(length, *space[1:]), I32)
     index = builder.index(space, 0)
@@ -209,8 +209,9 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
             indices.append(_periodic(builder, _only(space, axis), latest, int(mask.sum())))
         elif indices:
             indices.append(builder.index(_only(space, axis), 0))
-    is_fixed = all(isinstance(space[k], int) for k in (-2, -1) if old.attributes[k] != "1")
-    boundary = "inside" if is_fixed else "zero"
+    # Where a mask repeats, that first one may be beyond the end.
+    is_spelled = all(space[k] == len(old.attributes[k]) for k in (-2, -1) if old.attributes[k] != "1")
+    boundary = "inside" if is_spelled else "zero"
     value = node("take", old.dtype, space, source, *indices, attributes=(boundary,))
     for condition in kept:
         value = select(condition, value, 0)
@@ -235,5 +236,6 @@ def _only(space: Space, axis: int) -> Space:
 
 
 def _aligned(a: masks.Mask, b: masks.Mask, length: object) -> tuple[masks.Mask, masks.Mask]:
-    period = length if isinstance(length, int) else int(np.lcm(len(a), len(b)))
+    period = masks.spelled_length(length)
+    period = int(np.lcm(len(a), len(b))) if period is None else period
     return masks.repeated(a, period), masks.repeated(b, period)

@@ -152,15 +152,14 @@ class VulkanDriver:
                 user = "every kernel" if type_ == "i64" else files.signature["types"].get(type_, "a kernel")
                 raise refuse(f"{user} needs {type_}, and the device lacks the feature {FEATURES[type_]}")
         limits = {
-            "threads": "max-compute-invocations-per-workgroup",
-            "shared": "max-compute-workgroup-storage-size",
+            "threads": ("threads", "max-compute-invocations-per-workgroup"),
+            "shared": ("bytes of shared memory", "max-compute-workgroup-storage-size"),
         }
         for kernel, needs in files.target["kernels"].items():
-            for need, limit in limits.items():
+            for need, (unit, limit) in limits.items():
                 if needs[need] > self.limits[limit]:
-                    raise refuse(
-                        f"the kernel {kernel} needs {needs[need]}, and its {limit} is {self.limits[limit]}"
-                    )
+                    allowed = f"the device's {limit} is {self.limits[limit]}"
+                    raise refuse(f"the kernel {kernel} needs {needs[need]} {unit}, and {allowed}")
 
     def _send(self) -> None:
         pending, self._pending = self._pending, []
