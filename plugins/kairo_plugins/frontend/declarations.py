@@ -103,7 +103,7 @@ def named_attributes(type_: syntax.Type, evaluate: Callable[[syntax.Expression],
 def fixed_size(term: Term) -> int:
     size = real_constant(term, "a size")
     if not 0 <= size < _LARGEST_SIZE or size != int(size):
-        raise CompileError.at(term.span, f"a size is a whole number, not {size:g}")
+        raise CompileError.at(term.span, f"a size is a whole number from 0 to under 2^48, not {size:g}")
     return int(size)
 
 
