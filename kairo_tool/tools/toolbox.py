@@ -1,5 +1,6 @@
 """The tools of one build."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -18,6 +19,7 @@ from kairo_tool.tools.storage import digest_json, tools_folder
 _LIBRARY = "libLLVM"
 """As a tool, it is run by `tools.editor`."""
 _PROGRAM_OF = {_LIBRARY: "llc", "libdevice.10.bc": "ptxas"}
+_SHARED_LIBRARIES = ("libLLVM.so.", "libMLIR.so.", "libclang-cpp.so.")
 _START_EDITOR = (
     "import sys; sys.path.append(sys.argv.pop()); from kairo_tool.tools.editor.run import main; main()"
 )
@@ -135,11 +137,8 @@ class Toolbox:
 
 def _llvm_libraries(program: Path) -> list[Path]:
     folder = program.resolve().parent.parent / "lib"
-    found = {
-        path.resolve()
-        for stem in ("libLLVM", "libMLIR", "libclang-cpp")
-        for path in folder.glob(f"{stem}.so.*")
-    }
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - far quicker, in so large a folder
+    found = {(folder / name).resolve() for name in names if name.startswith(_SHARED_LIBRARIES)}
     return sorted(filter(Path.is_file, found))
 
 
