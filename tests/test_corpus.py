@@ -14,8 +14,12 @@ ROOT = Path(__file__).parent.parent
 MARKS = {
     # Between them, these use every kernel template.
     "sample": "Phrase Biquads Echoes Oversampled Wave Softmax Voices Denoise Functions Halves",
-    # Their ops have tests of their own too.
-    "slow": "Potential Plane OddFrames Cosines Spectra Tails Coefficients GivenCoefficients Stencils",
+    # The tests of ops and of examples overlap with these.
+    "slow": """
+        Plane OddFrames Cosines Spectra Tails Coefficients GivenCoefficients Stencils StreamSlices Carried
+        NestedCycles BandLimited Follower Gate Interpolated Modulated Phases Products Padded Recorded Sources
+        Potential Seismic Smoke Loudness Compressor Hall Freeverb Poly Pruned Spirals LogMel
+    """,
 }
 SCENES = [
     pytest.param(

@@ -6,7 +6,8 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from kairo_tool.errors import KairoError, suggest
@@ -34,6 +35,7 @@ class Toolbox:
         self.identities: dict[str, str] = {}
         """Of the tools that have been asked for."""
         self._folders: set[Path] = set()
+        self._folders_lock = threading.Lock()
         self._lock = threading.RLock()
         self._processes = Processes()
 
@@ -93,13 +95,15 @@ class Toolbox:
                 *command,
                 str(Path(__file__).parents[2]),
             ]
-        folder = Path(tempfile.mkdtemp(prefix=f"kairo-{name}-"))
-        self._folders.add(folder)
+        with self._unless_cancelled():
+            folder = Path(tempfile.mkdtemp(prefix=f"kairo-{name}-"))
+            self._folders.add(folder)
         keep = False
         try:
-            for file, content in inputs.items():
-                (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                (folder / file).write_bytes(content.encode() if isinstance(content, str) else content)
+            with self._unless_cancelled():
+                for file, content in inputs.items():
+                    (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / file).write_bytes(content.encode() if isinstance(content, str) else content)
             stdout, stderr = self._processes.run(command, folder)
             if missing := [file for file in outputs if not (folder / file).is_file()]:
                 raise ToolError(f"{name} did not write {', '.join(missing)}")
@@ -120,8 +124,17 @@ class Toolbox:
     def cancel(self) -> None:
         """End the running tools and refuse to start more."""
         self._processes.cancel()
-        for folder in self._folders.copy():
-            shutil.rmtree(folder, ignore_errors=True)
+        with self._folders_lock:
+            for folder in self._folders.copy():
+                shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def _unless_cancelled(self) -> Iterator[None]:
+        """The process may end right after `cancel`, so what is written later would stay."""
+        with self._folders_lock:
+            if self._processes.cancelled:
+                raise ToolError("the build was interrupted")
+            yield
 
     def _llvm_folder(self) -> Path:
         with self._lock:

@@ -104,7 +104,7 @@ class Subscript(Op):
             )
             if value.type.element != Element(I32) and not is_whole:
                 found = value.type if value.constant is None or value.type.rank else f"{value.constant:g}"
-                raise Mismatch(f"an index is a whole number under 2^62, not {found}")
+                raise Mismatch(f"an index is a whole number, not {found}", "its limit is 2^62")
 
         shape, picking = [], []
         for subscript, length in zip(subscripts, shape_of(source), strict=True):
