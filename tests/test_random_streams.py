@@ -14,7 +14,8 @@ from kairo_tool.verify.check import run_in_blocks
 from kairo_tool.verify.compare import compare
 from support import write_project
 
-SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "36:44").split(":")))
+SEEDS = range(*map(int, os.environ.get("KAIRO_TEST_SEEDS", "36:50").split(":")))
+QUICK_SEEDS = SEEDS[:8]
 
 # {a} and {b} are earlier streams, {name} is the new one, {n} a delay, {f} a frequency and {mode} a mode.
 STATEMENTS = [
@@ -67,7 +68,9 @@ def random_scene(choose):
     return "\n".join(['const TAPS = load("taps.npy")', "scene S {", *head, *lines, "}"])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [pytest.param(s, marks=() if s in QUICK_SEEDS else pytest.mark.slow) for s in SEEDS]
+)
 def test_random_graph(tmp_path, seed):
     choose, numbers = random.Random(seed), np.random.default_rng(seed)
     source = random_scene(choose)

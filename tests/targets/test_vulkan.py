@@ -92,9 +92,8 @@ def test_a_missing_feature_or_too_little_memory_is_named(scene, monkeypatch):
     with pytest.raises(KairoError, match="lpf needs f64, and the device lacks the feature shader-f64"):
         scene(X, "out y = lpf(x, 1kHz)")
     monkeypatch.setitem(driver.limits, "max-compute-invocations-per-workgroup", 128)
-    with pytest.raises(
-        KairoError, match="256 threads, and the device's max-compute-invocations-per-workgroup"
-    ):
+    message = "needs 256 threads, and the device's max-compute-invocations-per-workgroup is 128"
+    with pytest.raises(KairoError, match=message):
         scene(X, "out y = x + 2")
 
 
