@@ -9,7 +9,7 @@ from kairo_tool.sim.isa.special import Geometry
 from kairo_tool.sim.machine.races import THREAD_MASK, TIME_SHIFT
 from kairo_tool.sim.machine.state import (
     LOCAL_WINDOW,
-    SHARED_VARIABLE_BITS,
+    VARIABLE_BITS,
     WINDOW_BITS,
     Fault,
     Machine,
@@ -81,7 +81,7 @@ class FaultReport:
             return f"offset {local_offset} of local memory"
         block = min(self.blocks, key=lambda block: abs(address - block.region.start))
         offset, space = address - block.region.start, Space(block.region.space)
-        if abs(offset) >= 1 << (SHARED_VARIABLE_BITS if space == Space.SHARED else WINDOW_BITS - 1):
+        if abs(offset) >= 1 << (VARIABLE_BITS if space in (Space.SHARED, Space.CONST) else WINDOW_BITS - 1):
             return f"{address % (1 << 64):#x}, in no allocation"
         unnamed = {Space.SHARED: "dynamic shared memory", Space.PARAM: "the parameters"}
         name = f"the {space.name.lower()} variable '{block.name}'" if block.name else unnamed.get(space)

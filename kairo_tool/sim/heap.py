@@ -1,5 +1,6 @@
 """The global memory of one simulated device."""
 
+import copy
 import itertools
 import mmap
 import os
@@ -56,6 +57,14 @@ class Block:
         if sanitize and space in (Space.GLOBAL, Space.SHARED):
             self.region.word_history = sparse_words(HISTORY_WORDS * (size // 4 + 1))
             self.region.byte_history = sparse_words(HISTORY_WORDS * (size + 4))
+
+    def seen_at(self, start: int) -> "Block":
+        """The same constant bytes, at another address."""
+        view, region = copy.copy(self), self.region
+        view.region = Region(
+            space=Space.CONST, start=start, size=region.size, host=region.host, written=region.written
+        )
+        return view
 
 
 class Allocation:

@@ -1,7 +1,7 @@
 """Sets up the machine for one launch, and runs it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from kairo_tool.sim.machine.state import (
     LOCAL_WINDOW,
     PARAMETER_WINDOW,
     SECTOR,
-    SHARED_VARIABLE_BITS,
     SHARED_WINDOW,
+    VARIABLE_BITS,
     WARP_SIZE,
     WINDOW_BITS,
     Barrier,
@@ -39,12 +39,14 @@ class Launch:
         program: Program,
         heap: Heap,
         addresses: Mapping[Variable | Function, int],
+        constants: Sequence[Block],
         geometry: Geometry,
         arguments: bytes,
     ) -> None:
         self._program = program
         self._heap = heap
         self._addresses = addresses
+        self._constants = constants
         self._geometry = geometry
         self._arguments = bytes(arguments[: program.parameter_size])
 
@@ -83,7 +85,7 @@ class Launch:
         return counters
 
     def _blocks(self) -> list[Block]:
-        return [self._parameters, *self._shared, *self._heap.blocks.values()]
+        return [self._parameters, *self._shared, *self._constants, *self._heap.blocks.values()]
 
     def _print(self) -> Fault:
         machine = self._machine
@@ -112,7 +114,7 @@ class Launch:
         return [
             Block(
                 Space.SHARED,
-                (SHARED_WINDOW << WINDOW_BITS) + (number << SHARED_VARIABLE_BITS),
+                (SHARED_WINDOW << WINDOW_BITS) + (number << VARIABLE_BITS),
                 variable.size if variable else self._geometry.shared,
                 self._heap.sanitize,
                 variable.name if variable else "",
@@ -142,6 +144,8 @@ class Launch:
             parameters=self._parameters.region,
             shared=records([*(block.region for block in self._shared), None]),
             shared_count=len(self._shared),
+            constants=records([*(block.region for block in self._constants), None]),
+            constant_count=len(self._constants),
             local=self._local.region,
             stack_size=program.stack_size,
             call_stacks=sparse_words(geometry.threads * program.call_stack_words),

@@ -35,6 +35,9 @@ def _problems(program: Program, geometry: Geometry, argument_bytes: int) -> Iter
         yield f"its .maxntid allows {most} threads in a block, not {geometry.threads}"
     if ".reqntid" in bounds and tuple(geometry.block) != (required := (*bounds[".reqntid"], 1, 1)[:3]):
         yield f"its .reqntid demands a block of {required}, not {geometry.block}"
+    cluster = bounds.get(".reqnctapercluster", [])
+    if any(blocks % together for blocks, together in zip(geometry.grid, cluster, strict=False)):
+        yield f"its clusters of {tuple(cluster)} blocks do not fill a grid of {geometry.grid}"
 
     architecture = program.module.architecture
     available = _SHARED_KIBIBYTES[max(first for first in _SHARED_KIBIBYTES if first <= architecture)] << 10

@@ -4,7 +4,6 @@ It is recursive descent over the tokens that the runtime reads signatures with. 
 nothing here, so a module loads even if some kernel of it cannot be simulated.
 """
 
-import math
 import re
 from dataclasses import replace
 
@@ -37,6 +36,7 @@ from kairo_tool.sim.syntax import (
 
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _BOUNDS = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg")
+_CLUSTER_BOUNDS = (".reqnctapercluster", ".maxclusterrank")
 _FLOAT_BITS = re.compile(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}")
 _DECIMAL = re.compile(r"(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
 _ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,3})[a-z]?")
@@ -115,10 +115,12 @@ class _Parser:
         results = [] if is_kernel else parse_parameters(tokens)
         function = Function(tokens.name(), is_kernel, results, parse_parameters(tokens), line)
         while True:
-            if tokens.current in _BOUNDS:
+            if tokens.current in _BOUNDS + _CLUSTER_BOUNDS:
                 directive = tokens.take()
                 function.bounds[directive] = tokens.separated(tokens.integer)
-            elif not tokens.accept(".noreturn") and not self._skip_annotation():
+            elif not (
+                tokens.accept(".noreturn") or tokens.accept(".explicitcluster") or self._skip_annotation()
+            ):
                 break
 
         earlier = self.module.functions.setdefault(function.name, function)
@@ -173,23 +175,26 @@ class _Parser:
             values: dict[int, Literal | Pointer] = {}
             if tokens.accept("="):
                 shape = variable.shape + ((storage.vector,) if storage.vector > 1 else ())
-                length = self._initialiser(values, 0, shape)
+                length = self._initialiser(values, shape)
                 if variable.shape[:1] == (0,):
                     variable = replace(variable, shape=(length, *variable.shape[1:]))
             self.module.data[variable] = values
         self._define(scope, variable.name, variable)
         return variable
 
-    def _initialiser(self, values: dict[int, Literal | Pointer], start: int, shape: tuple[int, ...]) -> int:
-        """Put an array's elements in `values`, from index `start`; return its outermost length."""
+    def _initialiser(self, values: dict[int, Literal | Pointer], shape: tuple[int, ...]) -> int:
+        """Add an array's elements to `values`; return its outermost length.
+
+        The ISA pads a row that is too short with zeros, but `ptxas` goes straight on with the next.
+        """
         tokens = self.tokens
         if not shape:
-            values[start] = self._initial_value()
+            values[len(values)] = self._initial_value()
             return 1
         tokens.expect("{")
-        length, stride = 0, math.prod(shape[1:])
+        length = 0
         while tokens.current != "}" and (length == 0 or tokens.accept(",")):
-            self._initialiser(values, start + length * stride, shape[1:])
+            self._initialiser(values, shape[1:])
             length += 1
         if length > shape[0] > 0:
             raise tokens.error(f"{length} initial values for {shape[0]} elements")
@@ -199,22 +204,22 @@ class _Parser:
     def _initial_value(self) -> Literal | Pointer:
         tokens = self.tokens
         if is_name(tokens.current):
-            return Pointer(self._pointer_target())
+            return self._pointer()
         value = self._literal()
         if isinstance(value, int) and tokens.accept("("):
             if value not in [0xFF << shift for shift in range(0, 64, 8)]:
                 raise tokens.error(f"{value:#x} is not the mask of one byte")
-            pointer = Pointer(self._pointer_target(), shift=value.bit_length() - 8)
+            pointer = self._pointer(shift=value.bit_length() - 8)
             tokens.expect(")")
             return pointer
         return value
 
-    def _pointer_target(self) -> Name:
+    def _pointer(self, shift: int | None = None) -> Pointer:
         name = self.tokens.name()
-        if name == "generic" and self.tokens.accept("("):
+        if is_generic := name == "generic" and bool(self.tokens.accept("(")):
             name = self.tokens.name()
             self.tokens.expect(")")
-        return Name(name, self._offset())
+        return Pointer(Name(name, self._offset()), is_generic, shift)
 
     def _statement(self, function: Function, scope: Scope) -> None:
         tokens, line = self.tokens, self.tokens.line

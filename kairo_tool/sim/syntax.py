@@ -54,6 +54,7 @@ class Pointer:
     """An address in an initialiser, or only the byte of it at `shift`."""
 
     target: Name
+    is_generic: bool
     shift: int | None = None
 
 

@@ -40,7 +40,7 @@ def test_arithmetic(name):
         "mul.lo": lambda a, b: a * b,
         "mul.hi": lambda a, b: a * b >> 8 * dtype.itemsize,
         "div": quotient,
-        "rem": lambda a, b: a - quotient(a, b) * b,
+        "rem": lambda a, b: a - quotient(a, b) * b if b else -1,
         "min": min,
         "max": max,
     }

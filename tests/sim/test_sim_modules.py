@@ -79,7 +79,7 @@ def test_constructors_run_once_and_destructors_on_close():
         result = np.zeros(4, np.int32)
         with pytest.raises(KairoError, match=r"fini.*trapped"), load(text) as module:
             module["k"](result, block=4)
-        assert result.tolist() == [1, 0, 2, 13]
+        assert result.tolist() == [1, 2, 3, 10]
     module.close()
     with pytest.raises(KairoError, match="closed"):
         module["k"](result)

@@ -54,6 +54,11 @@ def _find_highest(modifiers: Modifiers, a: Vector) -> Vector:
     return where(significant.equals(0), -1, found)
 
 
+def _field(a: Vector, *place: Vector) -> list[Vector]:
+    """A position and a length. The ISA takes the low byte of each, but for 64 bits a GPU takes them whole."""
+    return [each & 255 if a.type.bits == 32 else each for each in place]
+
+
 def _extract(a: Vector, position: Vector, length: Vector) -> Vector:
     field, mask = _shift_right(a, position), _low_mask(a, length)
     if a.type.kind == "u":
@@ -97,8 +102,8 @@ lanewise("popc", "b32|b64", "u32 T", lambda _, a: a.intrinsic("ctpop"))
 lanewise("clz", "b32|b64", "u32 T", lambda _, a: _leading_zeros(a))
 lanewise("brev", "b32|b64", "T T", lambda _, a: a.intrinsic("bitreverse"))
 lanewise("bfind", "shiftamt? s32|s64|u32|u64", "u32 T", _find_highest)
-lanewise("bfe", "s32|s64|u32|u64", "T T u32 u32", lambda _, a, at, n: _extract(a, at & 255, n & 255))
-lanewise("bfi", "b32|b64", "T T T u32 u32", lambda _, a, b, at, n: _insert(a, b, at & 255, n & 255))
+lanewise("bfe", "s32|s64|u32|u64", "T T u32 u32", lambda _, a, at, n: _extract(a, *_field(a, at, n)))
+lanewise("bfi", "b32|b64", "T T T u32 u32", lambda _, a, b, at, n: _insert(a, b, *_field(a, at, n)))
 lanewise("szext", "clamp|wrap s32|u32", "T T u32", lambda m, a, n: _extract(a, n.like(0), _limited(m, n)))
 lanewise("bmsk", "clamp|wrap b32", "T T T", _mask)
 lanewise("prmt", f"b32 {_PERMUTE_MODES}?", "T T T T", _permute)

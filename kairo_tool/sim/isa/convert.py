@@ -23,7 +23,9 @@ def _flushes(modifiers: Modifiers, data_type: DataType) -> bool:
 
 
 def _numbers(modifiers: Modifiers, operand: Vector) -> list[Vector]:
-    numbers = unpack(operand, modifiers.type, _flushes(modifiers, modifiers.type))
+    # On the way to f16, a GPU rounds a subnormal as it is.
+    flush = _flushes(modifiers, modifiers.type) and modifiers.types[0].name != "f16"
+    numbers = unpack(operand, modifiers.type, flush)
     if whole := modifiers.among(_WHOLE):
         return [number.intrinsic(TO_INTEGER[whole.removesuffix("i")]) for number in numbers]
     return numbers

@@ -41,6 +41,31 @@ def _fused(modifiers: Modifiers, a: Vector, b: Vector, c: Vector) -> Vector:
     return where(error.differs(0), odd.view(F64), total)
 
 
+def _quotient(modifiers: Modifiers, a: Vector, b: Vector) -> Vector:
+    if "approx" in modifiers:
+        # It multiplies by a reciprocal, which is 0 if it would be subnormal.
+        return where(abs(b) > 2.0**126, a * b.like(0).intrinsic("copysign", b), a / b)
+    if "ftz" in modifiers and modifiers.rounding != "rn":
+        # What is tiny is flushed before it can be rounded up.
+        return where(abs(a.to(F64) / b.to(F64)) < SMALLEST_NORMAL[F32], (a / b) * 0, a / b)
+    return a / b
+
+
+def _approximate(modifiers: Modifiers, function: Callable[[Vector], Vector], a: Vector) -> Vector:
+    """The quick forms for f64 read and write only the upper word."""
+    if a.type != F64 or "ftz" not in modifiers:
+        return function(a)
+    return where(a.is_nan(), a, (function((a.bits() >> 32 << 32).view(F64)).bits() >> 32 << 32).view(F64))
+
+
+def _reciprocal(a: Vector) -> Vector:
+    return a.like(1) / a
+
+
+def _reciprocal_root(a: Vector) -> Vector:
+    return _reciprocal(a.to(F64).intrinsic("sqrt"))
+
+
 def _extreme(modifiers: Modifiers, a: Vector, b: Vector, least: bool) -> Vector:
     sign = (a.bits() ^ b.bits()).view(a.type)
     if "xorsign" in modifiers:
@@ -82,12 +107,10 @@ _arithmetic("sub", _BASIC, 2, 1, lambda _, a, b: a - b)
 _arithmetic("mul", _BASIC, 2, 1, lambda _, a, b: a * b)
 _arithmetic("fma", _FUSED + _FUSED_PACKED, 3, 2, _fused)
 _arithmetic("mad", _FUSED, 3, 2, _fused)
-_arithmetic("div", [*_ROOTS, "full ftz? f32"], 2, 1, lambda _, a, b: a / b)
-_arithmetic("rcp", [*_ROOTS, "approx ftz f64"], 1, 1, lambda _, a: a.like(1) / a)
+_arithmetic("div", [*_ROOTS, "full ftz? f32"], 2, 1, _quotient)
+_arithmetic("rcp", [*_ROOTS, "approx ftz f64"], 1, 1, lambda m, a: _approximate(m, _reciprocal, a))
 _arithmetic("sqrt", _ROOTS, 1, 1, lambda _, a: a.intrinsic("sqrt"))
-_arithmetic(
-    "rsqrt", ["approx ftz? f32|f64"], 1, 1, lambda _, a: a.to(F64).like(1) / a.to(F64).intrinsic("sqrt")
-)
+_arithmetic("rsqrt", ["approx ftz? f32|f64"], 1, 1, lambda m, a: _approximate(m, _reciprocal_root, a))
 _arithmetic("sin", _APPROXIMATE, 1, 1, lambda _, a: a.intrinsic("sin"))
 _arithmetic("cos", _APPROXIMATE, 1, 1, lambda _, a: a.intrinsic("cos"))
 _arithmetic("lg2", _APPROXIMATE, 1, 1, lambda _, a: a.intrinsic("log2"))

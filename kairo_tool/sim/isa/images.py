@@ -85,6 +85,13 @@ def _blend(weight: Vector, *channels: Vector) -> list[Vector]:
     return [where(weight > 0.0, a * (weight.like(1.0) - weight) + b * weight, a) for a, b in pairs]
 
 
+def _beside_border(address: Vector, is_linear: Vector, *channels: Vector) -> list[Vector]:
+    """A GPU samples one axis as a picture of one row at y = 0, which is halfway to the border above it."""
+    return [
+        where(address.equals(_BORDER) & is_linear.differs(0), channel * 0.5, channel) for channel in channels
+    ]
+
+
 @form("tex", "1d|2d|3d v4 f32|s32|u32 f32|s32")
 def _fetch(site: Site) -> None:
     (results, operand), (kind, coordinate_type) = site.operands(2), site.modifiers.types
@@ -116,7 +123,10 @@ def _fetch(site: Site) -> None:
         return channels
 
     targets = [site.target(result, kind) for result in site.elements(results, 4)]
-    site.compute([(slot, U32) for slot in filtered([])], targets, lambda *channels: channels, "result")
+    channels = filtered([])
+    if len(axes) == 1 and kind.is_float and coordinate_type.is_float:
+        site.compute([*modes[:2], *((slot, F32) for slot in channels)], channels, _beside_border, "row")
+    site.compute([(slot, U32) for slot in channels], targets, lambda *channels: channels, "result")
 
 
 @form("suld|sust", f"b {_SURFACE_ELEMENTS}")

@@ -29,7 +29,7 @@ def _sum(modifiers: Modifiers, a: Vector, b: Vector) -> Vector:
 
 
 def _quotient(a: Vector, b: Vector) -> Vector:
-    """PTX leaves x / 0 unspecified; here all its bits are set. The host must not see it, nor MIN / -1."""
+    """PTX leaves x / 0 and x % 0 unspecified; a GPU sets all bits. The host sees neither, nor MIN / -1."""
     negates = b.equals(-1) & (b < 0)
     quotient = a / where(b.equals(0) | negates, 1, b)
     return where(b.equals(0), -1, where(negates, -a, quotient))
@@ -73,7 +73,7 @@ lanewise("mad24", "lo|hi s32|u32", "T T T T", lambda m, a, b, c: _product24(m, a
 lanewise("mad24", "hi sat s32", "T T T T", lambda m, a, b, c: _sum(m, _product24(m, a, b), c))
 lanewise("sad", INTEGER, "T T T T", lambda _, a, b, c: c + where(a < b, b - a, a - b))
 lanewise("div", INTEGER, "T T T", lambda _, a, b: _quotient(a, b))
-lanewise("rem", INTEGER, "T T T", lambda _, a, b: a - _quotient(a, b) * b)
+lanewise("rem", INTEGER, "T T T", lambda _, a, b: where(b.equals(0), -1, a - _quotient(a, b) * b))
 lanewise("abs", SIGNED, "T T", lambda _, a: abs(a))
 lanewise("neg", SIGNED, "T T", lambda _, a: -a)
 lanewise("min", INTEGER, "T T T", _extreme(Vector.at_most))

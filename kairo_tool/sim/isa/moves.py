@@ -55,4 +55,4 @@ def _is_in_space(modifiers: Modifiers, address: Vector) -> Vector:
 
 
 lanewise("cvta", f"to? {SPACES} u64", "T T", _convert_address)
-lanewise("isspacep", "global|shared|shared::cta|local|param", "pred u64", _is_in_space)
+lanewise("isspacep", "global|const|shared|shared::cta|local|param", "pred u64", _is_in_space)

@@ -21,7 +21,7 @@ PRED = TYPES["pred"]
 WINDOW_STARTS = {
     Space.GENERIC: 0,
     Space.GLOBAL: 0,
-    Space.CONST: 0,
+    Space.CONST: state.CONSTANT_WINDOW << state.WINDOW_BITS,
     Space.SHARED: state.SHARED_WINDOW << state.WINDOW_BITS,
     Space.LOCAL: state.LOCAL_WINDOW << state.WINDOW_BITS,
     Space.PARAM: state.PARAMETER_WINDOW << state.WINDOW_BITS,
@@ -180,7 +180,7 @@ class Site:
             return Space.PARAM, self.constant(program.parameter_offsets[variable] + offset), 0
         if variable.storage.space == "shared":
             number = program.shared.setdefault(variable if variable.size else None, len(program.shared))
-            return Space.SHARED, self.constant((number << state.SHARED_VARIABLE_BITS) + offset), 0
+            return Space.SHARED, self.constant((number << state.VARIABLE_BITS) + offset), 0
         return Space[variable.storage.space.upper()], program.preset(Symbol(variable, offset)), 0
 
     # Ops

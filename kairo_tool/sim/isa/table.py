@@ -49,6 +49,11 @@ def _operand_type(word: str, modifiers: Modifiers) -> DataType:
     return TYPES.get(word) or modifiers.types[{"D": 0, "T": -1}[word]]
 
 
+def forms() -> list[tuple[str, str]]:
+    """Each opcode with each of its patterns."""
+    return [(opcode, pattern) for opcode, entries in _FORMS.items() for pattern, _ in entries]
+
+
 @lru_cache(4096)
 def look_up(mnemonic: str) -> tuple[Translate, Modifiers]:
     opcode, *words = mnemonic.split(".")

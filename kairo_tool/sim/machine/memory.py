@@ -3,12 +3,13 @@
 from kairo_tool.sim.jit.primitives import call_formula, fill, lowest_one, ones, peek, poke
 from kairo_tool.sim.machine.races import check_races
 from kairo_tool.sim.machine.state import (
+    CONSTANT_WINDOW,
     LOCAL_WINDOW,
     PARAMETER_WINDOW,
     POISON,
-    SHARED_VARIABLE_BITS,
     SHARED_WINDOW,
     STACK_TOP,
+    VARIABLE_BITS,
     WINDOW_BITS,
     WINDOWS,
     Access,
@@ -84,8 +85,11 @@ def region_at(machine: Machine, address: int) -> Region:
     """The only region that could hold a generic address. It is false if there is none."""
     window = address >> WINDOW_BITS
     if window == SHARED_WINDOW:
-        variable = (address - (SHARED_WINDOW << WINDOW_BITS)) >> SHARED_VARIABLE_BITS
+        variable = (address - (SHARED_WINDOW << WINDOW_BITS)) >> VARIABLE_BITS
         return machine.shared[min(variable, machine.shared_count)]
+    if window == CONSTANT_WINDOW:
+        variable = (address - (CONSTANT_WINDOW << WINDOW_BITS)) >> VARIABLE_BITS
+        return machine.constants[min(variable, machine.constant_count)]
     if window == LOCAL_WINDOW:
         return machine.local
     if window == PARAMETER_WINDOW:

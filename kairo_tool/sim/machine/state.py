@@ -28,8 +28,9 @@ SHARED_WINDOW = 1
 LOCAL_WINDOW = 2
 PARAMETER_WINDOW = 3
 FUNCTION_WINDOW = 4
+CONSTANT_WINDOW = 5
 FIRST_HEAP_WINDOW = 16
-SHARED_VARIABLE_BITS = 20  # the shared window is divided likewise among the variables
+VARIABLE_BITS = 20  # the shared and the constant window are divided likewise among the variables
 
 
 class Space(IntEnum):
@@ -196,6 +197,8 @@ class Machine(Record):
     parameters: Region
     shared: Array[Region]
     shared_count: int
+    constants: Array[Region]
+    constant_count: int
     local: Region
     stack_size: int  # bytes of local memory for each thread
     call_stacks: Array[int]
