@@ -253,6 +253,11 @@ class _Module:
             self._driver.last_kernel = kernel
         return {}
 
+    def variable(self, symbol: str) -> tuple[int, int]:
+        with self._driver.working():
+            address, size = self._driver.context.kept(self._key).get_global(symbol)
+        return int(address), int(size)
+
     def unload(self) -> None:
         self._functions.clear()
         self._driver.context.discard(self._key)

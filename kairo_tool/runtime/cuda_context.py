@@ -147,7 +147,7 @@ class Context:
         self.library, self.pycuda, self.device, self.ordinal = cuda.library, cuda.pycuda, device, ordinal
         self.handle: int = context.handle
         self._cuda, self.pycuda_object = cuda, context
-        self._displaced: list[int] = []
+        self._displaced = self._depth = 0
         self._turn = threading.RLock()
         self._keys = itertools.count()
         self._resources: dict[int, object] = {}
@@ -159,6 +159,10 @@ class Context:
     def __enter__(self) -> None:
         self._cuda.check_process()
         self._turn.acquire()
+        if self._depth:  # pushing it takes several times as long as a launch
+            self._depth += 1
+            self.collect()
+            return
         try:
             if (
                 self.library.attempt(
@@ -173,15 +177,16 @@ class Context:
             self._turn.release()
             raise
         # PyCUDA comes back to the top of its own stack, even if another library has set another since.
-        self._displaced.append(0 if known else handle)
+        self._displaced, self._depth = 0 if known else handle, 1
         self.collect()
 
     def __exit__(self, *exception: object) -> None:
         try:
-            displaced = self._displaced.pop()
-            self.pycuda_object.pop()
-            if displaced:
-                self.library.call("cuCtxSetCurrent", ctypes.c_void_p(displaced))
+            self._depth -= 1
+            if not self._depth:
+                self.pycuda_object.pop()
+                if self._displaced:
+                    self.library.call("cuCtxSetCurrent", ctypes.c_void_p(self._displaced))
         finally:
             self._turn.release()
 

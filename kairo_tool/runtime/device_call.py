@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -46,13 +47,15 @@ class DeviceCall:
             self.out = {name: self._adopted(f"out['{name}']", value) for name, value in out.items()}
 
     def __enter__(self) -> Self:
+        self._in_context = ExitStack()
+        self._in_context.enter_context(self._driver.working())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._host_waits:
-            self._driver.synchronize()
-        else:
-            for handle in self._streams:
+        with self._in_context:
+            if self._host_waits:
+                self._driver.synchronize()
+            for handle in () if self._host_waits else self._streams:
                 self._driver.order(DEFAULT_STREAM, handle)
 
     def _adopted(self, what: str, value: Any) -> Any:

@@ -69,6 +69,9 @@ def _has_gpu_dlpack(value: Any) -> bool:
 
 def _exported(value: Any) -> tuple[dlpack.Description, object, int | None]:
     """The array, its owner and its stream, by a protocol that orders the producer's work if there is one."""
+    # Neither protocol can say that PyTorch has put off a change of sign.
+    if getattr(value, "is_neg", bool)():
+        raise ValueError("its sign is still to be changed; pass its resolve_neg()")
     interface = getattr(value, "__cuda_array_interface__", None)
     if interface and (interface["version"] >= _FIRST_VERSION_WITH_STREAMS or not _has_gpu_dlpack(value)):
         stream = interface.get("stream")

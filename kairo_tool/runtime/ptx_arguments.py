@@ -51,7 +51,7 @@ class Arguments:
         changes: list[tuple[np.ndarray | DeviceArray, np.ndarray]] = []
         for array, memory in self._arrays.values():
             if array.flags.writeable:
-                before = _device_form(array)
+                before = device_form(array)
                 after = np.empty_like(before)
                 self._driver.download(after, memory.address)
                 # An array that was only read must not undo the writes to another view of its data.
@@ -94,7 +94,7 @@ class Arguments:
             raise _MismatchError("an array of Python objects cannot be copied to a device")
         if id(array) not in self._arrays:
             memory = self._driver.allocate(array.nbytes)
-            self._driver.upload(memory.address, _device_form(array))
+            self._driver.upload(memory.address, device_form(array))
             self._arrays[id(array)] = array, memory
         return self._arrays[id(array)][1].address.to_bytes(8, "little")
 
@@ -136,7 +136,7 @@ def _describe(parameter: Variable) -> str:
     return f".{parameter.storage.type} {parameter.name}{dimensions}"
 
 
-def _device_form(array: np.ndarray) -> np.ndarray:
+def device_form(array: np.ndarray) -> np.ndarray:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 

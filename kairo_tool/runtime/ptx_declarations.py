@@ -11,6 +11,9 @@ SPACES = (".reg", ".param", ".local", ".shared", ".const", ".global")
 HANDLE_TYPES = (".texref", ".surfref", ".samplerref")
 
 _NUMBER_TYPE = re.compile(r"\.(?:[bus](8|16|32|64)|b(128)|f(16|32|64)|bf(16))|\.b?f(16)x2")
+_DATA = re.compile(
+    r"^\s*(?:\.(?:visible|weak|common)\s+)?\.(?:global|const)\s+(?:(?:\.\S+|\d+)\s+)+([\w$%]+)", re.MULTILINE
+)
 _VECTORS = {".v2": 2, ".v4": 4}
 
 
@@ -120,3 +123,8 @@ def kernel_signatures(ptx: str, source_name: str) -> dict[str, list[Variable]]:
             name = tokens.name()
             signatures[name] = parse_parameters(tokens)
     return signatures
+
+
+def variable_names(ptx: str) -> list[str]:
+    """Of those that the module defines in global and constant memory."""
+    return _DATA.findall(ptx)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from kairo_tool.errors import KairoError
+from kairo_tool.runtime.cuda_versions import Architecture
 from kairo_tool.runtime.driver import Driver, Kernels
 from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.images import DeviceImage, Sampling
@@ -14,6 +15,9 @@ from kairo_tool.runtime.images import DeviceImage, Sampling
 
 class Module(Kernels, Protocol):
     """A loaded PTX module."""
+
+    def variable(self, symbol: str) -> tuple[int, int]:
+        """Its address, and its size in bytes."""
 
     def unload(self) -> None: ...
 
@@ -40,16 +44,15 @@ class PtxDriver(Driver, ABC):
 
     def module_for(self, files: SceneFiles) -> Mapping[str, Any]:
         """The manifest's entry for the newest architecture that both the device and its driver take."""
-        built = {int(name.removeprefix("sm_")): name for name in files.target["modules"]}
-        usable = [number for number in built if self.capability is None or number <= self.capability]
+        built = sorted(map(Architecture.named, files.target["modules"]), reverse=True)
+        usable = [each for each in built if self.capability is None or each.runs_on(self.capability)]
         if not usable:
             own = f"sm_{self.capability}"
             raise KairoError(
-                f"'{files.name}' was built for {', '.join(built.values())}, and this GPU is the older {own}; "
-                f'set arch = "{own}" for the stage nvptx in toolchain.toml, and build again'
+                f"'{files.name}' was built for {', '.join(map(str, built[::-1]))}, "
+                f"and {built[-1].misfit(self.capability or 0)}; "
+                f'set arch = "{own}" under [options.nvptx] in toolchain.toml, and build again'
             )
-        modules: list[Mapping[str, Any]] = [
-            files.target["modules"][built[number]] for number in sorted(usable, reverse=True)
-        ]
+        modules: list[Mapping[str, Any]] = [files.target["modules"][str(each)] for each in usable]
         # If the driver is too old for all, loading the oldest says what it needs.
         return next((m for m in modules if not self.unmet_need(files.files[m["path"]].decode())), modules[-1])

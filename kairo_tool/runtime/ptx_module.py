@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from kairo_tool.errors import KairoError, suggest
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime.cpp_names import find_symbol
 from kairo_tool.runtime.driver import Dim3
 from kairo_tool.runtime.images import Image, checked_sampling, checked_texels
-from kairo_tool.runtime.ptx_arguments import Arguments
-from kairo_tool.runtime.ptx_declarations import Variable, kernel_signatures
+from kairo_tool.runtime.ptx_arguments import Arguments, device_form
+from kairo_tool.runtime.ptx_declarations import Variable, kernel_signatures, variable_names
 from kairo_tool.runtime.ptx_driver import Module, PtxDriver
 
 CONSTRUCTORS = "nvptx$device$init"
@@ -24,6 +26,7 @@ class PtxModule:
         self.driver = driver
         signatures = kernel_signatures(ptx, name)
         self._kernels = {kernel: Kernel(self, kernel, signatures[kernel]) for kernel in signatures}
+        self._variables = variable_names(ptx)
         self._loaded: Module | None = driver.load(ptx, name)
         try:
             self._run_if_present(CONSTRUCTORS)
@@ -38,13 +41,40 @@ class PtxModule:
         return self._loaded
 
     def __getitem__(self, kernel: str) -> "Kernel":
-        """A C++ kernel also goes by its plain name, if no other has that."""
-        mangled = [name for name in self._kernels if name.startswith(f"_Z{len(str(kernel))}{kernel}")]
-        if kernel not in self._kernels and len(mangled) != 1:
+        """By its symbol, or by its name in C++, such as "reduce<float, 128>"."""
+        return self._kernels[find_symbol(kernel, self._kernels, self.name, "kernel")]
+
+    def write(self, variable: str, values: np.ndarray | np.generic | bytes) -> None:
+        """Fill a `__device__` or `__constant__` variable, or its start, with these bytes."""
+        address, size = self._variable(variable)
+        if isinstance(values, bytes):
+            values = np.frombuffer(values, np.uint8)
+        if not isinstance(values, np.ndarray | np.generic) or values.dtype.hasobject:
             raise KairoError(
-                f"{self.name} has no kernel '{kernel}'; {suggest(str(kernel), mangled or self._kernels)}"
+                f"'{variable}' takes a NumPy array, a NumPy scalar or bytes, not {type(values).__name__}, "
+                "since PTX does not say its type"
             )
-        return self._kernels.get(kernel) or self._kernels[mangled[0]]
+        if values.nbytes > size:
+            raise KairoError(
+                f"'{variable}' has {size} bytes, and {values.size} of {values.dtype} are {values.nbytes}"
+            )
+        self.driver.upload(address, device_form(np.asarray(values)))
+
+    def read(self, variable: str, dtype: DTypeLike) -> np.ndarray:
+        """All of a variable, as a flat array."""
+        address, size = self._variable(variable)
+        try:
+            element = np.dtype(dtype)
+        except (TypeError, ValueError):
+            raise KairoError(f"'dtype' must be a NumPy type, not {dtype!r}") from None
+        if element.hasobject or not element.itemsize or size % element.itemsize:
+            raise KairoError(f"'{variable}' has {size} bytes, which cannot be read as {element}")
+        result = np.empty(size // element.itemsize, element.newbyteorder("="))
+        self.driver.download(result, address)
+        return result
+
+    def _variable(self, name: str) -> tuple[int, int]:
+        return self.loaded.variable(find_symbol(name, self._variables, self.name, "variable"))
 
     @property
     def is_closed(self) -> bool:

@@ -248,6 +248,13 @@ class StandIn:
         self._owners[handle] = self._thread.context
         return put(result, handle)
 
+    @call("cuModuleGetGlobal_v2", c_void_p, c_void_p, c_uint64, c_char_p)
+    def _variable(self, address, size, handle, name):
+        for result, value in zip(
+            (address, size), self.modules[handle][0].variable(name.decode()), strict=True
+        ):
+            put(result, value)
+
     @call("cuFuncGetAttribute", c_void_p, c_int)
     def _function_attribute(self, result, attribute):
         max_threads_per_block, static_shared_bytes = 0, 1

@@ -65,7 +65,7 @@ def test_a_jit_failure_gives_the_log(gpu, tmp_path):
 
 def test_ptx_for_a_newer_gpu(gpu, tmp_path):
     (tmp_path / "new.ptx").write_text(KERNELS.read_text().replace("sm_80", "sm_90a"))
-    with pytest.raises(KairoError, match="it is for sm_90, and this GPU is the older sm_86; compile it for"):
+    with pytest.raises(KairoError, match="it is for sm_90a, and this GPU is the older sm_86; compile it for"):
         runtime.load_ptx(tmp_path / "new.ptx", device="cuda")
 
 
