@@ -11,6 +11,7 @@ import numpy as np
 
 from kairo_tool.diagnostics import Span
 from kairo_tool.errors import suggest
+from kairo_tool.ir.applied import note_op
 from kairo_tool.ir.dtype import F64, I32, DType
 from kairo_tool.ir.op import PLACE, REQUIRED, STEPS, UNIQUE, Attribute, Op, Operand, Site
 from kairo_tool.ir.scenes import (
@@ -101,7 +102,11 @@ def _array(value: Any) -> np.ndarray:
 
 def param(name: str, element: Element, default: float | None, unit: Unit | None, place: Place) -> Param:
     if str(element) not in ("f32", "f64", "i32"):
-        raise Mismatch(f"a param is f32, f64 or i32, not {element}", "arrays are declared with 'in'")
+        raise Mismatch(
+            f"a param is f32, f64 or i32, not {element}",
+            "arrays are declared with 'in'",
+            mlir_hint="give other arguments a tensor, stream or field type",
+        )
     if default is not None:
         default = param_value(name, element, default)
     return Param(Scalar(element, firmness=Firmness.PARAM), name, default, unit, place=place)
@@ -147,6 +152,7 @@ def call(
         if isinstance(parameter, Operand)
     }
     site = Site(types, sample_rate)
+    note_op(op.qualified_name)
     site.result = op.infer(site, *arguments)
     if (decided := op.from_types(site, *arguments)) is not None:
         return decided if isinstance(decided, Value) else literal(decided, place)
@@ -283,7 +289,11 @@ def scene(
         if isinstance(spacing, str) and spacing not in params:
             raise Mismatch(f"the spacing of '{argument.name}' is '{spacing}', which is not a param")
     if not outputs:
-        raise Mismatch(f"the scene {name} has no output", "add a line such as: out y = ...")
+        raise Mismatch(
+            f"the scene {name} has no output",
+            "add a line such as: out y = ...",
+            mlir_hint="return a value from the function",
+        )
     in_order = tuple(sorted(fences, key=lambda event: event.sample))
     return Scene(name, sample_rate, tuple(arguments), dict(outputs), in_order, place)
 

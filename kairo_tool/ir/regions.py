@@ -103,7 +103,11 @@ def feedback(
         if isinstance(value, Call) and value.op.delay(value.site, *value.arguments)[1] >= 1:
             value.site.least_delay = 1
     if _undelayed(region):
-        raise Mismatch("this cycle has no delay of a sample or more", "feed back the past, as in delay(y, 1)")
+        raise Mismatch(
+            "this cycle has no delay of a sample or more",
+            "feed back the past, as in delay(y, 1)",
+            mlir_hint="feed back the past, as in kairo.stream.delay %y, 1",
+        )
     return _results(region)
 
 

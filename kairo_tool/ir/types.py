@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 
 
 class Mismatch(KairoError):  # noqa: N818 - a type rule reads best as `raise Mismatch(...)`
-    """A type rule's refusal. Whoever applied the rule adds the place."""
+    """A type rule's refusal. Whoever applied the rule adds the place.
 
-    def __init__(self, message: str, hint: str = "", argument: str | None = None) -> None:
+    A `hint` that shows code in the language comes with an `mlir_hint`, for sources in MLIR.
+    """
+
+    def __init__(
+        self, message: str, hint: str = "", argument: str | None = None, *, mlir_hint: str = ""
+    ) -> None:
         super().__init__(message)
-        self.hint = hint
+        self.hint, self.mlir_hint = hint, mlir_hint or hint
         self.argument = argument
 
 

@@ -108,6 +108,10 @@ ERRORS = [
     ('$%z = kairo.blob {hex = "00"} -> tensor<2xf64>', "does not fit its type"),
     ("%z = kairo.sin $%q -> STREAM", "%q is not defined above"),
     (f"${YIELD}", "must be the last op"),
+    ("$%z = kairo.stream.delay %x, %g : STREAM, f32 -> STREAM", "such as {max_delay = 48000}"),
+    ("$%z = kairo.stream.feedback { ^b(%v: STREAM): kairo.schedule.yield %v }", "kairo.stream.delay %y, 1"),
+    ("$%z = kairo.field.create {shape = [1, 2, 3, 4]} -> !kairo.field<f32, 2>", "{shape = [64, 128]}"),
+    (f"$%z = kairo.schedule.rate {{rate_nam = 1}} {{ {YIELD} }}", "did you mean 'rate_name'?"),
 ]
 
 
@@ -120,6 +124,21 @@ def test_op(read, body, expected):
 @pytest.mark.parametrize(("body", "phrase"), ERRORS)
 def test_error(refused, body, phrase):
     refused(function(body + COPY), phrase, main="f.mlir")
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        '"control", 500',
+        '"control" {sample_rate = 500}',
+        '{rate_name = "control", sample_rate = 500 : i32}',
+        'attributes {"sample_rate" = 500, rate_name = "control"}',
+    ],
+)
+def test_a_rate_block_takes_arguments_or_attributes(read, stated):
+    body = "%s = kairo.stream.sine 3.0 : f32 -> STREAM\nkairo.schedule.yield %s : STREAM"
+    scene = read(function(f"%y = kairo.schedule.rate {stated} {{\n{body}\n}}"), main="f.mlir")
+    assert scene.outputs["out0"].type.sample_rate == 500
 
 
 def test_rate_blocks_build_and_run(build):

@@ -4,6 +4,7 @@ Names are dotted, as in `kairo.stream.sine`, so the stream, field, transform and
 are namespaces of one xDSL dialect. An op's verifier is its type rule, which the reader applies.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar, Self
@@ -18,6 +19,9 @@ from kairo_tool.ir.mlir.attributes import parse_optional_literal
 from kairo_tool.ir.mlir.types import FieldType, StreamType
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.types import Mismatch
+
+_DICTIONARY = re.compile(r'\{(\s|//.*)*([\w.$]+|"[^"]*")\s*=')
+"""A region starts with a brace too, but no op does with a name and `=`."""
 
 
 class KairoOp(IRDLOperation):
@@ -99,6 +103,8 @@ class RegionOp(KairoOp):
         operands, attributes = cls._separate(cls._parse_arguments(parser))
         if stated := parser.parse_optional_attr_dict_with_keyword():
             attributes |= stated.data
+        elif _DICTIONARY.match(parser.lexer.input.content, parser.pos):
+            attributes |= parser.parse_optional_attr_dict()
         body = parser.parse_region()
         last = body.blocks[-1].last_op if body.blocks else None
         results = last.operand_types if isinstance(last, YieldOp) else ()

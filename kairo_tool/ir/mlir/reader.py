@@ -91,7 +91,7 @@ class _Reader:
         try:
             yield
         except Mismatch as mismatch:
-            raise CompileError.at(self.module.place(operation), str(mismatch), mismatch.hint) from None
+            raise CompileError.at(self.module.place(operation), str(mismatch), mismatch.mlir_hint) from None
 
     def scene(self, function: func.FuncOp) -> Scene:
         with self._at(function):

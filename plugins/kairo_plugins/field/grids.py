@@ -77,7 +77,12 @@ class Create(Op):
         sizes = shape.type.shape if isinstance(shape.type, Tensor) else (rank,)
         if shape.type.element.dtype is not I32 or sizes not in ((2,), (3,)):
             hint = "such as [n, 128], of constants or i32 params"
-            raise Mismatch("the shape of a field is a list of 2 or 3 whole numbers", hint, "shape")
+            raise Mismatch(
+                "the shape of a field is a list of 2 or 3 whole numbers",
+                hint,
+                "shape",
+                mlir_hint="such as {shape = [64, 128]}",
+            )
         if spacing.constant is None and not isinstance(spacing, scenes.Param):
             raise Mismatch("'spacing' of field must be a constant or a param", argument="spacing")
         h = spacing.name if isinstance(spacing, scenes.Param) else np.asarray(spacing.constant).item()
@@ -165,7 +170,11 @@ class Spacing(Op):
     def infer(self, site: Site, u: Value, axis: int | None) -> Type:
         field = neighbours.use_spacing(_with_axis(site, axis or 0))
         if axis is None and len({abs(cut.step) for cut in field.cuts}) > 1:
-            raise Mismatch("the axes of this slice differ in spacing", "name one, as in spacing(u, 0)")
+            raise Mismatch(
+                "the axes of this slice differ in spacing",
+                "name one, as in spacing(u, 0)",
+                mlir_hint="name one, as in {axis = 0}",
+            )
         return Scalar(Element(F32), firmness=Firmness.PARAM)
 
     def from_types(self, site: Site, u: Value, axis: int | None) -> float | None:

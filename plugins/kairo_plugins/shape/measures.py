@@ -147,7 +147,12 @@ class Zeros(Op):
             else ((lengths % 1 == 0) & (lengths >= 0)).all()
         )
         if more or not isinstance(rank, int) or not 1 <= rank <= 8 or not is_whole:
-            raise Mismatch("a shape is a list of 1 to 8 whole numbers", "such as [n, 128]", "shape")
+            raise Mismatch(
+                "a shape is a list of 1 to 8 whole numbers",
+                "such as [n, 128]",
+                "shape",
+                mlir_hint="such as {shape = [64, 128]}",
+            )
         if lengths is None:
             return Tensor(Element(F32), (None,) * rank, firmness=Firmness.PARAM)
         construct.check_constant_size([max(int(length), 1) for length in lengths])

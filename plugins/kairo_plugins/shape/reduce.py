@@ -35,7 +35,7 @@ from kairo_tool.api import (
 )
 
 _WORDS = ("all", "batch")
-_OVERFLOW = "the sum %ld of reduce does not fit an i32; sum f64(x) instead"
+_OVERFLOW = "the sum %ld of reduce does not fit an i32; convert the values to f64 first"
 
 
 class Reduce(Op):

@@ -51,7 +51,12 @@ class Delay(Op):
 
     def infer(self, site: Site, x: Value, by: Value, max_delay: float | None) -> Type:
         if by.constant is None and max_delay is None:
-            raise Mismatch("a delay that can change needs 'max_delay'", "add one such as max_delay=1s", "by")
+            raise Mismatch(
+                "a delay that can change needs 'max_delay'",
+                "add one such as max_delay=1s",
+                "by",
+                mlir_hint="add one in samples, such as {max_delay = 48000}",
+            )
         if max_delay is not None and not 0 <= max_delay <= LONGEST:
             message = _ANY.refusal("'max_delay' of delay", f"{max_delay:,.15g}")
             raise Mismatch(message, argument="max_delay")

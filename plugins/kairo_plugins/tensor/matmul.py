@@ -69,7 +69,11 @@ class MatMul(Op):
     def infer(self, site: Site, a: Value, b: Value) -> Type:
         left, right = site.types.values()
         if left.element.components or right.element.components:
-            raise Mismatch("'@' does not take vectors as elements", "take a component, as in v[0]")
+            raise Mismatch(
+                "'@' does not take vectors as elements",
+                "take a component, as in v[0]",
+                mlir_hint="take a component, as in kairo.component %v, 0",
+            )
         ours, theirs = left.shape[-1], right.shape[-min(right.rank, 2)]
         if isinstance(ours, int) and isinstance(theirs, int) and ours != theirs:
             raise Mismatch(f"a {left} cannot be multiplied by a {right}: {ours} columns meet {theirs} rows")

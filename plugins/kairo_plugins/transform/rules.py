@@ -57,7 +57,9 @@ def transformed(op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Sp
     element = type_.element
     if element.components and is_complex:
         raise Mismatch(
-            f"{op} cannot take vectors, as its result is complex", "transform each component, as in v[0]"
+            f"{op} cannot take vectors, as its result is complex",
+            "transform each component, as in v[0]",
+            mlir_hint="transform each component, as in kairo.component %v, 0",
         )
     firmness = Firmness.LOADED if type_.firmness is Firmness.LOADED else Firmness.ARRAY
     dtype = F64 if element.dtype is F64 and type_.firmness >= Firmness.LOADED else F32
