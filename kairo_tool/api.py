@@ -3,7 +3,8 @@
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import VERSION, hookimpl
-from kairo_tool.engine.passes import IrError, Machine, Pass, PassOptions, run_on_llvm, run_on_mlir
+from kairo_tool.engine.passes import Pass, PassOptions
+from kairo_tool.engine.run_passes import IrError, Machine, run_on_llvm, run_on_mlir
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct, declared, graph, masks, primitives, regions, scenes, size
@@ -53,6 +54,7 @@ from kairo_tool.ir.types import (
     shape_of,
     to_be_extended,
 )
+from kairo_tool.runtime.cpp_names import demangle, plain_name
 from kairo_tool.runtime.driver import Device, Driver, Kernels, Memory
 from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.ptx_declarations import kernel_signatures
@@ -62,6 +64,7 @@ from kairo_tool.tools.editor.values import Function as LlvmFunction
 from kairo_tool.tools.editor.values import Type as LlvmType
 from kairo_tool.tools.editor.values import Value as LlvmValue
 from kairo_tool.tools.pins import Package
+from kairo_tool.tools.process import ToolError
 from kairo_tool.units import Unit, parse_quantity
 from kairo_tool.verify.testing import assert_matches_reference
 
@@ -82,7 +85,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
     "as_size", "interpolate", "sizes_of", "zero_like", "LEAST_WEIGHT", "LONGEST_TRANSFORM",
     # Writing a stage
-    "Artifact", "Context", "Options", "Package", "Settings", "Stage",
+    "Artifact", "Context", "Options", "Package", "Settings", "Stage", "ToolError",
     # Writing a pass, and running passes
     "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
     "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",
@@ -92,5 +95,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "assert_matches_reference",
     # Making and reading the IR between the built-in stages
     "FUNCTIONS", "construct", "declared", "flags", "graph", "node", "parse_quantity", "primitives",
-    "kernel_signatures", "read_scenes", "regions", "scenes", "to_be_extended", "walk", "write_scene",
+    "read_scenes", "regions", "scenes", "to_be_extended", "walk", "write_scene",
+    # Reading PTX
+    "demangle", "kernel_signatures", "plain_name",
 ]  # fmt: skip

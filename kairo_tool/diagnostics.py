@@ -23,7 +23,8 @@ class Diagnostic:
     message: str
     place: Span | int | None = None
     hint: str = ""
-    severity: Literal["error", "warning", "remark"] = "error"
+    severity: Literal["error", "warning", "remark", "output"] = "error"
+    """An "output" is shown as it is: IR that was asked for, or what a pass printed."""
     notes: tuple[tuple[str, Span], ...] = ()
 
 

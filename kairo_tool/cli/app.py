@@ -18,6 +18,7 @@ _COMMANDS = (
     "init",
     "build",
     "check",
+    "lock",
     "run",
     "test",
     "profile",
@@ -25,6 +26,7 @@ _COMMANDS = (
     "spa",
     "plugins",
     "doctor",
+    "llvm-flags",
     "clean",
     "cache",
 )
@@ -42,7 +44,7 @@ class _Commands(TyperGroup):
             if ctx.resilient_parsing:  # a shell is asking what may follow
                 return None
             ctx.fail(f"unknown command '{cmd_name}'; {suggest(cmd_name, _COMMANDS)}")
-        command = import_module(f"{__package__}.{cmd_name}").command
+        command = import_module(f"{__package__}.{cmd_name.replace('-', '_')}").command
         holder = typer.Typer(rich_markup_mode=None)
         if isinstance(command, typer.Typer):
             holder.add_typer(command, name=cmd_name)

@@ -7,16 +7,16 @@ import typer
 from typer import Option
 
 from kairo_tool.cli import options
+from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.parsed_build import ParsedBuild
 
 
+@builds
 def command(
     context: typer.Context,
     scenes: options.Scenes = (),
     targets: options.Targets = (),
-    defines: options.Defines = (),
     out: options.Out = None,
-    jobs: options.Jobs = None,
     explain: Annotated[
         bool, Option("--explain", help="Say why each stage ran, and what each pass did.")
     ] = False,
@@ -26,25 +26,19 @@ def command(
     depfile: Annotated[
         Path | None, options.path_option("--depfile", "FILE", "Write what was read, for Make or Ninja.")
     ] = None,
-    locked: Annotated[
-        bool, Option("--locked", help="Fail unless the tools and plugins are those of toolchain.lock.")
-    ] = False,
-    offline: Annotated[bool, Option("--offline", help="Download nothing.")] = False,
     message_format: options.MessageFormat = "human",
-    _directory: options.Directory = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Compile the project's scenes into a bundle."""
     parsed = ParsedBuild(
         scenes=scenes,
         targets=targets,
-        defines=options.parse_defines(defines),
+        flags=flags,
         out=str(out) if out else None,
-        jobs=jobs,
         explain=explain,
         keep_ir=keep_ir,
         depfile=str(depfile) if depfile else None,
-        locked=locked,
-        offline=offline,
         message_format=message_format,
     )
     parsed.remember(context.obj)

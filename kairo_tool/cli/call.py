@@ -32,6 +32,10 @@ def request_for(subject: str, scene: str | None) -> Request:
 
 def only_scene(bundle: Bundle, subject: str) -> Scene:
     names = bundle.scenes
+    if bundle and not names:
+        raise KairoError(
+            f"{subject} is a module of kernels, not a scene; launch them from Python, with runtime.load"
+        )
     if not names:
         raise KairoError(f"{subject} holds no scene")
     if len(names) > 1:

@@ -99,7 +99,7 @@ Targets = Annotated[
     ),
 ]
 Defines = Annotated[
-    Words, Option("-D", "--define", metavar="CONST=VALUE", help="Give a constant another value.")
+    Words, Option("-D", "--define", metavar="NAME=VALUE", help="Give a constant or a macro another value.")
 ]
 Inputs = Annotated[
     Words, Option("-i", "--input", metavar="NAME=FILE", help="Read an input from WAV, FLAC, OGG, NPY or PNG.")
@@ -128,6 +128,10 @@ Devices = Annotated[
     Option("--device", metavar="DEVICE", autocompletion=device_names, help="A device to use. Repeatable."),
 ]
 Out = Annotated[Path | None, path_option("--out", "DIR", "The bundle's folder, in place of build/.")]
+Profile = Annotated[
+    str | None,
+    Option("--profile", metavar="NAME", help="Lay [profile.NAME] over [options]; its bundle is build-NAME/."),
+]
 Jobs = Annotated[
     int | None, Option("-j", "--jobs", min=1, metavar="N", help="Jobs at once; by default one a processor.")
 ]

@@ -9,14 +9,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from kairo_tool.cli.invocation import Invocation
-from kairo_tool.cli.report import count, reporting
+from kairo_tool.cli.report import reporting, scenes_and_modules
 from kairo_tool.engine.build import build
 from kairo_tool.engine.depfile import Depfile
 from kairo_tool.engine.fingerprints import digest_code
 from kairo_tool.engine.request import Request
-from kairo_tool.project.layout import BUILD_FOLDER
+from kairo_tool.project.layout import bundle_folder
 from kairo_tool.project.lock import Lock
 from kairo_tool.tools.storage import cache_folder, digest_json, read_record, write_record
 
@@ -25,14 +26,11 @@ from kairo_tool.tools.storage import cache_folder, digest_json, read_record, wri
 class ParsedBuild:
     scenes: Sequence[str]
     targets: Sequence[str]
-    defines: Mapping[str, str]
+    flags: Mapping[str, Any]
     out: str | None
-    jobs: int | None
     explain: bool
     keep_ir: bool
     depfile: str | None
-    locked: bool
-    offline: bool
     message_format: str
 
     @classmethod
@@ -55,21 +53,18 @@ class ParsedBuild:
                 Request.for_project(),
                 scenes=tuple(self.scenes),
                 targets=tuple(self.targets),
-                defines=self.defines,
-                jobs=self.jobs,
                 keeps_ir=self.keep_ir,
-                is_offline=self.offline,
+                **self.flags,
             )
-            folder = Path(self.out or request.root / BUILD_FOLDER)
+            folder = Path(self.out or bundle_folder(request.root, request.profile))
             shown = self.out or os.path.relpath(folder)
             manifest = invocation.from_start(f"{shown}/manifest.json")
             depfile = Depfile(Path(self.depfile), manifest, invocation.start) if self.depfile else None
-            lock = Lock(request.root, is_binding=self.locked, is_partial=bool(self.scenes or self.targets))
-            done = build(request, folder, reporter, lock, depfile)
+            done = build(request, folder, reporter, Lock(request.root, request.is_locked), depfile)
             built = done.receipt.built
             for scene, target, files in built:
                 reporter.built(scene, target, [f"{shown}/{file}" for file in files])
-            what = count(len({scene for scene, _, _ in built}), "scene")
+            what = scenes_and_modules(len({scene for scene, _, _ in built}), done.receipt.modules)
             if built:
                 what += f" for {', '.join(sorted({target for _, target, _ in built}))}"
             if done.was_up_to_date and all(run.cached for run in reporter.runs):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import typer
 
 from kairo_tool.cli import options
+from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import ChannelsOption, only_scene, open_inputs, request_for, sound_rates
 from kairo_tool.cli.report import Reporter
 from kairo_tool.engine.load import load_scenes
@@ -17,24 +18,25 @@ from kairo_tool.verify.profile import Profile, profile
 from kairo_tool.verify.variations import variations
 
 
+@builds
 def command(
     subject: options.Subject,
     scene: options.Scene = None,
     inputs: options.Inputs = (),
     params: options.Params = (),
-    defines: options.Defines = (),
     duration: options.Duration = None,
     channels: ChannelsOption = None,
     devices: options.Devices = ("cpu", "sim"),
-    _directory: options.Directory = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Show what each kernel of one call costs: time, registers and spills, and the simulator's counters.
 
     Without -i, the inputs are random.
     """
-    constants, values = options.parse_defines(defines), options.parse_params(params)
+    values = options.parse_params(params)
     with open_inputs(options.parse_inputs(inputs), channels) as files:
-        request = replace(request_for(subject, scene), defines=constants, input_rates=sound_rates(files))
+        request = replace(request_for(subject, scene), input_rates=sound_rates(files), **flags)
         for device in dict.fromkeys(devices):
             chosen = only_scene(load_scenes(request, device, Reporter(), sanitize=device == "sim"), subject)
             case = given_cases(chosen, cases(chosen), files, values, duration)[-1]

@@ -37,6 +37,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def scenes_and_modules(total: int, modules: int) -> str:
+    scenes = [count(total - modules, "scene")] * (total > modules or not modules)
+    return " and ".join(scenes + [count(modules, "module")] * bool(modules))
+
+
 def messages_of(error: KairoError) -> tuple[Message, ...]:
     if isinstance(error, BuildError):
         return error.messages

@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from kairo_tool.cli import options
+from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import ChannelsOption, only_scene, open_inputs, request_for, sound_rates
 from kairo_tool.cli.report import Reporter, tell
 from kairo_tool.engine.load import load_scenes
@@ -20,6 +21,7 @@ from kairo_tool.media.outputs import Png, check_destinations, open_outputs
 from kairo_tool.media.render import render
 
 
+@builds
 def command(
     subject: options.Subject,
     scene: options.Scene = None,
@@ -29,7 +31,6 @@ def command(
         options.Words,
         Option("-o", "--output", metavar="NAME=FILE", help="Write an output as WAV, FLAC, NPY, PNG or GIF."),
     ] = (),
-    defines: options.Defines = (),
     duration: Annotated[
         str | None,
         Option(
@@ -51,13 +52,14 @@ def command(
         Option("--png", help="What a PNG output holds. By default pixels if a picture is read, else a plot."),
     ] = None,
     device: options.Device = "auto",
-    _directory: options.Directory = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Build a scene in the cache and run it on files.
 
     Outputs that are not written to a file are summed up on standard output.
     """
-    constants, values = options.parse_defines(defines), options.parse_params(params)
+    values = options.parse_params(params)
     request = request_for(subject, scene)
     destinations = [
         (name, Path(path).expanduser()) for name, path in options.pairs("-o", outputs, "y=out.wav")
@@ -65,7 +67,7 @@ def command(
     check_destinations([path for _, path in destinations])
     with ExitStack() as stack:
         files = stack.enter_context(open_inputs(options.parse_inputs(inputs), channels))
-        request = replace(request, defines=constants, input_rates=sound_rates(files))
+        request = replace(request, input_rates=sound_rates(files), **flags)
         chosen = only_scene(load_scenes(request, device, Reporter()), subject)
         call = Call.bind(chosen, files, values, duration, tail)
         if events:

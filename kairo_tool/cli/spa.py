@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from kairo_tool.cli import options
+from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import open_inputs, request_for
 from kairo_tool.cli.report import Reporter
 from kairo_tool.engine.artifact import Artifact
@@ -25,6 +26,7 @@ from kairo_tool.runtime.signature import Port
 _LONGEST_MASK = 16
 
 
+@builds
 def command(
     context: typer.Context,
     subject: Annotated[str | None, options.argument("SCENE|FILE", autocompletion=options.scene_names)] = None,
@@ -35,8 +37,8 @@ def command(
     ] = False,
     inputs: options.Inputs = (),
     scene: options.Scene = None,
-    defines: options.Defines = (),
-    _directory: options.Directory = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Show where tensors are proven zero, and the work that this saves. By default, for the whole project."""
     if observe != bool(inputs):
@@ -53,7 +55,7 @@ def command(
             if subject
             else replace(Request.for_project(), scenes=(scene,) if scene else ())
         )
-        request = replace(request, defines=options.parse_defines(defines))
+        request = replace(request, **flags)
         artifacts = run_until(Workspace(request, Reporter()), "spa")
         functions = {artifact.unit: _located(artifact) for artifact in artifacts}
     if observe:

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from kairo_tool.cli import options
+from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import ChannelsOption, open_inputs, request_for, sound_rates
 from kairo_tool.cli.report import Reporter, count
 from kairo_tool.engine.request import Request
@@ -20,10 +21,12 @@ from kairo_tool.verify.check import Verdict
 from kairo_tool.verify.first_steps import verdicts_on
 from kairo_tool.verify.given import given_cases
 from kairo_tool.verify.junit import junit_xml
+from kairo_tool.verify.modules import NO_REFERENCE, build_modules
 
 _MOST_FAILURES_SHOWN = 3
 
 
+@builds
 def command(
     subjects: Annotated[
         options.Words, options.argument("SCENE|FILE", autocompletion=options.scene_names)
@@ -31,14 +34,14 @@ def command(
     devices: options.Devices = ("cpu", "sim"),
     inputs: options.Inputs = (),
     params: options.Params = (),
-    defines: options.Defines = (),
     duration: options.Duration = None,
     channels: ChannelsOption = None,
     seed: Annotated[int, Option("--seed", min=0, metavar="N", help="Of the random inputs.")] = 0,
     junit: Annotated[
         Path | None, options.path_option("--junit", "FILE", "Also write the results as JUnit XML.")
     ] = None,
-    _directory: options.Directory = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Run scenes against the float64 reference, on seeded inputs of awkward sizes.
 
@@ -51,16 +54,21 @@ def command(
     )
     verdicts: list[Verdict] = []
     with open_inputs(options.parse_inputs(inputs), channels) as files:
-        request = replace(request, defines=options.parse_defines(defines), input_rates=sound_rates(files))
+        request = replace(request, input_rates=sound_rates(files), **flags)
+        modules, request = build_modules(request, Reporter())
+        for name in modules:
+            typer.echo(f"skip {name}: it builds, but {NO_REFERENCE}")
         choose = partial(given_cases, files=files, params=options.parse_params(params), duration=duration)
         for verdict in verdicts_on(request, devices, Reporter(), seed, choose):
             _show(verdict)
             verdicts.append(verdict)
     if junit:
         with writing(junit):
-            write_whole(junit, junit_xml(verdicts))
+            write_whole(junit, junit_xml(verdicts, modules))
     failed = sum(bool(verdict.failures) for verdict in verdicts)
-    typer.echo(f"{len(verdicts) - failed} passed, {failed} failed")
+    typer.echo(
+        f"{len(verdicts) - failed} passed, {failed} failed" + f", {len(modules)} skipped" * bool(modules)
+    )
     if failed:
         raise KairoError(f"{count(failed, 'check')} failed")
 

@@ -31,8 +31,6 @@ def build(
 ) -> Built:
     start_ns, files = time.time_ns(), Files(request)
     if receipt := Receipt.find(request, folder, files):
-        if lock:
-            lock.check(receipt.versions)
         receipt.replay(files, listener)
         built, changed_inputs = Built(receipt, was_up_to_date=True), files.changed
     else:
@@ -42,10 +40,9 @@ def build(
 
         workspace = Workspace(request, listener)
         compiled = compile_project(workspace)
-        if lock:
-            lock.check(compiled.versions)
         built, changed_inputs = Built(*compiled.write(folder, listener)), workspace.changed_inputs
-    for change in lock.update(built.receipt.versions) if lock else ():
+    is_partial = bool(request.scenes or request.targets or built.receipt.has_profiles)
+    for change in lock.update(built.receipt.versions, is_partial) if lock else ():
         listener.changed(change)
     if depfile:
         depfile.write(request.root, folder, built.receipt)

@@ -30,6 +30,8 @@ class Result:
     diagnostics: tuple[Diagnostic, ...]
     uses: Mapping[str, str] = field(default_factory=dict)
     """The value of each file, tool and setting that the job used, by name."""
+    ir: Mapping[str, str] = field(default_factory=dict)
+    """What the stage offered to `--keep-ir`, if that was on."""
 
 
 def digest_artifact(artifact: Artifact) -> str:
@@ -52,9 +54,10 @@ class Cache:
                 with suppress(OSError):
                     artifacts = tuple(map(self._load_artifact, entry["artifacts"]))
                     diagnostics = tuple(map(diagnostic_from_json, entry["diagnostics"]))
+                    ir = {name: self._load_blob(key).decode() for name, key in entry["ir"].items()}
                     self._note(subject, whole)
                     _mark_used(index, path)
-                    return Result(artifacts, tuple(entry["digests"]), diagnostics, whole["uses"])
+                    return Result(artifacts, tuple(entry["digests"]), diagnostics, whole["uses"], ir)
         return None
 
     def store(self, record: Record, result: Result, subject: Sequence[str]) -> None:
@@ -66,6 +69,9 @@ class Cache:
                 "artifacts": [self._store_artifact(artifact) for artifact in result.artifacts],
                 "digests": result.digests,
                 "diagnostics": [asdict(diagnostic) for diagnostic in result.diagnostics],
+                "ir": {
+                    name: self._store_blob(text.encode(errors="replace")) for name, text in result.ir.items()
+                },
             }
             write_record(self._path("results", digest_json(whole)), entry)
             index = self._path("uses", digest_json(record))

@@ -67,7 +67,7 @@ class Depfile:
 
 def _inputs(root: Path, bundle: Path, receipt: Receipt) -> Iterator[Path]:
     """A new file, or a link that is retargeted, shows only in the time of its folder."""
-    paths = [root / name for name in receipt.files]
+    paths = [root / name for name in (*receipt.files, *receipt.programs)]
     paths += (path for code in receipt.local_code for path in tree(Path(code)))
     for pattern, found in receipt.matches.items():
         paths += searched_folders(root, pattern, found, bundle)

@@ -13,7 +13,7 @@ from kairo_tool.runtime.driver import Device
 if TYPE_CHECKING:
     from kairo_tool.ir.op import Op
 
-VERSION = 2
+VERSION = 3
 """Of the API. It goes up when something is added, and nothing is taken away."""
 
 hookimpl = pluggy.HookimplMarker("kairo")

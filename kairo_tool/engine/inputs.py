@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,6 +77,17 @@ class Files:
 
     def match(self, pattern: str) -> list[str]:
         return self.matches.setdefault(pattern, match_sources(self.root, pattern))
+
+    def each_once(self, paths: Sequence[str]) -> list[str]:
+        """Of several paths to one file, the one through no link, or else the first."""
+        chosen: dict[str, str] = {}
+        for path in paths:
+            name = self.resolve(path)
+            if name not in chosen or path == name:
+                chosen[name] = path
+        for path in set(paths).difference(chosen.values()):
+            self.use(path)  # it may be retargeted
+        return list(chosen.values())
 
     def has_changed(self, path: str) -> bool:
         """Whether the disk no longer holds what this build has seen."""

@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
-from kairo_tool.engine import templates
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.cache import Record, Result, digest_artifact
 from kairo_tool.engine.explain import explain
 from kairo_tool.engine.fingerprints import ABSENT
 from kairo_tool.engine.messages import StageRun, describe_crash
-from kairo_tool.engine.passes import Pass
+from kairo_tool.engine.passes import EVERY_PASS, Pass, StopAfterPass, Watch
 from kairo_tool.engine.pipeline import Step
 from kairo_tool.engine.plugin_files import watching
 from kairo_tool.engine.stage import Settings, ToolResult
+from kairo_tool.engine.templates import Templates
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
 from kairo_tool.float_mode import default_float_mode
+from kairo_tool.ir.applied import noting_ops
 from kairo_tool.tools.pins import Package
 from kairo_tool.tools.process import ToolError
 from kairo_tool.tools.storage import digest_json
@@ -38,6 +39,7 @@ class Finished:
     digests: tuple[str, ...]
     diagnostics: tuple[Diagnostic, ...]
     run: StageRun
+    ir: Mapping[str, str]
 
 
 def has_errors(diagnostics: Sequence[Diagnostic]) -> bool:
@@ -53,6 +55,7 @@ class Job:
         self._artifact, self._digest = artifact, digest
         self._uses: dict[str, str] = {}
         self._diagnostics: list[Diagnostic] = []
+        self._ir: dict[str, str] = {}
         self._read_by_tools: set[str] = set()
         self._seen_by_tools: set[str] = set()
         """What they read, and where they looked."""
@@ -77,6 +80,14 @@ class Job:
     def passes(self) -> Sequence[Pass]:
         return self._workspace.plugins.passes
 
+    @property
+    def spans(self) -> Sequence[Span]:
+        self._use("spans")
+        return self._artifact.spans
+
+    def option(self, stage: str, key: str) -> Any:
+        return json.loads(self._use(f"option:{stage}.{key}"))
+
     def read(self, path: str) -> bytes:
         self._use(f"file:{path}")
         return self._workspace.files.read(path)
@@ -97,9 +108,11 @@ class Job:
             self._use(f"file:{path}")
 
     def render(self, template: str, /, **values: Any) -> str:
-        plugins = self._workspace.plugins
-        environment = templates.environment(plugins.template_folders, plugins.digest)
-        return environment.get_template(template).render(values)
+        return self._templates.render(template, values)
+
+    @property
+    def _templates(self) -> Templates:
+        return Templates(self._workspace.plugins.template_folders, self._workspace.plugins.digest)
 
     def tool(
         self,
@@ -125,6 +138,14 @@ class Job:
     def remark(self, text: str) -> None:
         self.report(Diagnostic(f"{self._artifact.unit}: {text}", severity="remark"))
 
+    def keep_ir(self, name: str, text: str) -> None:
+        if json.loads(self._use("keep-ir")):
+            self._ir[name] = text
+
+    def watch(self, each: Pass) -> Watch:
+        asked = Watch(*json.loads(self._use(f"pass:{each.name}"))) if each.name else Watch()
+        return asked._replace(subject=f"{self._artifact.unit} for {self.goal}")
+
     def recall(self) -> Finished | None:
         """From the cache, if it is there."""
         start = time.perf_counter()
@@ -143,7 +164,8 @@ class Job:
         except CompileError as error:
             result = self._failure(*error.diagnostics)
         except ToolError as error:
-            result = self._failure(Diagnostic(f"in stage '{step.id}' for {artifact.unit}: {error}"))
+            in_stage = Diagnostic(f"in stage '{step.id}' for {artifact.unit}: {error}")
+            result = self._failure(self._templates.fault_behind(error) or in_stage)
         except KairoError as error:
             result = self._failure(Diagnostic(str(error)))
         except (Exception, SystemExit) as error:
@@ -154,16 +176,22 @@ class Job:
 
     def _finished(self, result: Result, start: float, cached: bool) -> Finished:
         step, artifact = self._step, self._artifact
-        for kind, _, path in (name.partition(":") for name in result.uses):
-            if kind == "plugin":
-                self._workspace.use_plugin_file(path)
-            elif kind in ("file", "link"):
-                self._workspace.files.use(path)
+        for kind, _, name in (use.partition(":") for use in result.uses):
+            match kind:
+                case "plugin":
+                    self._workspace.use_plugin_file(name)
+                case "file" | "link":
+                    self._workspace.files.use(name)
+                case "distribution":
+                    self._workspace.used_distributions.add(name)
+                case "pass":
+                    self._workspace.used_passes.add(name)
         return Finished(
             tuple(made if made.spans else replace(made, spans=artifact.spans) for made in result.artifacts),
             result.digests,
             tuple(map(self._located, result.diagnostics)),
             StageRun(step.id, artifact.unit, self.goal, cached, time.perf_counter() - start, self._reason),
+            result.ir,
         )
 
     def _record(self) -> Record:
@@ -178,7 +206,8 @@ class Job:
     def _run_and_store(self) -> Result:
         cache, record = self._workspace.cache, self._record()
         self._reason = explain(cache.last(self._subject), record, self._value_of)
-        made = self._run_stage()
+        with noting_ops() as ops:
+            made = self._run_stage()
         if has_errors(self._diagnostics):
             return self._failure()
         result = Result(made, tuple(map(digest_artifact, made)), tuple(self._diagnostics))
@@ -188,9 +217,13 @@ class Job:
         plugin_files = list(map(files.portable, plugins.files))
         for path in plugin_files:
             self._use(f"plugin:{path}")
-        result = replace(result, uses=self._uses)
+        passes = {use.removeprefix("pass:") for use in self._uses if use.startswith("pass:")}
+        for name in plugins.distributions_of(self._step.stage, ops, passes):
+            self._use(f"distribution:{name}")
+        result = replace(result, uses=self._uses, ir=self._ir)
         # What did not go through `read` may have been another version than the record says.
-        if not (plugins.changed() or any(map(files.has_changed, (*self._seen_by_tools, *plugin_files)))):
+        is_edited = any(map(files.has_changed, (*self._seen_by_tools, *plugin_files)))
+        if not (is_edited or plugins.changed() or self._workspace.toolbox.changed()):
             cache.store(record, result, self._subject)
         return result
 
@@ -198,12 +231,21 @@ class Job:
         while True:
             start_ns = time.time_ns()
             with watching(*self._workspace.plugins.watchers):
-                made = tuple(
-                    map(self._checked, self._step.stage.run(self, self._artifact, self._step.options))
-                )
+                made = self._artifacts()
             if not any(self._is_unsure(path, start_ns) for path in self._seen_by_tools):
                 return made
             self._diagnostics.clear()
+
+    def _artifacts(self) -> tuple[Artifact, ...]:
+        try:
+            return tuple(map(self._checked, self._step.stage.run(self, self._artifact, self._step.options)))
+        except StopAfterPass as stop:
+            info = {"defines": list(self.settings.defines)}
+            return (
+                Artifact(
+                    self.goal, self._artifact.info.get("module", self._artifact.unit), stop.text, info=info
+                ),
+            )
 
     def _is_unsure(self, path: str, start_ns: int) -> bool:
         """Whether the tool may have met another version than the build saw after it. A second run settles
@@ -224,11 +266,13 @@ class Job:
     def _failure(self, *diagnostics: Diagnostic) -> Result:
         return Result((), (), (*self._diagnostics, *diagnostics))
 
-    def _use(self, name: str) -> None:
+    def _use(self, name: str) -> str:
         if name not in self._uses:
             self._uses[name] = self._value_of(name)
+        return self._uses[name]
 
     def _value_of(self, name: str) -> str:
+        request = self._workspace.request
         match name.split(":", 1):
             case ["file" | "plugin", path]:
                 return self._workspace.files.digest(path)
@@ -238,6 +282,21 @@ class Job:
                 return self._workspace.toolbox.identity(tool)
             case ["settings"]:
                 return json.dumps(vars(self._workspace.settings), sort_keys=True)
+            case ["option", path]:
+                stage, _, key = path.rpartition(".")
+                return json.dumps(
+                    self._workspace.pipeline.step_of(stage).options.model_dump(mode="json")[key]
+                )
+            case ["pass", pass_name]:
+                printed = (request.print_before, request.print_after)
+                is_last = pass_name == request.last_pass
+                return json.dumps(
+                    [*(pass_name in names or EVERY_PASS in names for names in printed), is_last]
+                )
+            case ["keep-ir"]:
+                return json.dumps(request.keeps_ir)
+            case ["distribution", _]:
+                return ""  # the record's "code" covers it
             case _:
                 return digest_json([astuple(span) for span in self._artifact.spans])
 

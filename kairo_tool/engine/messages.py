@@ -1,6 +1,7 @@
 """What a build tells its user, and how a diagnostic is laid out."""
 
 import os
+import sys
 import traceback
 import unicodedata
 import warnings
@@ -43,7 +44,16 @@ class Listener:
         """Of what the build removed from the bundle, or changed in the lock."""
 
     def hear(self, message: Message) -> None:
-        (self.remark if message.diagnostic.severity == "remark" else self.warn)(message)
+        match message.diagnostic.severity:
+            case "output":
+                self.show(message.diagnostic.message)
+            case "remark":
+                self.remark(message)
+            case _:
+                self.warn(message)
+
+    def show(self, output: str) -> None:
+        print(output, file=sys.stderr, flush=True)
 
     def remark(self, message: Message) -> None:
         pass
@@ -70,9 +80,8 @@ def rendering_errors(files: Files) -> Iterator[None]:
     try:
         yield
     except CompileError as error:
-        raise BuildError(
-            [render(diagnostic, files) for diagnostic in error.diagnostics if diagnostic.severity != "remark"]
-        ) from None
+        faults = (each for each in error.diagnostics if each.severity in ("error", "warning"))
+        raise BuildError([render(diagnostic, files) for diagnostic in faults]) from None
 
 
 def debugging() -> bool:
@@ -108,7 +117,8 @@ def _entry(label: str, text: str, span: Span | None, files: Files) -> Iterator[s
     if span is None:
         yield f"{label}: {headline}"
     else:
-        yield f"{os.path.relpath(files.root / span.file)}:{span.line}:{span.column}: {label}: {headline}"
+        path = span.file if span.file.startswith("/") else os.path.relpath(files.root / span.file)
+        yield f"{path}:{span.line}:{span.column}: {label}: {headline}"
         yield from _excerpt(span, files)
     yield from (f"  {line}" for line in details)
 

@@ -1,15 +1,15 @@
 """The stages of a project in their order, and the ways through them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
-from kairo_tool.engine.passes import PHASES, Pass, PassOptions
 from kairo_tool.engine.stage import Options, Stage
+from kairo_tool.engine.stage_options import StageOptions
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.project.config import Config, StageTable
 from kairo_tool.project.places import Places
-from kairo_tool.project.validation import validate
+from kairo_tool.project.validation import Layer
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Step:
     stage: Stage
     options: Options
     place: Span | None = None
+    table: Layer | None = None
+    """Its `[[stage]]` table, if it has one."""
 
     @property
     def goals(self) -> set[str]:
@@ -32,6 +34,8 @@ class Plan:
 
     steps: tuple[Step, ...]
     wanted: frozenset[str]
+    later: tuple[Step, ...] = ()
+    """The pipeline's further steps, if it stops before its end."""
 
     def moves(self, kind: str, start: int = 0) -> list[tuple[int, str]]:
         """The step and goal of each job that brings an artifact nearer to a wanted kind."""
@@ -44,20 +48,40 @@ class Plan:
                 ]
         return []
 
+    def linker(self, kind: str) -> int | None:
+        """The step that makes modules of such sources, if it is the first to read them."""
+        readers = (position for position, step in enumerate(self.steps) if kind in step.stage.routes)
+        first = next(readers, None)
+        return first if first is not None and kind in self.steps[first].stage.links else None
+
     def is_result(self, kind: str, start: int) -> bool:
         """Whether an artifact is wanted as it is, with no later step still to rework it."""
         return kind in self.wanted and all(goal != kind for _, goal in self.moves(kind, start))
 
 
 class Pipeline:
-    def __init__(self, config: Config, stages: Mapping[str, Stage], passes: Sequence[Pass]) -> None:
-        self._stages = stages
+    def __init__(self, config: Config, stages: Mapping[str, Stage], options: StageOptions) -> None:
+        self._stages, self._options = stages, options
         if config.stages:
-            self.steps = _listed_steps(config.stages, config.places, stages, passes)
+            self.steps = _listed_steps(config.stages, config.places, stages, options)
             _check_order(self.steps, stages.values())
         else:
             ordered = sorted((s.order, s.name) for s in stages.values() if s.order is not None)
-            self.steps = tuple(_default_step(stages[name]) for _, name in ordered)
+            self.steps = tuple(self._default_step(stages[name]) for _, name in ordered)
+        by_id = {step.id: step.stage for step in self.steps}
+        options.check({**stages, **by_id}, {step.id: step.table for step in self.steps if step.table})
+
+    def for_module(self, step: Step, module: str) -> Step:
+        """With the options of a `[module]` table."""
+        return replace(step, options=self._options.of(step.stage, step.id, step.table, module))
+
+    def step_of(self, stage: str) -> Step:
+        """The first use of a stage, or else the one that naming its target would add."""
+        uses = (step for step in self.steps if step.stage.name == stage)
+        return next(uses, None) or self._default_step(self._stages[stage])
+
+    def _default_step(self, stage: Stage) -> Step:
+        return Step(stage.name, stage, self._options.of(stage, stage.name))
 
     def to_targets(self, targets: Sequence[str] = ()) -> Plan:
         """With no target named, all that the steps make. Naming another adds its stage."""
@@ -67,38 +91,32 @@ class Pipeline:
             if target not in known:
                 raise KairoError(f"unknown target '{target}'; {suggest(target, known)}")
             if all(step.stage.target != target for step in steps):
-                steps.append(_default_step(known[target]))
+                steps.append(self._default_step(known[target]))
         wanted = targets or [step.stage.target for step in steps if step.stage.target]
         return Plan(tuple(steps), frozenset(wanted))
 
-    def until(self, step_id: str, targets: Sequence[str] = ()) -> Plan:
-        """Up to and including one step, for those of its goals that lead to `targets`."""
+    def until(self, name: str, targets: Sequence[str] = ()) -> Plan:
+        """Up to and including a step, or the one that runs a pass, for the goals that lead to `targets`."""
         whole = self.to_targets(targets)
-        ids = [step.id for step in whole.steps]
-        if step_id not in ids:
-            raise KairoError(f"the pipeline has no stage '{step_id}'; {suggest(step_id, ids)}")
+        ids, homes = [step.id for step in whole.steps], self._options.homes
+        with_pass = (step.id for step in whole.steps if step.stage.name == homes.get(name))
+        if (step_id := name if name in ids else next(with_pass, None)) is None:
+            raise KairoError(f"the pipeline has no stage or pass '{name}'; {suggest(name, [*ids, *homes])}")
         end = ids.index(step_id) + 1
         goals = whole.steps[end - 1].goals
         leading = {goal for goal in goals if goal in whole.wanted or whole.moves(goal, end)}
         goals = leading if targets else leading or goals
         if not goals:
             raise KairoError(f"stage '{step_id}' is not on the way to {' or '.join(targets)}")
-        return Plan(whole.steps[:end], frozenset(goals))
+        return Plan(whole.steps[:end], frozenset(goals), whole.steps[end:])
 
 
 def is_source_kind(kind: str) -> bool:
     return kind.startswith(".")
 
 
-def _default_step(stage: Stage) -> Step:
-    try:
-        return Step(stage.name, stage, stage.options())
-    except ValueError:
-        raise KairoError(f"stage '{stage.name}' has options that must be set in a [[stage]] table") from None
-
-
 def _listed_steps(
-    tables: Sequence[StageTable], places: Places, stages: Mapping[str, Stage], passes: Sequence[Pass]
+    tables: Sequence[StageTable], places: Places, stages: Mapping[str, Stage], options: StageOptions
 ) -> tuple[Step, ...]:
     steps: dict[str, Step] = {}
     faults: list[Diagnostic] = []
@@ -110,26 +128,14 @@ def _listed_steps(
         elif step_id in steps:
             faults.append(Diagnostic(f"stage '{step_id}' is listed twice", place, "give each its own id"))
         else:
-            stage = stages[table.name]
+            stage, layer = stages[table.name], Layer(("stage", index), table.options)
             try:
-                options = validate(stage.options, table.options, places, ("stage", index))
-                steps[step_id] = Step(step_id, stage, options, place)
-                faults += _unknown_passes(steps[step_id], passes, places, index)
+                steps[step_id] = Step(step_id, stage, options.of(stage, step_id, layer), place, layer)
             except CompileError as error:
                 faults += error.diagnostics
     if faults:
         raise CompileError(*faults)
     return tuple(steps.values())
-
-
-def _unknown_passes(step: Step, passes: Sequence[Pass], places: Places, index: int) -> Iterator[Diagnostic]:
-    homes = {each.name: PHASES[each.phase] for each in passes}
-    own = [name for name, home in homes.items() if home == step.stage.name]
-    for key in PassOptions.model_fields if isinstance(step.options, PassOptions) else ():
-        for name in (name for name in getattr(step.options, key) or () if name not in own):
-            hint = f"it belongs to the stage '{homes[name]}'" if name in homes else suggest(name, own)
-            message = f"the stage '{step.stage.name}' has no pass '{name}'"
-            yield Diagnostic(message, places.string(name, "stage", index, key), hint)
 
 
 def _check_order(steps: Sequence[Step], stages: Iterable[Stage]) -> None:

@@ -29,13 +29,13 @@ class PluginFiles:
     def __init__(self, plugins: Iterable[Path], hashed: Iterable[Path]) -> None:
         """`plugins` are the files and folders of their code. `hashed` are the installed packages, whose
         files are in every job's record already."""
-        self._plugins, self._hashed = tuple(map(str, plugins)), tuple(map(str, hashed))
+        self.plugins, self._hashed = tuple(map(str, plugins)), tuple(map(str, hashed))
         self._temporary: list[str] = []
         self.stamps: dict[str, object] = {}
         """Of each file when it was first opened, by its absolute path."""
 
     def __bool__(self) -> bool:
-        return bool(self._plugins)
+        return bool(self.plugins)
 
     def changed(self) -> list[str]:
         return [path for path, stamp in self.stamps.copy().items() if stamp_of(Path(path)) != stamp]
@@ -59,7 +59,7 @@ class PluginFiles:
 
     def owns(self, file: str) -> bool:
         """Whether it holds code of these plugins."""
-        return file in self.stamps or _is_under(file, self._plugins)
+        return file in self.stamps or _is_under(file, self.plugins)
 
     def is_hashed(self, file: str) -> bool:
         return _is_under(file, self._hashed)
@@ -83,11 +83,12 @@ def is_foreign(script: Path) -> bool:
     return any(watcher.is_tracked(str(script)) or watcher.owns(str(script)) for watcher in _watchers.get())
 
 
-def record_reads(paths: Sequence[str]) -> list[str]:
-    """For the files that a plugin's script has opened in another process. Gives those that count."""
+def record_reads(paths: Sequence[str], scripts: Sequence[Path]) -> list[str]:
+    """For the files that plugins' scripts have opened in another process. Gives those that count."""
     if not paths:
         return []
-    watcher = _watchers.get()[-1]
+    watchers = _watchers.get()
+    watcher = next((w for w in watchers for script in scripts if w.owns(str(script))), watchers[-1])
     for path in paths:
         watcher.add(path)
     return [path for path in paths if path in watcher.stamps]

@@ -1,10 +1,10 @@
 """Loads plugins and gathers what they add. Every fault is reported by the plugin's name."""
 
-import re
+import itertools
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 from numpy.lib import introspect
 
-from kairo_tool.engine import hooks
+from kairo_tool.engine import hooks, libraries
 from kairo_tool.engine.fingerprints import digest_code, installed_distributions, stamp_of, tree
 from kairo_tool.engine.local_plugins import forget_imports, importing_afresh, run_file
 from kairo_tool.engine.messages import describe_crash
 from kairo_tool.engine.passes import PHASES, Pass
 from kairo_tool.engine.plugin_files import PluginFiles, watching
 from kairo_tool.engine.stage import Stage
+from kairo_tool.engine.templates import hides_built_in
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.devices import TARGETS
 from kairo_tool.runtime.driver import Device
@@ -47,12 +48,22 @@ class Plugin:
     devices: tuple[Device, ...]
 
     @property
+    def distribution(self) -> str:
+        return self.origin.partition(" ")[0]
+
+    @property
     def is_built_in(self) -> bool:
-        return self.origin.startswith(f"{_HOST} ")
+        return self.distribution == _HOST
+
+    @property
+    def is_always_used(self) -> bool:
+        """Whether it has a part in every build: as Kairo's, as the project's, or through a template."""
+        return self.is_built_in or self.origin == _LOCAL or any(map(hides_built_in, self.template_folders))
 
     @property
     def read_later(self) -> list[Path]:
-        return [*self.template_folders, *(each.run for each in self.passes if isinstance(each.run, Path))]
+        of_passes = (path for each in self.passes for path in (each.run, each.library))
+        return [*self.template_folders, *(path for path in of_passes if isinstance(path, Path))]
 
 
 @dataclass(frozen=True)
@@ -64,11 +75,47 @@ class Plugins:
     """Of all code that a stage may run, the host's and the libraries' included."""
     versions: Mapping[str, dict[str, str]]
     """For the lock file: of each distribution, and each of the project's own plugins."""
-    watchers: tuple[PluginFiles, ...] = field(repr=False)
-    """Of the installed plugins that are not Kairo's, and of the project's own."""
+    watched: Mapping[str, PluginFiles] = field(repr=False)
+    """For each distribution that is not Kairo's, and last for the project's own plugins."""
+    required: Mapping[str, list[str]] = field(repr=False)
+    """What each of those distributions says that it needs."""
     read_when_loaded: tuple[str, ...] = field(repr=False)
     stamps: Mapping[Path, object] = field(repr=False)
     """Of the code that may be read in mid-build, from when it was hashed."""
+
+    @property
+    def watchers(self) -> tuple[PluginFiles, ...]:
+        return tuple(self.watched.values())
+
+    @property
+    def requirements(self) -> list[str]:
+        return [line for lines in self.required.values() for line in lines]
+
+    @property
+    def local_files(self) -> list[Path]:
+        """The project's own plugins, and what they have opened."""
+        return list(map(Path, [*self.watched[_LOCAL].plugins, *self.watched[_LOCAL].stamps.copy()]))
+
+    def distributions_of(self, stage: Stage, ops: Container[str], passes: Container[str]) -> set[str]:
+        """Those that bring this stage, or any of these ops and passes, but for Kairo's and the project's."""
+        return self.required.keys() & {
+            plugin.distribution
+            for plugin in self.all
+            if stage in plugin.stages
+            or any(op.qualified_name in ops for op in plugin.ops)
+            or any(each.name in passes for each in plugin.passes)
+        }
+
+    def used_with(self, distributions: Iterable[str]) -> "Plugins":
+        """Without the installed distributions that have no part in a build which used these."""
+        always = (plugin.distribution for plugin in self.all if plugin.is_always_used)
+        unused = self.required.keys() - {*distributions, *always}
+        return replace(
+            self,
+            versions={name: entry for name, entry in self.versions.items() if name not in unused},
+            watched={name: watcher for name, watcher in self.watched.items() if name not in unused},
+            required={name: lines for name, lines in self.required.items() if name not in unused},
+        )
 
     @property
     def files(self) -> list[str]:
@@ -141,14 +188,13 @@ def load_plugins(root: Path, texts: Mapping[str, str]) -> Plugins:
         content = digest_json([texts[plugin.name], *(read_later[path] for path in plugin.read_later)])
         name = plugin.name if not Path(plugin.name).is_absolute() else Path(plugin.name).name
         versions[name] = {"version": "local", "sha256": content}
-    watchers = (*installed.watchers, local.watcher)
+    watched = {**installed.watched, _LOCAL: local.watcher}
     # Another's plugin may import any library, whatever it declares.
-    libraries = sorted({path.stem for path in installed_distributions()}) if any(watchers) else []
-    everything = digest_json([installed.digest, dict(texts), list(read_later.values()), libraries])
+    importable = sorted({path.stem for path in installed_distributions()}) if any(watched.values()) else []
+    everything = digest_json([installed.digest, dict(texts), list(read_later.values()), importable])
     read_when_loaded = (*installed.read_when_loaded, *local.read_when_loaded)
-    return Plugins(
-        plugins, {**installed.code, **read_later}, everything, versions, watchers, read_when_loaded, stamps
-    )
+    code = {**installed.code, **read_later}
+    return Plugins(plugins, code, everything, versions, watched, installed.required, read_when_loaded, stamps)
 
 
 @cache
@@ -157,24 +203,30 @@ def _load_installed() -> Plugins:
     entry_points = sorted(metadata.entry_points(group="kairo"), key=lambda entry: (entry.name, entry.value))
     packages = {entry.dist: _packages_of(entry.dist, entry_points) for entry in entry_points if entry.dist}
     places = {name: _locate(name) for name in sorted({*_HOST_PACKAGES}.union(*packages.values()))}
-    others = [
-        path for each in packages if each.name != _HOST for name in packages[each] for path in places[name]
-    ]
-    stamps = _stamps([*others, *places["kairo_templates"]])
+    others = {
+        each.name: [path for name in packages[each] for path in places[name]]
+        for each in packages
+        if each.name != _HOST
+    }
+    stamps = _stamps([*itertools.chain(*others.values()), *places["kairo_templates"]])
     code = {path: digest_code(path) for paths in places.values() for path in paths}
-    watcher = PluginFiles(others, code)
+    watched = {name: PluginFiles(paths, code) for name, paths in others.items()}
     origins = {distribution: f"{distribution.name} {distribution.version}" for distribution in packages}
     plugins = []
     for entry in entry_points:
-        with _blaming(entry.name), watching(watcher):
+        with _blaming(entry.name), watching(*watched.values()):
             plugins.append(_gather(entry.name, origins[entry.dist] if entry.dist else "", entry.load()))
-    libraries = _versions_of([line for each in packages for line in each.requires or ()])
+    required = {each.name: each.requires or [] for each in packages}
     versions = {}
     for distribution, names in packages.items():
         content = digest_json([code[path] for name in sorted(names) for path in places[name]])
         versions[distribution.name] = {"version": distribution.version, "sha256": content}
-    everything = digest_json([list(code.values()), libraries, _numpy_code()])
-    return Plugins(tuple(plugins), code, everything, versions, (watcher,), tuple(watcher.stamps), stamps)
+    everything = digest_json(
+        [list(code.values()), libraries.installed(itertools.chain(*required.values())), _numpy_code()]
+    )
+    required.pop(_HOST, None)
+    read = tuple(path for watcher in watched.values() for path in watcher.stamps)
+    return Plugins(tuple(plugins), code, everything, versions, watched, required, read, stamps)
 
 
 def _packages_of(distribution: metadata.Distribution, entries: Iterable[metadata.EntryPoint]) -> set[str]:
@@ -249,6 +301,11 @@ def _gather(name: str, origin: str, module: object) -> Plugin:
             raise KairoError(
                 f"the script of the pass '{each.name}' must be a file, and can only edit LLVM IR"
             )
+        if each.library and not (isinstance(each.run, str) and each.library.is_file()):
+            raise KairoError(
+                f"the pass '{each.name}' needs a pipeline to run, "
+                f"and its library {each.library} must be built first"
+            )
     folders = tuple(map(Path, results(manager.hook.kairo_templates)))
     devices = results(manager.hook.kairo_devices)
     for device in devices:
@@ -292,12 +349,3 @@ def _locate(package: str) -> list[Path]:
     if spec is None:
         return []
     return [Path(path) for path in spec.submodule_search_locations or filter(None, [spec.origin])]
-
-
-def _versions_of(requirements: list[str]) -> list[str]:
-    def normal_name(text: str) -> str:
-        return re.sub(r"[-.]", "_", re.split(r"[^\w.-]", text)[0]).lower()
-
-    required = {normal_name(line) for line in requirements if "extra ==" not in line}
-    installed = (path.stem for path in installed_distributions())
-    return sorted({stem for stem in installed if normal_name(stem.partition("-")[0]) in required})

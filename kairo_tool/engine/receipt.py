@@ -13,6 +13,7 @@ from kairo_tool.engine.inputs import Files
 from kairo_tool.engine.messages import Listener, StageRun, diagnostic_from_json, render
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
+from kairo_tool.project.lock import Lock, Versions
 from kairo_tool.tools import llvm
 from kairo_tool.tools.storage import cache_folder, digest_json, read_record, write_record
 from kairo_tool.tools.toolbox import Toolbox
@@ -31,24 +32,32 @@ class Receipt:
     matches: dict[str, list[str]]
     llvm: str
     tools: dict[str, str]
-    versions: dict[str, dict[str, dict[str, str]]]
-    """For the lock file."""
+    programs: list[str]
+    """The paths of those tools that are not Kairo's own."""
+    versions: Versions
+    has_profiles: bool
     outputs: dict[str, str]
     built: list[tuple[str, str, list[str]]]
     """Each scene and target that the build asked for, with its files."""
+    modules: int
+    """How many of those scenes are modules."""
     jobs: list[tuple[str, str, str]]
     """The stage, unit and goal of each."""
     warnings: list[dict[str, Any]]
 
     @classmethod
     def find(cls, request: Request, folder: Path, files: Files) -> "Receipt | None":
-        """The receipt of the same request, if it still holds."""
+        """The receipt of the same request, if it still holds. Under `--locked`, it must match the lock."""
         data = read_record(_path(request, folder))
         try:
             receipt = cls(**data)
         except TypeError:  # there is none, or another release of Kairo wrote it
             return None
-        return receipt if receipt._holds(request, folder, files) else None
+        if not receipt._holds(request, folder, files):
+            return None
+        if request.is_locked:
+            Lock(request.root, is_binding=True).check(receipt.versions)
+        return receipt
 
     def store(self, request: Request, folder: Path) -> None:
         with suppress(OSError):
@@ -61,7 +70,9 @@ class Receipt:
             listener.hear(render(diagnostic_from_json(warning), files))
 
     def _holds(self, request: Request, folder: Path, files: Files) -> bool:
-        toolbox = Toolbox(lambda: llvm.find(llvm.effective_choice(self.llvm, request.root)))
+        toolbox = Toolbox(
+            lambda: llvm.find(llvm.effective_choice(self.llvm, request.root)), root=request.root
+        )
         try:
             return (
                 all(files.use(path) == tuple(state) for path, state in self.files.items())

@@ -1,13 +1,15 @@
 """What a build is asked to make."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from kairo_tool.errors import KairoError
 from kairo_tool.project.layout import find_root, require_root
 from kairo_tool.tools.storage import digest_json
+
+_WITHOUT_EFFECT = ("jobs", "is_locked", "is_offline")
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,17 @@ class Request:
     defines: Mapping[str, str] = field(default_factory=dict)
     input_rates: Mapping[str, int] = field(default_factory=dict)
     """The rates of sound files, by input. The first is also the audio rate."""
-    jobs: int | None = None
+    profile: str | None = None
+    extra_passes: Sequence[str] = ()
+    skip_passes: Sequence[str] = ()
+    print_before: Sequence[str] = ()
+    """Passes, or "all"; so too for `print_after`."""
+    print_after: Sequence[str] = ()
+    last_pass: str | None = None
+    """The stage that runs it stops after it, and gives the IR of that moment."""
     keeps_ir: bool = False
+    jobs: int | None = None
+    is_locked: bool = False
     is_offline: bool = False
 
     @classmethod
@@ -57,4 +68,4 @@ class Request:
     @property
     def digest(self) -> str:
         """Equal for requests that make the same of the same files."""
-        return digest_json({**asdict(self), "root": str(self.root), "jobs": None, "is_offline": None})
+        return digest_json({**asdict(self), "root": str(self.root), **dict.fromkeys(_WITHOUT_EFFECT)})

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,8 @@ from kairo_tool.engine.job import Finished, Job, has_errors
 from kairo_tool.engine.jobserver import Jobserver
 from kairo_tool.engine.messages import StageRun, render, rendering_errors
 from kairo_tool.engine.pipeline import Plan, Step, is_source_kind
-from kairo_tool.engine.sources import check_names, check_route
+from kairo_tool.engine.source_checks import check_names, check_route
+from kairo_tool.engine.sources import Module, find_sources, read_source
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
 from kairo_tool.float_mode import default_float_mode
@@ -37,6 +38,8 @@ class Outcome:
     runs: list[StageRun] = field(default_factory=list)
     ir: dict[str, bytes] = field(default_factory=dict)
     """What `--keep-ir` adds to the bundle, by path."""
+    modules: int = 0
+    """How many of the `origins` are those of modules."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,14 @@ class _Item:
     """The choices that led to it. Sorting by these undoes the threads' order."""
     is_new: bool = False
     """Whether a stage has just made it, so that its next jobs will hardly be in the cache."""
+    step: Step | None = None
+    """A module's own, in place of the plan's."""
 
 
 @default_float_mode()
 def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome:
-    """Raises a `BuildError` with the faults of all sources. Without `tools`, it stops short of them."""
+    """Raises a `BuildError` with the faults of all sources. Without `tools`, a stage that needs them runs
+    only on a source."""
     with suppress(OSError):  # there may be no temporary folder, and a build may need none
         remove_abandoned(Path(tempfile.gettempdir()))
     pool = ThreadPoolExecutor(workspace.request.jobs or _processors(), thread_name_prefix="kairo")
@@ -91,15 +97,23 @@ class _Scheduler:
         self._runs: list[StageRun] = []
 
     def run(self) -> Outcome:
-        for source in self._read_sources():
+        sources, request = find_sources(self._workspace, self._plan), self._workspace.request
+        check_route(sources, self._plan, self._workspace.plugins.stages, request.scenes)
+        for source in self._read_sources(sources.paths):
             self._submit(source)
-        scenes = self._choose_scenes(sorted(self._first_artifacts(), key=_trail))
+        for index, module in enumerate(sources.modules, len(sources.paths)):
+            if not request.scenes or module.name in request.scenes:
+                digest = digest_artifact(module.artifact)
+                self._submit(_Item(module.artifact, digest, module.position, (index,), step=module.step))
+        scenes = self._choose_scenes(sorted(self._first_artifacts(), key=_trail), sources.modules)
         # A build that has failed already looks for more faults only where that is cheap.
         self._tools &= not has_errors(self._ordered_diagnostics())
         results = list(self._advance(scenes))
         results += self._advance(self._collect())
         diagnostics = self._ordered_diagnostics()
         if has_errors(diagnostics):
+            for output in (diagnostic for diagnostic in diagnostics if diagnostic.severity == "output"):
+                self._workspace.listener.show(output.message)
             raise CompileError(*diagnostics)
         origins = {
             unit: {"source": digest, "stages": dict(sorted(self._shared[unit].items()))}
@@ -111,14 +125,13 @@ class _Scheduler:
             diagnostics,
             self._runs,
             self._ir,
+            sum(module.name in origins for module in sources.modules),
         )
 
-    def _read_sources(self) -> Iterator[_Item]:
-        paths = self._workspace.source_paths()
-        check_route(paths, self._plan, self._workspace.plugins.stages)
+    def _read_sources(self, paths: Sequence[str]) -> Iterator[_Item]:
         for index, path in enumerate(paths):
             try:
-                source = self._workspace.read_source(path)
+                source = read_source(self._workspace, path)
                 yield _Item(source, digest_artifact(source), 0, (index,))
             except KairoError as error:
                 self._diagnostics.append(((index,), Diagnostic(str(error))))
@@ -131,10 +144,10 @@ class _Scheduler:
             else:
                 yield item
 
-    def _choose_scenes(self, scenes: Sequence[_Item]) -> list[_Item]:
+    def _choose_scenes(self, scenes: Sequence[_Item], modules: Sequence[Module]) -> list[_Item]:
         request = self._workspace.request
         complete = not has_errors(self._ordered_diagnostics())
-        faults = check_names([scene.artifact for scene in scenes], request, complete)
+        faults = check_names([scene.artifact for scene in scenes], modules, request, complete)
         self._diagnostics += [((sys.maxsize,), fault) for fault in faults]
         chosen = (scene for scene in scenes if not request.scenes or scene.artifact.unit in request.scenes)
         return list(map(_without_defines, chosen))
@@ -151,8 +164,8 @@ class _Scheduler:
 
     def _submit(self, item: _Item) -> None:
         for branch, (position, goal) in enumerate(self._plan.moves(item.artifact.kind, item.start)):
-            step = self._plan.steps[position]
-            if self._tools or not step.stage.uses_tools:
+            step = item.step or self._plan.steps[position]
+            if self._tools or not step.stage.uses_tools or is_source_kind(item.artifact.kind):
                 moved = replace(item, start=position + 1, trail=(*item.trail, branch))
                 job = Job(self._workspace, step, item.artifact, item.digest, goal)
                 (self._waiting.appendleft if item.is_new else self._waiting.append)((moved, job))
@@ -176,9 +189,10 @@ class _Scheduler:
         with self._jobserver.slot():
             return job.run()
 
-    def _keep_ir(self, step: Step, artifact: Artifact) -> None:
-        name = f"{step.id}.{artifact.kind.lstrip('.')}{step.stage.suffixes.get(artifact.kind, '.txt')}"
-        self._ir[f"ir/{artifact.unit}/{name}"] = artifact.text.encode(errors="replace")
+    def _keep_ir(self, step: Step, artifact: Artifact, on_the_way: Mapping[str, str]) -> None:
+        last = f"{artifact.kind.lstrip('.')}{step.stage.suffixes.get(artifact.kind, '.txt')}"
+        for name, text in {**on_the_way, last: artifact.text}.items():
+            self._ir[f"ir/{artifact.unit}/{step.id}.{name}"] = text.encode(errors="replace")
 
     def _on_done(self, item: _Item, future: Future[Finished]) -> None:
         self._finished.put((item, future))
@@ -191,7 +205,7 @@ class _Scheduler:
             self._diagnostics += [(item.trail, diagnostic) for diagnostic in finished.diagnostics]
             for index, artifact in enumerate(finished.artifacts):
                 if self._workspace.request.keeps_ir:
-                    self._keep_ir(self._plan.steps[item.start - 1], artifact)
+                    self._keep_ir(self._plan.steps[item.start - 1], artifact, finished.ir)
                 trail = (*item.trail, index)
                 yield _Item(artifact, finished.digests[index], item.start, trail, not finished.run.cached)
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
-from kairo_tool.diagnostics import Diagnostic
+from kairo_tool.diagnostics import Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.tools.pins import Package
 
 if TYPE_CHECKING:
-    from kairo_tool.engine.passes import Pass
+    from kairo_tool.engine.passes import Pass, Watch
     from kairo_tool.ir.op import Op
 
 
 class Options(BaseModel):
-    """The keys of a `[[stage]]` table, besides `name` and `id`."""
+    """The keys of a stage's tables in `toolchain.toml`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
@@ -63,6 +63,13 @@ class Context(Protocol):
     def passes(self) -> Sequence["Pass"]:
         """Their passes."""
 
+    @property
+    def spans(self) -> Sequence[Span]:
+        """Those of the artifact. A stage that asks runs again when a line moves."""
+
+    def option(self, stage: str, key: str) -> Any:
+        """One of another stage's options, as JSON data."""
+
     def read(self, path: str) -> bytes:
         """A file, by its path from the project's root. Raises `KairoError` if it cannot be read."""
 
@@ -89,8 +96,11 @@ class Context(Protocol):
         inputs: Mapping[str, str | bytes | Path],
         outputs: Sequence[str] = (),
     ) -> "ToolResult":
-        """Run an LLVM tool, `clang` or `ptxas` in a fresh folder that holds `inputs`, and collect
-        `outputs`. A `Path` becomes a link."""
+        """Run a program in a fresh folder of `inputs`, and collect `outputs`. A `Path` becomes a link.
+
+        It is one of LLVM's, `clang` or `ptxas`; or else any on PATH, or at a path from the project's root.
+        Its hash joins the cache's key and the lock. A failure raises `ToolError`.
+        """
 
     def tool_file(self, name: str) -> bytes:
         """A data file that comes with the tools: "libdevice.10.bc"."""
@@ -103,6 +113,12 @@ class Context(Protocol):
 
     def remark(self, text: str) -> None:
         """Say what was done or left, for `kairo build --explain`."""
+
+    def keep_ir(self, name: str, text: str) -> None:
+        """Offer IR from within the stage to `--keep-ir`, under a file's name such as "linked.ll"."""
+
+    def watch(self, each: "Pass") -> "Watch":
+        """Record that a pass is to run, and learn what the command line asks about it."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +140,12 @@ class Stage:
     order: ClassVar[int | None] = None
     """Its place in the default pipeline, lowest first; None if a project has to list it."""
     uses_tools: ClassVar[bool] = False
-    """Whether it runs tools. `kairo check`, which needs none installed, stops before such a stage."""
+    """Whether it runs tools. `kairo check` then runs it only on sources."""
+    needs: ClassVar[Mapping[str, tuple[str | Package, ...]]] = MappingProxyType({})
+    """For `kairo doctor`: the programs and packages besides LLVM's that each kind of input needs."""
+    links: ClassVar[tuple[str, ...]] = ()
+    """The kinds of source that it links into modules. Such a source comes with no text. Its `info` has the
+    name of its "module" and the paths of all its "sources", and its one span is the module's place."""
     suffixes: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """By kind, that of the file in which `--keep-ir` leaves an artifact's text; else ".txt"."""
     options: ClassVar[type[Options]] = Options

@@ -44,7 +44,7 @@ node is one of these. `Builder` makes them and says what they mean.
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -106,6 +106,8 @@ class Program:
     fences: tuple[tuple[int, str, float], ...]
     """Sample, param and value, in order."""
     tables: Mapping[str, bytes]
+    places: Mapping[Node, int] = field(default_factory=dict)
+    """The id of the op that each node was first made for, where that is known."""
 
     def inputs_of(self, value: Node) -> tuple[Node, ...]:
         """Its operands and its update. Unlike operands alone, these form cycles."""
@@ -156,7 +158,9 @@ class Program:
         for old in self.nodes():
             new[old] = rule(old, tuple(new[operand] for operand in old.operands))
         updates = {new[value]: new[update] for value, update in self.updates.items() if value in new}
-        return replace(self, outputs=tuple(new[output] for output in self.outputs), updates=updates)
+        places = {new[old]: self.places[old] for old in reversed(new) if old in self.places}
+        outputs = tuple(new[output] for output in self.outputs)
+        return replace(self, outputs=outputs, updates=updates, places=places)
 
     def to_text(self) -> str:
         """JSON with a line for each node: number, op, type, space, operands, attributes."""
@@ -181,6 +185,7 @@ class Program:
                 for r in self.requirements
             ],
             "fences": list(self.fences),
+            "places": [[self.places.get(value, 0) for value in numbers]],
         }
         lines = [f'"name": {json.dumps(self.name)}', f'"signature": {json.dumps(self.signature)}']
         for title, rows in sections.items():
@@ -208,6 +213,7 @@ class Program:
             ),
             _frozen(data["fences"]),
             tables,
+            {value: place for value, place in zip(nodes, data["places"][0], strict=True) if place},
         )
 
 

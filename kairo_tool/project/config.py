@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from kairo_tool.diagnostics import CompileError, Span
 from kairo_tool.project.layout import CONFIG_NAME
 from kairo_tool.project.places import Places
-from kairo_tool.project.validation import validate
+from kairo_tool.project.validation import Layer, validate
 
 Rate = Annotated[int, Field(gt=0, lt=2**31)]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+OptionsByStage = dict[str, dict[str, Any]]
 
 _SYNTAX_HINTS = {
     "\u2018\u2019\u201c\u201d": "write plain quotes in place of the curly ones",
@@ -28,7 +29,7 @@ class _Table(BaseModel):
 
 class ProjectTable(_Table):
     name: Text
-    sources: Annotated[list[Text], Field(min_length=1)]
+    sources: list[Text]
     edition: Literal[1] = 1
     sample_rate: Rate = 48000
     control_rate: Rate = 1000
@@ -50,23 +51,32 @@ class ToolsTable(_Table):
     llvm: Text = "pinned"
 
 
-class StageTable(_Table):
-    """Its other keys are the stage's options, which only the stage's own model can check."""
+class _WithOptions(_Table):
+    """Its other keys are a stage's options, which only the stage's own model can check."""
 
     model_config = ConfigDict(extra="allow")
-
-    name: Text
-    id: Text | None = None
 
     @property
     def options(self) -> dict[str, Any]:
         return self.model_extra or {}
 
 
+class StageTable(_WithOptions):
+    name: Text
+    id: Text | None = None
+
+
+class ModuleTable(_WithOptions):
+    sources: Annotated[list[Text], Field(min_length=1)]
+
+
 class _Document(_Table):
     project: ProjectTable
     tools: ToolsTable = ToolsTable()
     stage: list[StageTable] = []
+    options: OptionsByStage = {}
+    module: dict[str, ModuleTable] = {}
+    profile: dict[str, OptionsByStage] = {}
 
 
 @dataclass(frozen=True)
@@ -74,18 +84,29 @@ class Config:
     project: ProjectTable
     tools: ToolsTable
     stages: list[StageTable]
+    options: OptionsByStage
+    modules: dict[str, ModuleTable]
+    profiles: dict[str, OptionsByStage]
     places: Places
 
     @classmethod
     def parse(cls, text: str) -> "Config":
         places = Places(text)
-        document = validate(_Document, _parse_toml(text), places)
-        return cls(document.project, document.tools, document.stage, places)
+        found = validate(_Document, [Layer((), _parse_toml(text))], places)
+        if not (found.project.sources or found.module):
+            raise CompileError.at(places.key("project", "sources"), "'sources' is empty, so nothing is built")
+        for name in found.profile:
+            if not re.fullmatch(r"[\w-]{1,100}", name):
+                hint = "it is part of a folder's name; use up to 100 letters, digits, _ and -"
+                raise CompileError.at(places.key("profile", name), f"'{name}' cannot name a profile", hint)
+        return cls(
+            found.project, found.tools, found.stage, found.options, found.module, found.profile, places
+        )
 
     @classmethod
     def default(cls, name: str) -> "Config":
         """For a source that is in no project."""
-        return cls(ProjectTable(name=name, sources=[name]), ToolsTable(), [], Places(""))
+        return cls(ProjectTable(name=name, sources=[name]), ToolsTable(), [], {}, {}, {}, Places(""))
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

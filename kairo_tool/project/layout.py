@@ -28,6 +28,10 @@ def require_root() -> Path:
     return root
 
 
+def bundle_folder(root: Path, profile: str | None) -> Path:
+    return root / (f"{BUILD_FOLDER}-{profile}" if profile else BUILD_FOLDER)
+
+
 def has_wildcard(pattern: str) -> bool:
     return any(character in pattern for character in "*?[")
 
@@ -52,7 +56,10 @@ def searched_folders(root: Path, pattern: str, found: Iterable[str], bundle: Pat
     yield top
     # A tree that holds the bundle and no source is a build's, and changes every time.
     with_sources = {folder for path in found for folder in (root / path).parents}
-    outputs = {root / BUILD_FOLDER, bundle, *bundle.parents} - with_sources - {top, *top.parents}
+    of_profiles = (manifest.parent for manifest in root.glob(f"{BUILD_FOLDER}-*/manifest.json"))
+    outputs = (
+        {root / BUILD_FOLDER, *of_profiles, bundle, *bundle.parents} - with_sources - {top, *top.parents}
+    )
     for length in range(first + 1, len(parts) + (parts[-1] == "**")):
         folders = (root / path for path in _glob(root, "/".join(parts[:length]) + "/"))
         yield from (folder for folder in folders if outputs.isdisjoint((folder, *folder.parents)))

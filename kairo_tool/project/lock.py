@@ -1,9 +1,9 @@
-"""`toolchain.lock`: the versions and hashes of the tools and plugins that a build used."""
+"""`toolchain.lock`: the versions and hashes of the tools, plugins and libraries that a project uses."""
 
 import json
 import tomllib
 import warnings
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kairo_tool.errors import KairoError
@@ -12,32 +12,45 @@ from kairo_tool.tools.storage import write_whole
 
 LOCK_NAME = "toolchain.lock"
 FORMAT = 1
-_SECTIONS = {"tools": "tool", "plugins": "plugin", "plugin-files": "plugin's file"}
-_USED_ON_DEMAND = ("tools", "plugin-files")
+_SECTIONS = {"tools": "tool", "plugins": "plugin", "plugin-files": "plugin's file", "libraries": "library"}
+INSTALLED = "installed"
+"""A section that is never written: every plugin that is there, used or not."""
 
 Versions = Mapping[str, Mapping[str, Mapping[str, str]]]
-"""By section and name: a "version" and a "sha256"."""
+"""By section and name: a "version", and but for a library, whose files vary by platform, a "sha256"."""
 
 
 class Lock:
-    def __init__(self, root: Path, is_binding: bool, is_partial: bool) -> None:
-        """A partial build, of some scenes or targets, keeps the entries of what it did not need."""
-        self._path, self._is_binding, self._is_partial = root / LOCK_NAME, is_binding, is_partial
+    def __init__(self, root: Path, is_binding: bool) -> None:
+        self._path, self._is_binding = root / LOCK_NAME, is_binding
         self._locked = self._read()
 
+    @property
+    def programs(self) -> list[str]:
+        """The tools that are not Kairo's own."""
+        return [name for name, entry in self._locked.get("tools", {}).items() if entry["version"] == "local"]
+
     def check(self, used: Versions) -> None:
-        if self._is_binding and (differences := list(self._differences(used, ["plugins"]))):
-            remedy = f"restore them, or build without --locked to update {LOCK_NAME}"
+        """A plugin that is locked must be as it was even if it is unused, since that may be why."""
+        if not self._is_binding:
+            return
+        gone = sorted(self._locked["plugins"].keys() - used[INSTALLED].keys())
+        differences = [
+            *self._differences(self._with_others(used)),
+            *(f"the plugin {n} is gone" for n in gone),
+        ]
+        if differences:
+            remedy = f"restore them, or run `kairo lock` to update {LOCK_NAME}"
             raise KairoError("\n".join([f"this build does not match {LOCK_NAME}:", *differences, remedy]))
 
-    def update(self, used: Versions) -> list[str]:
-        """Gives a line for each change that it makes."""
-        if self._is_partial:
-            used = {**used, **{key: {**self._locked.get(key, {}), **used[key]} for key in _USED_ON_DEMAND}}
+    def update(self, used: Versions, is_partial: bool) -> list[str]:
+        """Gives a line for each change. A build of some scenes or targets, or of one profile among several,
+        keeps the entries of what it did not need."""
+        used = self._with_others(used) if is_partial else {section: used[section] for section in _SECTIONS}
         if self._is_binding or used == self._locked:
             return []
         lines = [
-            "# `kairo build` writes this. Commit it, and build with --locked in CI.",
+            "# `kairo lock` and `kairo build` write this. Commit it, and build with --locked in CI.",
             f"format = {FORMAT}",
         ]
         for section in _SECTIONS:
@@ -54,14 +67,27 @@ class Lock:
             return []
         if not self._locked:
             return [f"Wrote {LOCK_NAME}"]
-        return [f"Changed {LOCK_NAME}: {change}" for change in self._differences(used, _SECTIONS)]
+        changes = list(self._differences(used))
+        for section, entries in self._locked.items():
+            unused = sorted(entries.keys() - used[section].keys())
+            changes += [f"the {_SECTIONS[section]} {name} is no longer used" for name in unused]
+        return [f"Changed {LOCK_NAME}: {change}" for change in changes or ["it now names the libraries"]]
+
+    def _with_others(self, used: Versions) -> Versions:
+        others = {section: self._locked.get(section, {}) for section in _SECTIONS}
+        others["plugins"] = {
+            name: entry for name, entry in used[INSTALLED].items() if name in others["plugins"]
+        }
+        return {section: {**others[section], **used[section]} for section in _SECTIONS}
 
     def _read(self) -> Versions:
         """One that is missing or damaged, as by a merge, is written anew unless it is binding."""
         try:
             data = tomllib.loads(decode(self._path.read_bytes(), LOCK_NAME))
             is_newer = data["format"] > FORMAT
-            locked = {} if is_newer else {section: _entries(data.get(section, {})) for section in _SECTIONS}
+            # A lock that names no library says nothing about them.
+            sections = [name for name in _SECTIONS if not is_newer and (name != "libraries" or name in data)]
+            locked = {section: _entries(data.get(section, {})) for section in sections}
         except (
             OSError,
             KairoError,
@@ -73,7 +99,7 @@ class Lock:
         ) as error:
             if self._is_binding:
                 problem = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
-                raise KairoError(f"{LOCK_NAME} {problem}; a build without --locked writes it") from None
+                raise KairoError(f"{LOCK_NAME} {problem}; `kairo lock` writes it") from None
             return {}
         if is_newer:
             raise KairoError(
@@ -81,24 +107,23 @@ class Lock:
             )
         return locked
 
-    def _differences(self, used: Versions, complete: Container[str]) -> Iterator[str]:
-        """In the `complete` sections, an entry that was not used is one too."""
-        for section, noun in _SECTIONS.items():
+    def _differences(self, used: Versions) -> Iterator[str]:
+        for section, entries in self._locked.items():
             for name, entry in used[section].items():
-                locked = self._locked[section].get(name)
+                subject, locked = f"the {_SECTIONS[section]} {name}", entries.get(name)
                 if locked is None:
-                    yield f"the {noun} {name} is new"
+                    yield f"{subject} is new"
                 elif locked["version"] != entry["version"]:
-                    yield f"the {noun} {name} is {entry['version']}, not {locked['version']}"
+                    yield f"{subject} is {entry['version']}, not {locked['version']}"
                 elif locked != entry:
-                    yield f"the {noun} {name} has other content"
-            if section in complete:
-                unused = sorted(self._locked[section].keys() - used[section].keys())
-                yield from (f"the {noun} {name} is no longer used" for name in unused)
+                    yield f"{subject} has other content"
 
 
 def _entries(section: Mapping[str, Mapping[str, object]]) -> dict[str, dict[str, str]]:
-    return {name: {key: str(entry[key]) for key in ("version", "sha256")} for name, entry in section.items()}
+    return {
+        name: {key: str(entry[key]) for key in ("version", *entry.keys() & {"sha256"})}
+        for name, entry in section.items()
+    }
 
 
 def _quoted(text: str) -> str:

@@ -1,8 +1,9 @@
 """Checks a table of `toolchain.toml` against a model, and words the faults for its author."""
 
+import functools
 import json
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,10 +24,19 @@ _EXPECTED = {
     "float_type": "a number",
     "bool_type": "true or false",
 }
+_OF_TABLES = ("options", "profile")
 
 
-def validate(model: type[Model], table: Mapping[str, Any], places: Places, at: KeyPath = ()) -> Model:
-    """The table at the path `at`, as an instance of `model`."""
+class Layer(NamedTuple):
+    """A table, and where it stands."""
+
+    at: KeyPath
+    table: Mapping[str, Any]
+
+
+def validate(model: type[Model], layers: Sequence[Layer], places: Places) -> Model:
+    """Tables as one instance of `model`. A later one's keys win, also within the tables that they hold."""
+    table = functools.reduce(_overlaid, (layer.table for layer in layers), dict[str, Any]())
     try:
         # As JSON, a list is good for a tuple and a string for an enum, even in a strict model.
         return model.model_validate_json(json.dumps(table, default=str))
@@ -36,8 +46,14 @@ def validate(model: type[Model], table: Mapping[str, Any], places: Places, at: K
         for fault in error.errors():
             path = fault["loc"] if fault["type"] == "missing" else _present_part(fault["loc"], table)
             message, hint = _describe(fault, path, model)
-            faults.setdefault(path, Diagnostic(message, places.key(*at, *path), hint))
+            source = max(reversed(layers), key=lambda layer: len(_present_part(path, layer.table)))
+            faults.setdefault(path, Diagnostic(message, places.key(*source.at, *path), hint))
         raise CompileError(*faults.values()) from None
+
+
+def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    both = (key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict))
+    return {**below, **above, **{key: _overlaid(below[key], above[key]) for key in both}}
 
 
 def _describe(fault: ErrorDetails, path: KeyPath, model: type[BaseModel]) -> tuple[str, str]:
@@ -53,6 +69,11 @@ def _describe(fault: ErrorDetails, path: KeyPath, model: type[BaseModel]) -> tup
             return (f"{subject}: {reason}" if key else reason), ""
         case "list_type" if isinstance(fault["input"], dict):
             return f"{subject} should be a list of tables", f"write [[{key}]]"
+        case "dict_type" if path[0] in _OF_TABLES and len(path) == 2 + (path[0] == "profile"):
+            return (
+                f"'{key}' is not in a stage's table",
+                f"put it under [{'.'.join(map(str, path[:-1]))}.STAGE]",
+            )
         case kind if kind in _EXPECTED:
             return f"{subject} should be {_EXPECTED[kind]}, not {_spell(fault['input'])}", ""
         case _:

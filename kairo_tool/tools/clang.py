@@ -22,7 +22,7 @@ def find(llvm_folder: Path, may_download: bool) -> Path:
     for program in (llvm_folder / "clang", pinned):
         if os.access(program, os.X_OK):
             return program
-    problem = "it is not downloaded yet" if pins.fits_this_machine() else "it is built only for x86-64 Linux"
+    problem = pins.NOT_DOWNLOADED if pins.fits_this_machine() else "it is built only for x86-64 Linux"
     if may_download and pins.fits_this_machine():
         from kairo_tool.tools.install import install  # slow to import, and needed once
 
@@ -45,9 +45,9 @@ def headers(may_download: bool) -> Path:
         return all((prefix / folder).is_dir() for folder in _HEADER_FOLDERS)
 
     if not is_whole():
-        missing = "a .cu source needs the CUDA headers, which cannot be had"
+        missing = "a .cu source needs the set of CUDA headers, which cannot be had"
         if not may_download:
-            raise KairoError(f"{missing}: they are not downloaded yet, and the build is --offline")
+            raise KairoError(f"{missing}: {pins.NOT_DOWNLOADED}")
         from kairo_tool.tools.install import install_packages  # slow to import, and needed once
 
         title = f"the headers of CUDA {pins.CUDA_VERSION}"
@@ -65,4 +65,5 @@ def _arrange_headers(unpacked: Path) -> Path:
         (kept / "cuda" / folder).mkdir(parents=True)
     for folder, pattern in _HEADER_FOLDERS.items():
         next(unpacked.glob(pattern)).rename(kept / folder)
+    (unpacked / "include/omp.h").rename(kept / "c/omp.h")
     return kept

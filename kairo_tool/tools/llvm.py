@@ -91,6 +91,23 @@ def install_pinned() -> Path:
     return pinned_folder()
 
 
+def include_folders(folder: Path) -> list[Path]:
+    """Where the headers of the LLVM with this bin folder are. The pinned one's are fetched at first use."""
+    own, pinned = folder.parent / "include", pins.prefix("include")
+    if folder != pinned_folder():
+        if not (own / "llvm").is_dir():
+            raise KairoError(f"{own} lacks LLVM's headers; on Debian or Ubuntu: sudo apt install llvm-22-dev")
+        return [own]
+    if not pinned.is_dir():
+        from kairo_tool.tools.install import install_packages  # slow to import, and needed once
+
+        title = f"the headers of LLVM {pins.LLVM_VERSION}"
+        install_packages(
+            pins.packages("include"), pinned, title, pinned.is_dir, lambda whole: whole / "include"
+        )
+    return [pinned, own]
+
+
 def _find_system() -> Path:
     on_path = [Path(found).resolve().parent for name in ("mlir-opt", "llc") if (found := shutil.which(name))]
     problems = []

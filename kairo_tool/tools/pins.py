@@ -1,5 +1,5 @@
 """The exact packages that Kairo downloads. They form sets that are fetched apart, as few projects need all:
-"LLVM", "clang" and "headers"."""
+"LLVM", "clang", "headers" for CUDA, and "include" for native passes."""
 
 import os
 import sys
@@ -11,6 +11,9 @@ from kairo_tool.tools.storage import digest_json, tools_folder
 LLVM_VERSION = "21.1.8"
 CUDA_VERSION = "12.9"
 CHANNEL = "conda-forge"
+NOT_DOWNLOADED = (
+    "it is not downloaded yet; `kairo doctor --install` fetches it, as does a build that is not --offline"
+)
 
 
 @dataclass(frozen=True)

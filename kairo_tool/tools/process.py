@@ -21,6 +21,11 @@ _GUARD = 'trap "" HUP TERM; read -r _; kill -s TERM 0; [ -z "$1" ] || rm -rf -- 
 class ToolError(KairoError):
     """A tool failed, could not be started, or ran out of time."""
 
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+        """All that it printed. The message has only the start."""
+
 
 def time_limit() -> float:
     """The seconds that one call of a tool may take."""
@@ -54,7 +59,8 @@ class Processes:
             finally:
                 _kill(group)
         if process.returncode:
-            raise ToolError(f"{name} {_ending(process.returncode)}\n{_shorten(stderr or stdout)}".rstrip())
+            log = stderr or stdout
+            raise ToolError(f"{name} {_ending(process.returncode)}\n{_shorten(log)}".rstrip(), log)
         return stdout, stderr
 
     def cancel(self) -> None:

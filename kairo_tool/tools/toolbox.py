@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kairo_tool.errors import KairoError, suggest
+from kairo_tool.errors import KairoError, did_you_mean
 from kairo_tool.tools import clang, llvm, nvidia, pins
 from kairo_tool.tools.identity import content_digest, version
 from kairo_tool.tools.pins import Package
@@ -30,8 +30,12 @@ _START_EDITOR = (
 class Toolbox:
     """Looks for LLVM only when one of its tools is first asked for. Safe to share among threads."""
 
-    def __init__(self, find_llvm: Callable[[], Path], may_download: bool = False) -> None:
-        self._find_llvm, self._may_download = find_llvm, may_download
+    def __init__(
+        self, find_llvm: Callable[[], Path], may_download: bool = False, root: Path = Path()
+    ) -> None:
+        self._find_llvm, self._may_download, self._root = find_llvm, may_download, root
+        self.programs: dict[str, Path] = {}
+        """Those that have been asked for, and are not Kairo's own."""
         self._llvm: Path | KairoError | None = None
         self.identities: dict[str, str] = {}
         """Of the tools that have been asked for."""
@@ -50,7 +54,32 @@ class Toolbox:
                 return clang.find(self._llvm_folder(), self._may_download)
         if name == _LIBRARY:
             return _shared_llvm(self._llvm_folder())
-        raise KairoError(f"unknown tool '{name}'; {suggest(name, [*llvm.PROGRAMS, 'clang', *nvidia.FILES])}")
+        return self.programs.get(name) or self.programs.setdefault(name, self._program(name))
+
+    def _program(self, name: str) -> Path:
+        if found := shutil.which(self._root / name if "/" in name else name):
+            return Path(found).absolute()
+        problem = "is not there, or is not executable" if "/" in name else "is not on PATH"
+        hint = did_you_mean(name, [*llvm.PROGRAMS, "clang", *nvidia.FILES])
+        raise KairoError(f"the program '{name}' {problem}" + f"; {hint}" * bool(hint))
+
+    def provide(self, need: str | Package) -> Path:
+        """A tool with all that it reads, or a package. What is missing is downloaded, if that is allowed."""
+        if isinstance(need, Package):
+            return self._in_package(need, "")
+        path = self.path(need)
+        if need == "clang":
+            clang.headers(self._may_download)
+        return path
+
+    def changed(self) -> list[str]:
+        """The programs that have been edited since they were hashed."""
+        return [
+            name
+            for name, path in self.programs.copy().items()
+            if name in self.identities
+            and (not path.is_file() or self.identities[name] != digest_json([content_digest(path)]))
+        ]
 
     def identity(self, name: str) -> str:
         """A digest of a tool's content, of the LLVM libraries that do its work, and of clang's headers."""
@@ -62,23 +91,34 @@ class Toolbox:
                 self.identities[name] = digest_json(digests + [pins.digest("headers")] * (name == "clang"))
             return self.identities[name]
 
-    def package_file(self, package: Package, path: str) -> bytes:
+    def _in_package(self, package: Package, path: str) -> Path:
         prefix = tools_folder() / f"{package.name}-{package.version}-{package.sha256[:8]}"
-        if not (prefix / path).is_file():
+        if not (prefix / path).exists():
             if not self._may_download:
-                raise KairoError(f"{package.name} is not downloaded yet, and the build is --offline")
+                raise KairoError(f"{package.name} cannot be had: {pins.NOT_DOWNLOADED}")
             from kairo_tool.tools.install import install_packages  # slow to import, and needed once
 
-            install_packages([package], prefix, f"{package.name} {package.version}", (prefix / path).is_file)
+            install_packages([package], prefix, f"{package.name} {package.version}", (prefix / path).exists)
+        return prefix / path
+
+    def package_file(self, package: Package, path: str) -> bytes:
         try:
-            return (prefix / path).read_bytes()
+            return self._in_package(package, path).read_bytes()
         except OSError as error:
             raise KairoError(f"cannot read {path} of {package.name}: {error.strerror}") from None
 
     def versions(self) -> dict[str, dict[str, str]]:
-        """Of the tools that have been asked for, with their digests. A library has that of its program."""
+        """Of the tools that have been asked for, with their digests. A library has that of its program.
+
+        A program that is not LLVM's or NVIDIA's is not asked for its version, since it might do anything.
+        """
         return {
-            name: {"version": version(self.path(_PROGRAM_OF.get(name, name))), "sha256": digest}
+            Path(name).name if name.startswith("/") else name: {
+                "version": "local"
+                if name in self.programs
+                else version(self.path(_PROGRAM_OF.get(name, name))),
+                "sha256": digest,
+            }
             for name, digest in sorted(self.identities.items())
         }
 
@@ -107,7 +147,7 @@ class Toolbox:
         if name == "clang":
             inputs = {"headers": clang.headers(self._may_download), **inputs}
         with self._unless_cancelled():
-            folder = Path(tempfile.mkdtemp(prefix=f"kairo-{name}{owner_mark()}"))
+            folder = Path(tempfile.mkdtemp(prefix=f"kairo-{Path(name).name}{owner_mark()}"))
             self._folders.add(folder)
         keep = False
         try:
@@ -121,7 +161,7 @@ class Toolbox:
         except ToolError as error:
             keep = not self._processes.cancelled
             repeat = f"cd {shlex.quote(str(disown(folder) if keep else folder))} && {shlex.join(command)}"
-            raise ToolError(f"{error}\nto repeat it: {repeat}") from None
+            raise ToolError(f"{error}\nto repeat it: {repeat}", error.log) from None
         except OSError as error:
             raise KairoError(
                 f"cannot pass files to {name} through {folder.parent}: {error.strerror}"

@@ -13,6 +13,7 @@ from kairo_tool.engine.job import Job
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.pipeline import Plan
 from kairo_tool.engine.request import Request
+from kairo_tool.engine.sources import find_sources, read_source
 from kairo_tool.engine.stage import Context
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.ir.mlir.reader import read_scenes
@@ -32,7 +33,7 @@ def read_definitions(request: Request) -> dict[str, Scene]:
     """By name, the scenes of a project that builds."""
     workspace = Workspace(request, Listener())
     plan = Plan(workspace.pipeline.steps, frozenset([_DIALECT]))
-    sources = map(workspace.read_source, workspace.source_paths())
+    sources = (read_source(workspace, path) for path in find_sources(workspace, plan).paths)
     return {scene.name: scene for source in sources for scene in _scenes(workspace, plan, source, 0)}
 
 

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from kairo_tool.verify.check import Verdict
+from kairo_tool.verify.modules import NO_REFERENCE
 
 
-def junit_xml(verdicts: Sequence[Verdict]) -> bytes:
+def junit_xml(verdicts: Sequence[Verdict], modules: Sequence[str] = ()) -> bytes:
     suites = ElementTree.Element("testsuites")
     failed = sum(bool(verdict.failures) for verdict in verdicts)
+    counts = {"tests": len(verdicts) + len(modules), "failures": failed, "skipped": len(modules)}
     suite = ElementTree.SubElement(
-        suites, "testsuite", name="kairo", tests=str(len(verdicts)), failures=str(failed)
+        suites, "testsuite", {key: str(n) for key, n in counts.items()}, name="kairo"
     )
+    for name in modules:
+        case = ElementTree.SubElement(suite, "testcase", classname="modules", name=name)
+        ElementTree.SubElement(case, "skipped", message=NO_REFERENCE)
     for verdict in verdicts:
         time = f"{verdict.seconds:.3f}"
         case = ElementTree.SubElement(

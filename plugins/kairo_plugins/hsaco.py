@@ -49,6 +49,7 @@ class Hsaco(Stage):
     target = "hsaco"
     options = HsacoOptions
     uses_tools = True
+    needs = {"gpu-mlir": (DEVICE_LIBRARIES,)}  # noqa: RUF012
 
     def run(self, context: Context, artifact: Artifact, options: HsacoOptions) -> Iterable[Artifact]:
         name, modules, texts = artifact.unit, {}, []

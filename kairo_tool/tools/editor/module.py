@@ -1,5 +1,6 @@
 """A module of LLVM IR, as a pass gets it."""
 
+import copy
 import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -7,8 +8,10 @@ from typing import Any, NoReturn
 from kairo_tool.tools.editor import capi
 from kairo_tool.tools.editor.capi import Reference
 from kairo_tool.tools.editor.values import (
+    FIRST_PREDICATE,
     FUNCTION,
     KERNEL_CONVENTION,
+    PREDICATES,
     RESULT,
     Function,
     Type,
@@ -53,6 +56,12 @@ class Module(Reference):
     def __str__(self) -> str:
         return capi.text("PrintModuleToString", self)
 
+    def clone(self) -> "Module":
+        """A module to try things on."""
+        other = copy.copy(self)
+        Reference.__init__(other, capi.pointer("CloneModule", self))
+        return other
+
     def remark(self, text: str) -> None:
         """Say what was changed or left, and why. `kairo build --explain` shows it."""
         self.remarks.append(text)
@@ -91,9 +100,36 @@ class Module(Reference):
     def alignment_of(self, type_: Type) -> int:
         return capi.number("ABIAlignmentOfType", self._layout, type_)
 
+    def pieces(self, size: int, piece: int) -> Type:
+        """An array of so many bytes, whose elements are integers or, if they have 16 bytes, vectors."""
+        word = Type(capi.pointer("IntTypeInContext", self.context, 8 * piece if piece < 16 else 32))
+        element = word if piece < 16 else word.vector(4)
+        return Type(capi.pointer("ArrayType2", element, ctypes.c_uint64(size // piece)))
+
+    def words_of(self, type_: Type) -> Type:
+        """An array of integers that covers every byte of a type, its padding too."""
+        return self.pieces(self.size_of(type_), min(self.alignment_of(type_), 8))
+
+    def zero(self, type_: Type) -> Value:
+        return Value(capi.pointer("ConstNull", type_))
+
+    def by_value(self, type_: Type) -> Reference:
+        """The attribute `byval`."""
+        return capi.reference("CreateTypeAttribute", self.context, attribute_kind("byval"), type_)
+
+    def integer(self, type_: Type, value: int) -> Value:
+        return _integer(type_, value)
+
     def attribute(self, name: str, value: int = 0) -> Reference:
         return capi.reference(
             "CreateEnumAttribute", self.context, attribute_kind(name), ctypes.c_uint64(value)
+        )
+
+    def range(self, start: int, stop: int) -> Reference:
+        """The attribute, for an `i32`."""
+        bounds = (ctypes.byref(ctypes.c_uint64(bound)) for bound in (start, stop))
+        return capi.reference(
+            "CreateConstantRangeAttribute", self.context, attribute_kind("range"), 32, *bounds
         )
 
     def mark(self, instruction: Value, kind: str) -> None:
@@ -108,6 +144,16 @@ class Module(Reference):
     def internalise(self, function: Function) -> None:
         capi.do("SetComdat", function, None)
         capi.do("SetLinkage", function, _INTERNAL)
+
+    def set_setting(self, function: Value, key: str, value: str) -> None:
+        """An attribute such as "nvvm.maxnreg"."""
+        attribute = capi.reference("CreateStringAttribute", self.context, key, len(key), value, len(value))
+        function.add_attribute(FUNCTION, attribute)
+
+    def declare(self, name: str, like: Function) -> Function:
+        """The function of that name, which is declared with the other's type if it is new."""
+        known = capi.pointer("GetNamedFunction", self, name)
+        return Function(known or capi.pointer("AddFunction", self, name, like.stored_type))
 
     def move(self, variable: Value, address_space: int) -> None:
         """Replace a defined variable, all of whose users cast it to a generic pointer."""
@@ -141,10 +187,10 @@ class Module(Reference):
         )
         return self.before(Value(capi.pointer("BuildRetVoid", builder)))
 
-    def retyped(self, function: Function, parameters: Sequence[Type]) -> Function:
+    def retyped(self, function: Function, parameters: Sequence[Type], result: Type | None = None) -> Function:
         """A function that takes over the other's body, and its attributes apart from the parameters'."""
-        new = self._new_function("", Type(capi.pointer("GetReturnType", function.stored_type)), parameters)
-        capi.do("SetLinkage", new, _INTERNAL)
+        new = self._new_function("", result or function.stored_type.result, parameters)
+        capi.do("SetLinkage", new, capi.number("GetLinkage", function))
         capi.do("SetFunctionCallConv", new, capi.number("GetFunctionCallConv", function))
         for place in (FUNCTION, RESULT):
             for attribute in function.attributes(place):
@@ -173,6 +219,16 @@ class Module(Reference):
         return Function(capi.pointer("AddFunction", self, name, type_))
 
 
+def _integer(type_: Reference, value: int) -> Value:
+    return Value(capi.pointer("ConstInt", type_, ctypes.c_int64(value), 1))
+
+
+def _index(beside: Value, value: int) -> Value:
+    return _integer(
+        capi.reference("Int64TypeInContext", capi.reference("GetTypeContext", beside.type)), value
+    )
+
+
 def _intrinsic_number(name: str) -> int:
     return capi.number("LookupIntrinsicID", name, ctypes.c_size_t(len(name)))
 
@@ -180,10 +236,24 @@ def _intrinsic_number(name: str) -> int:
 class Builder(Reference):
     """Inserts instructions at one place."""
 
-    def call(self, function: Value, arguments: Sequence[Value] = ()) -> Value:
-        call = self._build("Call2", function.stored_type, function, capi.array(arguments), len(arguments))
-        capi.do("SetInstructionCallConv", call, capi.number("GetFunctionCallConv", function))
+    def call(self, function: Value, arguments: Sequence[Value] = (), type_: Type | None = None) -> Value:
+        """A pointer to a function needs the `type_` stated."""
+        call = self._build(
+            "Call2", type_ or function.stored_type, function, capi.array(arguments), len(arguments)
+        )
+        if function.is_a("Function"):
+            capi.do("SetInstructionCallConv", call, capi.number("GetFunctionCallConv", function))
         return call
+
+    def give(self, result: Value) -> Value:
+        """A `ret`."""
+        return Value(capi.pointer("BuildRet", self, result))
+
+    def assembly(self, type_: Type, text: str, constraints: str, arguments: Sequence[Value]) -> Value:
+        """A call of inline assembly with side effects. `type_` is that of a function."""
+        sized = (part for each in (text, constraints) for part in (each, ctypes.c_size_t(len(each))))
+        code = capi.reference("GetInlineAsm", type_, *sized, 1, 0, 0, 0)
+        return self._build("Call2", type_, code, capi.array(arguments), len(arguments))
 
     def alloca(self, type_: Type, alignment: int) -> Value:
         return self._aligned(self._build("Alloca", type_), alignment)
@@ -195,7 +265,24 @@ class Builder(Reference):
         return self._aligned(Value(capi.pointer("BuildStore", self, value, pointer)), alignment)
 
     def add(self, value: Value, number: int) -> Value:
-        return self._build("Add", value, capi.reference("ConstInt", value.type, ctypes.c_int64(number), 1))
+        return self._build("Add", value, _integer(value.type, number))
+
+    def shift_right(self, value: Value, places: int) -> Value:
+        """Filling with zeros."""
+        return self._build("LShr", value, _integer(value.type, places))
+
+    def compare(self, predicate: str, value: Value, number: int) -> Value:
+        code = FIRST_PREDICATE + PREDICATES.index(predicate)
+        return self._build("ICmp", code, value, _integer(value.type, number))
+
+    def lane(self, vector: Value, index: int) -> Value:
+        return self._build("ExtractElement", vector, _index(vector, index))
+
+    def vector(self, lanes: Sequence[Value]) -> Value:
+        whole = Value(capi.pointer("GetPoison", lanes[0].type.vector(len(lanes))))
+        for index, lane in enumerate(lanes):
+            whole = self._build("InsertElement", whole, lane, _index(lane, index))
+        return whole
 
     def bits_as(self, value: Value, type_: Type) -> Value:
         """An integer is cut or filled with zeros to become another. Other types must have the same size."""
@@ -213,9 +300,7 @@ class Builder(Reference):
         return whole
 
     def copy(self, to: Value, source: Value, size: int, alignment: int) -> Value:
-        i64 = capi.reference("Int64TypeInContext", capi.reference("GetTypeContext", to.type))
-        length = capi.reference("ConstInt", i64, ctypes.c_int64(size), 0)
-        return Value(capi.pointer("BuildMemCpy", self, to, alignment, source, alignment, length))
+        return Value(capi.pointer("BuildMemCpy", self, to, alignment, source, alignment, _index(to, size)))
 
     def _build(self, what: str, *arguments: object) -> Value:
         return Value(capi.pointer(f"Build{what}", self, *arguments, ""))

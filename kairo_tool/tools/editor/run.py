@@ -1,6 +1,8 @@
 """The child process. It reads `job.json` and `in.ll`, and writes `out.ll` and `report.json`."""
 
+import ctypes
 import json
+import os
 import runpy
 import sys
 import traceback
@@ -10,14 +12,20 @@ from typing import Any
 from kairo_tool.tools.editor import capi
 from kairo_tool.tools.editor.module import Module, Refusal
 
+STEP_MARK = "kairo is running the step "
+"""On standard error, before all that the step prints. If LLVM ends the process, it says during what."""
 _BACKENDS = {"nvptx64": "NVPTX", "x86_64": "X86", "aarch64": "AArch64", "amdgcn": "AMDGPU"}
 
 
 def main() -> None:
     job = json.loads(Path("job.json").read_text())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    sys.stdout = sys.stderr
     capi.load(sys.argv[1])
     for part in ("TargetInfo", "Target", "TargetMC"):
         capi.do(f"Initialize{_BACKENDS[job['triple'].partition('-')[0]]}{part}")
+    words = [word.encode() for word in ("kairo", *job["flags"])]
+    capi.do("ParseCommandLineOptions", len(words), (ctypes.c_char_p * len(words))(*words), "")
     report: dict[str, Any] = {"remarks": [], "step": None}
     try:
         Path("out.ll").write_text(_edited(job, report), "utf-8")
@@ -36,8 +44,7 @@ def _edited(job: dict[str, Any], report: dict[str, Any]) -> str:
         module.refuse(f"the IR is not valid: {fault}")
     for step in job["steps"]:
         report["step"] = step["name"]
-        # If LLVM ends the process, this says during what.
-        print(f"in {step['name'] or 'a step of the stage'}", file=sys.stderr, flush=True)
+        print(STEP_MARK + step["name"], flush=True)
         if "script" in step:
             runpy.run_path(step["script"])["run"](module)
         elif step["name"]:
@@ -47,7 +54,8 @@ def _edited(job: dict[str, Any], report: dict[str, Any]) -> str:
         else:
             module.optimise(step["pipeline"])
         if fault := module.fault():
-            module.refuse(f"it left IR that is not valid: {fault}")
+            Path("out.ll").write_text(str(module), "utf-8")
+            module.refuse(fault)
         report["remarks"] += [(step["name"], text) for text in module.remarks]
         module.remarks.clear()
     return str(module)

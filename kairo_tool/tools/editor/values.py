@@ -8,13 +8,14 @@ from kairo_tool.tools.editor import capi
 from kairo_tool.tools.editor.capi import Reference
 
 _OPCODES = {
-    8: "add", 12: "mul", 20: "shl", 23: "and", 24: "or", 26: "alloca", 27: "load", 28: "store",
-    29: "getelementptr", 30: "trunc", 31: "zext", 32: "sext", 41: "bitcast", 44: "phi", 45: "call",
-    46: "select", 55: "fence", 56: "cmpxchg", 57: "atomicrmw", 60: "addrspacecast",
+    8: "add", 12: "mul", 20: "shl", 21: "lshr", 23: "and", 24: "or", 26: "alloca", 27: "load", 28: "store",
+    29: "getelementptr", 30: "trunc", 31: "zext", 32: "sext", 41: "bitcast", 42: "icmp", 44: "phi",
+    45: "call", 46: "select", 55: "fence", 56: "cmpxchg", 57: "atomicrmw", 60: "addrspacecast",
 }  # fmt: skip
 _TYPE_KINDS = {0: "void", 8: "integer", 10: "struct", 11: "array", 12: "pointer", 13: "vector"}
 _LINKAGES = {0: "external", 8: "internal", 9: "private"}
 KERNEL_CONVENTION, _MUST_TAIL = 71, 2
+PREDICATES, FIRST_PREDICATE = ("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32
 SAME_OBJECT = ("getelementptr", "bitcast", "addrspacecast")
 """Their result points into what their first operand does."""
 FUNCTION, RESULT = -1, 0
@@ -40,6 +41,22 @@ class Type(Reference):
     @property
     def holds_array(self) -> bool:
         return self.kind == "array" or (self.kind == "struct" and any(m.holds_array for m in self.members))
+
+    def vector(self, lanes: int) -> "Type":
+        return Type(capi.pointer("VectorType", self, lanes))
+
+    @property
+    def result(self) -> "Type":
+        """Of a function's type."""
+        return Type(capi.pointer("GetReturnType", self))
+
+    def returning(self, result: "Type") -> "Type":
+        """A function's type, with another result."""
+        parameters = list(map(Type, capi.filled(capi.number("CountParamTypes", self), "GetParamTypes", self)))
+        is_variadic = capi.number("IsFunctionVarArg", self)
+        return Type(
+            capi.pointer("FunctionType", result, capi.array(parameters), len(parameters), is_variadic)
+        )
 
     @property
     def address_space(self) -> int:
@@ -95,6 +112,11 @@ class Value(Reference):
         return capi.wide("ConstIntGetSExtValue", self) if self.is_a("ConstantInt") else None
 
     @property
+    def string(self) -> str:
+        """Of a constant array of characters, without its final zero."""
+        return capi.counted_text("GetAsString", self).removesuffix("\0")
+
+    @property
     def alignment(self) -> int:
         return capi.number("GetAlignment", self)
 
@@ -130,6 +152,12 @@ class Value(Reference):
         return called.name if called.is_a("Function") else ""
 
     @property
+    def called_definition(self) -> "Function | None":
+        """The function that it calls directly, if the module has its body."""
+        called = Function(capi.pointer("GetCalledValue", self)) if self.callee else None
+        return called if called and not called.is_declaration else None
+
+    @property
     def assembly(self) -> str:
         """The text of the inline assembly that it calls, else ""."""
         called = Value(capi.pointer("GetCalledValue", self)) if self.opcode == "call" else self
@@ -143,6 +171,24 @@ class Value(Reference):
     @property
     def is_sum(self) -> bool:
         return self.opcode == "add" or (self.opcode == "or" and bool(capi.number("GetIsDisjoint", self)))
+
+    @property
+    def predicate(self) -> str:
+        """Of an `icmp`, such as "ult"."""
+        return PREDICATES[capi.number("GetICmpPredicate", self) - FIRST_PREDICATE]
+
+    @property
+    def block(self) -> Reference:
+        return capi.reference("GetInstructionParent", self)
+
+    @property
+    def function(self) -> "Function":
+        return Function(capi.pointer("GetBasicBlockParent", self.block))
+
+    @property
+    def incoming(self) -> list[tuple["Value", Reference]]:
+        """Of a `phi`: each value, with the block from which it comes."""
+        return [(value, capi.reference("GetIncomingBlock", self, k)) for k, value in enumerate(self.operands)]
 
     @property
     def called_type(self) -> Type:
@@ -200,6 +246,11 @@ class Value(Reference):
         found = capi.pointer(getter, self, place, attribute_kind(name))
         return Reference(found) if found else None
 
+    def by_value_type(self, place: int) -> Type | None:
+        """What a `byval` parameter points to."""
+        found = self.attribute(place, "byval")
+        return Type(capi.pointer("GetTypeAttributeValue", found)) if found else None
+
     def attribute_number(self, place: int, name: str) -> int | None:
         found = self.attribute(place, name)
         return capi.wide("GetEnumAttributeValue", found) if found else None
@@ -209,6 +260,9 @@ class Function(Value):
     @property
     def is_kernel(self) -> bool:
         return capi.number("GetFunctionCallConv", self) == KERNEL_CONVENTION
+
+    def make_kernel(self) -> None:
+        capi.do("SetFunctionCallConv", self, KERNEL_CONVENTION)
 
     @property
     def is_intrinsic(self) -> bool:
@@ -229,11 +283,6 @@ class Function(Value):
 
     def instructions(self) -> Iterator[Value]:
         return (instruction for block in self.blocks for instruction in block)
-
-    def by_value_type(self, place: int) -> Type | None:
-        """What a `byval` parameter points to."""
-        found = self.attribute(place, "byval")
-        return Type(capi.pointer("GetTypeAttributeValue", found)) if found else None
 
     def setting(self, key: str, place: int = FUNCTION) -> str | None:
         """An attribute such as "nvvm.maxntid"."""
