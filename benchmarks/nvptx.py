@@ -1,12 +1,13 @@
 """On `sim`: what each NVPTX pass changes, and Kairo's kernels beside nvcc's. It needs nvcc on the path."""
 
 import json
-import re
+import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from harness import Result
 from kairo_tool import runtime
 
 HERE = Path(__file__).parent
-PASS_CASES = HERE.parent / "tests/nvptx/ir"
+KERNELS = HERE.parent / "tests/nvptx/kernels"
 SIZE, MATRIX = 4096, 512
 SCENES = """
 scene Saturate { in x: stream<f32>; param drive: f32 = 2; out y = tanh(x * drive) + 0.5 * x }
@@ -23,34 +24,33 @@ scene Product { in x: tensor<f32>[512, 512]; in b: tensor<f32>[512, 512]; out y 
 """
 
 
-def _built(root: Path, name: str, source: str, stages: str = "") -> dict:
+def _built(root: Path, name: str, source: str) -> dict:
     (root / name).write_text(source)
-    (root / "toolchain.toml").write_text(f'[project]\nname = "b"\nsources = ["{name}"]\n{stages}')
+    (root / "toolchain.toml").write_text(f'[project]\nname = "b"\nsources = ["{name}"]\n')
     command = [sys.executable, "-m", "kairo_tool", "build", "--target", "ptx"]
     subprocess.run(command, cwd=root, check=True, capture_output=True)
     scenes = json.loads((root / "build/manifest.json").read_text())["scenes"]
     return {name: scene["targets"]["ptx"]["modules"]["sm_80"] for name, scene in scenes.items()}
 
 
-def _cost(root: Path, source: str, skipped: list[str]) -> tuple[int, int, int, int]:
-    """Instructions that a thread executes, vector accesses in the PTX, registers, and bytes of stack."""
-    built = _built(root, "k.ll", source, f'[[stage]]\nname = "nvptx"\nskip_passes = {skipped}')["k"]
-    module = runtime.load(root / "build", device="sim")["k"]
-    arguments = [bytes(8)] * 2 * ("; PAIRS" in source)
-    arguments += [module.texture(np.int32([1, 2]), memory="linear")] if "; TEXTURE" in source else []
-    (kernel := module["kernel"])(np.zeros(2, np.int32), *arguments, block=1)
-    vectors = re.findall(r"\b(?:ld|st)\.(?!param)\S*\.v\d", (root / "build" / built["path"]).read_text())
-    usage = built["kernels"]["kernel"]
-    return kernel.counters["instructions"], len(vectors), usage["registers"], usage["stack"]
+def _cost(root: Path, launch: Callable[[Any], Any], flags: Sequence[str]) -> tuple[float, int, int]:
+    """Instructions that a thread executes, registers, and bytes of stack."""
+    command = [sys.executable, "-m", "kairo_tool", "build", "passes", "--out", root / "passes", *flags]
+    subprocess.run(command, cwd=KERNELS, check=True, capture_output=True)
+    counters = launch(runtime.load(root / "passes", device="sim")["passes"]).counters
+    entry = json.loads((root / "passes/manifest.json").read_text())["scenes"]["passes"]
+    usage = entry["targets"]["ptx"]["modules"]["sm_80"]["kernels"][launch.__name__]
+    return counters["instructions"] / counters["threads"], usage["registers"], usage["stack"]
 
 
 def _passes(root: Path) -> Iterator[Result]:
-    for case in sorted(PASS_CASES.glob("*.ll")):
-        without, with_it = (_cost(root, case.read_text(), skipped) for skipped in ([case.stem], []))
-        names = ("instructions", "vector accesses", "registers", "stack")
-        detail = ", ".join(f"{name} {a} to {b}" for name, a, b in zip(names, without, with_it, strict=True))
+    for launch in runpy.run_path(str(KERNELS / "launches.py"))["BY_MODULE"]["passes"]:
+        name = launch.__name__.replace("_", "-")
+        without, with_it = (_cost(root, launch, flags) for flags in (["--skip-pass", name], []))
+        costs = zip(("instructions", "registers", "stack"), without, with_it, strict=True)
+        detail = ", ".join(f"{what} {a:.3g} to {b:.3g}" for what, a, b in costs)
         yield Result(
-            f"{case.stem}: instructions over those without", with_it[0] / without[0], "x", None, detail=detail
+            f"{name}: instructions over those without", with_it[0] / without[0], "x", 1, True, detail
         )
 
 

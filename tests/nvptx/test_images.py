@@ -1,8 +1,7 @@
-"""Textures and surfaces on the simulator, against SciPy's interpolation."""
+"""Textures and surfaces on the simulator. test_kernels.py samples them in every mode."""
 
 import numpy as np
 import pytest
-import scipy.ndimage
 
 from kairo_tool.runtime import KairoError
 from support import noise
@@ -11,12 +10,6 @@ SOURCE = """
 #define I threadIdx.x
 extern "C" {
 __global__ void fetch1(float* y, const float* at, cudaTextureObject_t t) { y[I] = tex1D<float>(t, at[I]); }
-__global__ void fetch2(float* y, const float2* at, cudaTextureObject_t t) {
-  y[I] = tex2D<float>(t, at[I].x, at[I].y);
-}
-__global__ void fetch3(float* y, const float3* at, cudaTextureObject_t t) {
-  y[I] = tex3D<float>(t, at[I].x, at[I].y, at[I].z);
-}
 __global__ void by_index(float* y, cudaTextureObject_t t) { y[I] = tex1Dfetch<float>(t, int(I) - 1); }
 __global__ void increment(cudaSurfaceObject_t s) {
   surf1Dwrite(surf1Dread<float>(s, 0) + 1, s, 0);
@@ -34,7 +27,6 @@ __global__ void edges(short* y, cudaSurfaceObject_t s, int x) {
 __global__ void trapping(short* y, cudaSurfaceObject_t s, int x) { *y = surf1Dread<short>(s, x); }
 }
 """
-MODES = {"clamp": "nearest", "wrap": "grid-wrap", "mirror": "reflect", "border": "grid-constant"}
 
 
 @pytest.fixture
@@ -42,19 +34,7 @@ def module(cuda_project):
     return cuda_project(SOURCE).build().load()
 
 
-def test_textures_are_sampled_in_every_mode(module):
-    for shape in ((8,), (4, 8), (2, 4, 16)):
-        texels = noise(*shape)
-        # In steps that the filter's 8-bit weights hold, and never on the edge between two texels.
-        place = np.random.default_rng(1).integers(-64, 128, (64, len(shape))) / 4 + 1 / 8
-        at = np.ascontiguousarray((place / shape)[:, ::-1], np.float32)
-        for order, filter in enumerate(("point", "linear")):
-            for address, mode in MODES.items():
-                texture = module.texture(texels, filter=filter, address=address, normalized=True)
-                module[f"fetch{len(shape)}"](y := np.zeros(64, np.float32), at, texture, block=64)
-                expected = scipy.ndimage.map_coordinates(texels, place.T - 0.5, order=order, mode=mode)
-                np.testing.assert_allclose(y, expected, atol=1e-6, err_msg=f"{shape} {filter} {address}")
-
+def test_a_texture_of_colours(module):
     texels = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
     module["colour"](y := np.zeros((3, 4), np.uint8), module.texture(texels, channels=4), block=3)
     assert (y == texels[1]).all()

@@ -61,7 +61,9 @@ class _Cutter:
             new[v]: new[update] for v, update in program.updates.items() if v in new and v.op != "feedback"
         }
         updates |= {value: new[source] for source, value in (*self.states.items(), *self.loopbacks.items())}
-        return replace(program, outputs=tuple(new[output] for output in program.outputs), updates=updates)
+        places = {new[old]: place for old, place in program.places.items() if old in new}
+        outputs = tuple(new[output] for output in program.outputs)
+        return replace(program, outputs=outputs, updates=updates, places=places)
 
     def _closes_a_cycle(self, value: Node) -> bool:
         reads_past = value.op in ("shift", "tap", "polyphase") and clock_of(value.space) is not None

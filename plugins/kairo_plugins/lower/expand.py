@@ -77,6 +77,7 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         tuple(dict.fromkeys(builder.requirements)),
         tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
         builder.tables,
+        expander.places,
     )
     whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
     signature = describe(scene, builder.sizing, next(whole, None))
@@ -189,6 +190,7 @@ class _Expander:
         self.lowered: dict[Value, Lowered] = {}
         self.makers: dict[Node, str] = {}
         """The op that each node was first made for."""
+        self.places: dict[Node, int] = {}
         self.lacks_axes = False
         """Whether this pass over a flow has met a variable that is still to gain axes from a step."""
 
@@ -286,6 +288,8 @@ class _Expander:
             )
         for made in walk(_parts(result), lambda value: () if value in self.makers else value.operands):
             self.makers.setdefault(made, call.op.label)
+            if isinstance(call.place, int) and made.operands:
+                self.places.setdefault(made, call.place)
         return result
 
     def _arguments(self, call: scenes.Call) -> list[Any]:
@@ -389,7 +393,7 @@ class _Expander:
         place = flow.place if isinstance(flow.place, int) else None
         results = _regroup(flow, self.builder.loop(steps, parts, body, place))
         if self.lacks_axes and not self.builder.in_flow:
-            hint = "start it with its shape, as in var a = 0 * u"
+            hint = "start it with its shape, such as 0 times the array that it will hold"
             raise CompileError.at(flow.place, "the steps do not tell the shape of a var of this flow", hint)
         return [*results, *recorded]
 

@@ -15,7 +15,10 @@ _SUITE = {
     "lower-args": "nvptx-late",
     "global-alignment": "nvptx-late",
     "local-alignment": "nvptx-late",
+    "vector-copies": "nvptx-late",
     "image": "nvptx-late",
+    "half-pairs": "nvptx-late",
+    "halving-loops": "nvptx-late",
 }
 
 

@@ -1,10 +1,11 @@
 """Runs llc and ptxas, and turns what they refuse into diagnostics. Only their messages are parsed here."""
 
 import re
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 from kairo_plugins.nvptx.options import NEWEST_PTX, PTX_VERSIONS
-from kairo_tool.api import Context, Diagnostic, IrError, KairoError, Machine
+from kairo_tool.api import Context, Diagnostic, IrError, KairoError, Machine, plain_name
 
 _USAGE = re.compile(
     r"entry function '(\S+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers", re.S
@@ -19,17 +20,25 @@ _SURE_PTX = 87
 _TOO_NEW = re.compile(r"Unsupported \.version|is not defined for option 'gpu-name'")
 
 
-def machine_for(arch: str, version: int = 0) -> Machine:
-    return Machine("nvptx64-nvidia-cuda", arch, f"+ptx{version or PTX_VERSIONS[arch]}")
+class Assembled(NamedTuple):
+    ptx: str
+    cubin: bytes
+    kernels: dict[str, dict[str, int]]
+    """What each uses."""
 
 
-def assembled(context: Context, module: str, arch: str) -> tuple[str, dict[str, Any]]:
-    """The PTX, in the lowest version that serves, and what each kernel uses."""
-    version = PTX_VERSIONS[arch]
+def machine_for(arch: str, flags: tuple[str, ...] = ()) -> Machine:
+    return Machine("nvptx64-nvidia-cuda", arch, f"+ptx{PTX_VERSIONS[arch]}", flags)
+
+
+def assembled(context: Context, module: str, machine: Machine) -> Assembled:
+    """In the lowest version of PTX that serves."""
+    arch, version = machine.cpu, PTX_VERSIONS[machine.cpu]
     while True:
         try:
-            ptx = _compile(context, module, machine_for(arch, version))
-            return ptx, _assemble(context, ptx, arch)
+            return _assemble(
+                context, _compile(context, module, replace(machine, features=f"+ptx{version}")), arch
+            )
         except KairoError as error:
             named = [int(major + minor) for major, minor in _NEEDS_VERSION.findall(str(error))]
             # llc does not say whether it is the version or the architecture that lacks an instruction.
@@ -55,17 +64,20 @@ def _explained(error: KairoError, arch: str) -> KairoError:
 
 def _compile(context: Context, module: str, machine: Machine) -> str:
     flags = (f"-mtriple={machine.triple}", f"-mcpu={machine.cpu}", f"-mattr={machine.features}")
-    return context.tool("llc", "-O3", *flags, "scene.ll", "-o", "-", inputs={"scene.ll": module}).stdout
+    return context.tool(
+        "llc", "-O3", *flags, *machine.flags, "scene.ll", "-o", "-", inputs={"scene.ll": module}
+    ).stdout
 
 
-def _assemble(context: Context, ptx: str, arch: str) -> dict[str, Any]:
-    log = context.tool(
-        "ptxas", f"-arch={arch}", "-v", "scene.ptx", "-o", "scene.cubin", inputs={"scene.ptx": ptx}
-    ).stderr
+def _assemble(context: Context, ptx: str, arch: str) -> Assembled:
+    flags = [f"-arch={arch}", "-v", *["-lineinfo"] * ("\t.loc\t" in ptx), "scene.ptx", "-o", "scene.cubin"]
+    done = context.tool("ptxas", *flags, inputs={"scene.ptx": ptx}, outputs=["scene.cubin"])
     kernels = {}
-    for name, stack, spilled, registers in sorted(_USAGE.findall(log)):
+    for name, stack, spilled, registers in sorted(_USAGE.findall(done.stderr)):
         kernels[name] = {"registers": int(registers), "stack": int(stack), "spilled": int(spilled)}
         if int(spilled):
-            message = f"the kernel {name} spills {spilled} bytes of registers on {arch}, which slows it"
+            message = (
+                f"the kernel {plain_name(name)} spills {spilled} bytes of registers on {arch}, which slows it"
+            )
             context.report(Diagnostic(message, 0, severity="warning"))
-    return kernels
+    return Assembled(ptx, done.outputs["scene.cubin"], kernels)

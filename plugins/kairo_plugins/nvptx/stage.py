@@ -1,12 +1,12 @@
-"""From one module to its files and its entry in the manifest."""
+"""From a scene or a module to its files and its entry in the manifest."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
-from kairo_plugins.nvptx.backend import assembled, machine_for
-from kairo_plugins.nvptx.cuda_source import compile_cuda
+from kairo_plugins.nvptx.backend import Assembled, assembled, machine_for
+from kairo_plugins.nvptx.cuda_source import macro_names
+from kairo_plugins.nvptx.linking import SHORT_POINTERS, Linked, Source
 from kairo_plugins.nvptx.options import NvptxOptions
 from kairo_tool.api import (
     Artifact,
@@ -14,6 +14,7 @@ from kairo_tool.api import (
     Context,
     Diagnostic,
     IrError,
+    Machine,
     Pass,
     Span,
     Stage,
@@ -22,89 +23,95 @@ from kairo_tool.api import (
 )
 
 _LIBDEVICE = "libdevice.10.bc"
-_CHECKS = Path(__file__).with_name("checks")
-_REPAIRS = [
-    Pass("", "", Path(__file__).with_name("repairs") / script)
-    for script in ("const_tables.py", "image_calls.py")
-]
+_SEAL = Pass("", "", Path(__file__).with_name("seal.py"))
 _OPTIMISE = Pass("", "", "default<O3>")
+_LAST = [
+    Pass("", "", Path(__file__).parent / script)
+    for script in ("repairs/image_handles.py", "repairs/struct_arguments.py", "checks/resolved.py")
+]
 
 
 class Nvptx(Stage):
     """Compiles scenes, LLVM IR and CUDA C++ to PTX, for one architecture or several."""
 
     name = "nvptx"
-    routes = dict.fromkeys(("gpu-llvm", ".ll", ".cu"), ("ptx",))
+    links = (".cu", ".ll", ".bc")
+    routes = dict.fromkeys(("gpu-llvm", *links), ("ptx",))
     target = "ptx"
     suffixes = {"ptx": ".ptx"}  # noqa: RUF012
     order = 50
     options = NvptxOptions
     uses_tools = True
+    needs = {".cu": ("clang",)}  # noqa: RUF012
 
     def run(self, context: Context, artifact: Artifact, options: NvptxOptions) -> Iterable[Artifact]:
-        is_scene = artifact.kind == "gpu-llvm"
-        name = artifact.unit if is_scene else _module_name(artifact.unit)
-        tables = {f"${table}": f"ptx/data/{name}/{table}.bin" for table in artifact.files}
-        files = dict(zip(tables.values(), artifact.files.values(), strict=True))
-        modules: dict[str, Any] = {}
-        texts = []
-        for arch in options.architectures:
-            try:
-                ptx, kernels = assembled(context, _optimised(context, artifact, options, arch), arch)
-            except IrError as error:
-                raise CompileError.at(_place(artifact, error), str(error)) from None
-            files[path := f"ptx/{arch}/{name}.ptx"] = ptx.encode()
-            texts.append(ptx)
-            modules[arch] = {"path": path, "kernels": kernels}
-        if is_scene:
-            target = {"modules": modules, "tables": tables, "plan": artifact.info["plan"]}
-            info = {"signature": artifact.info["signature"], "target": target}
-            return [Artifact("ptx", name, "\n".join(texts), files, info)]
-        target = {"modules": modules, "kernels": _parameters(texts[0], name)}
-        return [Artifact("ptx", name, "\n".join(texts), files, {"target": target}, (Span(artifact.unit),))]
+        return [(_scene if artifact.kind == "gpu-llvm" else _module)(context, artifact, options)]
 
 
-def _optimised(context: Context, artifact: Artifact, options: NvptxOptions, arch: str) -> str:
-    machine, text, settings = machine_for(arch), artifact.text, options.model_dump()
-    checks = []
-    if artifact.kind != "gpu-llvm":
-        text = compile_cuda(context, artifact, options, arch) if artifact.kind == ".cu" else text
-        admit = Pass("", "", _CHECKS / "admit.py")
-        steps = [admit, *_REPAIRS] if artifact.kind == ".cu" else [admit]
-        text = run_on_llvm(context, text, steps, machine, {"is_whole": artifact.kind == ".cu"})
-        checks = [Pass("", "", _CHECKS / "resolved.py")]
+def _scene(context: Context, artifact: Artifact, options: NvptxOptions) -> Artifact:
+    name, options = artifact.unit, options.model_copy(update={"fast_math": False})
+    try:
+        built = {
+            arch: _compiled(context, artifact.text, options, machine_for(arch))
+            for arch in options.architectures
+        }
+    except IrError as error:
+        raise CompileError.at(0, str(error)) from None
+    text, files, modules = _packed(name, built, options)
+    tables = {f"${table}": f"ptx/data/{name}/{table}.bin" for table in artifact.files}
+    files |= dict(zip(tables.values(), artifact.files.values(), strict=True))
+    target = {"modules": modules, "tables": tables, "plan": artifact.info["plan"]}
+    return Artifact("ptx", name, text, files, {"signature": artifact.info["signature"], "target": target})
+
+
+def _module(context: Context, artifact: Artifact, options: NvptxOptions) -> Artifact:
+    name = artifact.info.get("module") or PurePath(artifact.unit).stem
+    place = artifact.spans[0] if artifact.spans else Span(artifact.unit)
+    built, macros = {}, set()
+    for arch in options.architectures:
+        linked = Linked(context, Source.all_of(artifact), options, arch)
+        context.keep_ir(f"{arch}.source.ll", linked.text)
+        macros |= macro_names(context, linked.cuda_texts, options)
+        with linked.placing_faults(place):
+            built[arch] = _compiled(context, linked.text, options, linked.machine, linked.is_whole)
+    text, files, modules = _packed(name, built, options)
+    if not any(each.kernels for each in built.values()):
+        hint = 'mark it __global__, or in LLVM IR ptx_kernel or "kernel"; a template needs an instance'
+        context.report(Diagnostic(f"the module '{name}' has no kernel", place, hint, "warning"))
+    target = {"modules": modules, "kernels": _parameters(built[options.architectures[0]].ptx, name)}
+    return Artifact("ptx", name, text, files, {"target": target, "defines": sorted(macros)}, (place,))
+
+
+def _compiled(
+    context: Context, text: str, options: NvptxOptions, machine: Machine, is_whole: bool = False
+) -> Assembled:
     if "@__nv_" in text:
         inputs: dict[str, str | bytes] = {"scene.ll": text, _LIBDEVICE: context.tool_file(_LIBDEVICE)}
         text = context.tool(
             "llvm-link", "-S", "--only-needed", "--internalize", *inputs, inputs=inputs
         ).stdout
     early, late = (options.chosen(context.passes, phase) for phase in ("nvptx-early", "nvptx-late"))
-    text = run_on_llvm(context, text, [*early, _OPTIMISE, *late, *checks], machine, settings)
+    facts = {"is_whole": is_whole, "has_short_pointers": SHORT_POINTERS in machine.flags}
+    steps = [_SEAL, *early, _OPTIMISE, *late, *_LAST]
+    text = run_on_llvm(context, text, steps, machine, options.model_dump() | facts)
+    context.keep_ir(f"{machine.cpu}.optimised.ll", text)
     if "@llvm.global_ctors =" in text or "@llvm.global_dtors =" in text:
         message = "its constructors and destructors will not run, as the pass 'ctor-dtor' is off"
-        context.report(Diagnostic(message, Span(artifact.unit), severity="warning"))
-    return text
+        context.report(Diagnostic(message, 0, severity="warning"))
+    return assembled(context, text, machine)
 
 
-def _module_name(path: str) -> str:
-    name = PurePath(path).stem
-    if not re.fullmatch(r"\w[\w.+-]{0,99}", name, re.ASCII):
-        hint = "rename the file, with up to 100 ASCII letters, digits and _ . + -"
-        raise CompileError.at(Span(path), f"'{name}' cannot name a module", hint)
-    return name
-
-
-def _place(artifact: Artifact, error: IrError) -> Span | int:
-    """A symbol is shown where the source first has it, apart from in comments."""
-    if artifact.kind == "gpu-llvm":
-        return 0
-    if error.line and artifact.kind == ".ll":
-        return Span(artifact.unit, error.line, error.column)
-    for number, line in enumerate(artifact.text.split("\n"), start=1):
-        code = line.partition(";" if artifact.kind == ".ll" else "//")[0]
-        if error.symbol and error.symbol in code:
-            return Span(artifact.unit, number, code.index(error.symbol) + 1, len(error.symbol))
-    return Span(artifact.unit)
+def _packed(
+    name: str, built: Mapping[str, Assembled], options: NvptxOptions
+) -> tuple[str, dict[str, bytes], dict[str, Any]]:
+    """The text, the bundle's files, and the manifest's entry for each architecture."""
+    files, modules = {}, {}
+    for arch, each in built.items():
+        files[path := f"ptx/{arch}/{name}.ptx"] = each.ptx.encode()
+        modules[arch] = {"path": path, "kernels": each.kernels}
+        if options.cubin:
+            files[f"cubin/{arch}/{name}.cubin"] = each.cubin
+    return "\n".join(each.ptx for each in built.values()), files, modules
 
 
 def _parameters(ptx: str, name: str) -> dict[str, list[dict[str, Any]]]:

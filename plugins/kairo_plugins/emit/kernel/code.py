@@ -44,6 +44,14 @@ class Arguments:
 
     numbers: dict[Size, int] = field(default_factory=dict)
     addresses: set[Size] = field(default_factory=set)
+    places: dict[Node, int] | None = None
+    """If lines are wanted: the id of the op that each value of the code is for."""
+
+    def credit(self, value: Node, place: int | None) -> None:
+        """Count a value, and all that it is the first to need, to an op."""
+        if (places := self.places) is not None and place:
+            for made in walk([value], lambda v: () if v in places else v.operands):
+                places.setdefault(made, place)
 
     def size(self, value: Size) -> Node:
         if isinstance(value, int):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from kairo_plugins.emit.kernel import code
 from kairo_plugins.emit.kernel.code import lanes_of
+from kairo_plugins.emit.kernel.locations import op_mark
 from kairo_tool.api import BOOL, F16, F32, F64, I64, DType, Node, apply, node, select, walk
 
 _FLOAT_OPS = {
@@ -67,6 +68,7 @@ class Printer:
         self._hoisted: dict[Node, str] = {}
         self._names: MutableMapping[Node, str] = self._hoisted
         self._lines = self._prologue
+        self._mark = ""
 
     @property
     def prologue(self) -> str:
@@ -88,9 +90,11 @@ class Printer:
                     is_variable = value.op == "variable"
                     varies = value.attributes[1] if is_variable else any(o in inner for o in value.operands)
                     self._lines = lines if varies else self._prologue
+                    self._mark = op_mark(self.arguments.places, value)
                     (inner if varies else self._hoisted)[value] = self._print(value)
             self._lines = lines
             for store in batch:
+                self._mark = ""
                 self._store(store)
         return Block("\n".join(lines), [self._names[result] for result in results], len(lines))
 
@@ -117,6 +121,7 @@ class Printer:
                         value.op, value.dtype, value.space, *operands, attributes=value.attributes
                     )
                     self._legal[expanded] = expanded
+                self.arguments.credit(expanded, (self.arguments.places or {}).get(value))
                 self._legal[value] = self._legalise(expanded)
         return self._legal[root]
 
@@ -145,7 +150,7 @@ class Printer:
 
     def _emit(self, text: str) -> str:
         name = f"%v{next(self._serial)}"
-        self._lines.append(f"{name} = {text}")
+        self._lines.append(f"{self._mark}{name} = {text}")
         return name
 
     def _print(self, value: Node) -> str:

@@ -38,6 +38,8 @@ class Work:
     """Whether its values may die away through the subnormals, which are then taken as 0."""
     sums: bool = field(default=False, init=False)
     """Whether its states are plain sums, which are more accurate if taken in blocks."""
+    parts: Sequence["Work"] = field(default=(), init=False)
+    """What it does, if it only stands for a kernel of several works."""
 
     def cover(self, space: Space, window: Window | None, flat: bool) -> None:
         """Go over every point of a space, or a stream's segment."""
@@ -72,6 +74,14 @@ class Work:
             row = apply("quotient", row, extent)
         coordinates[0] += arguments.size(self.top)
         return Point(self.storage, arguments, row, coordinates, lanes, self.first, aligned, self.flat)
+
+    @property
+    def source_place(self) -> int:
+        """The id of the op that its own loops count for: the last of those that it serves, or the scene's."""
+        places = self.storage.fusion.program.places
+        served = (value for member in vars(self).values() for value in _nodes_in(member))
+        reached = walk(served, lambda value: () if value in places else value.operands)
+        return max([0, *(places.get(value, 0) for value in reached), *(w.source_place for w in self.parts)])
 
     def stores(self, point: Point) -> list[code.Store]:
         """What it writes at a point, if it has no states."""
@@ -131,6 +141,7 @@ class Compute(Work):
             else:
                 operands = [values[operand] for operand in value.operands[value.op in GATHERS :]]
                 values[value] = _computed(point, value, operands).cast(value.dtype)
+                point.arguments.credit(values[value], self.storage.fusion.program.places.get(value))
         return values
 
     def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[code.Store]:
@@ -255,6 +266,12 @@ class AdvanceRamps(Work):
                 total = point.slot(buffer, row) + count * values[increment]
             stores.append(code.Store(buffer, point.slot_offset(row), (total,)))
         return stores
+
+
+def _nodes_in(member: object) -> Sequence[Node]:
+    if isinstance(member, Kernel):
+        return [*member.stored, *member.states]
+    return [member] if isinstance(member, Node) else ()
 
 
 def _inputs(value: Node) -> tuple[Node, ...]:

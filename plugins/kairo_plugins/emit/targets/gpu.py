@@ -46,6 +46,7 @@ def emit_gpu(context: Context, program: primitives.Program, passes: Sequence[Pas
         "gpu-mlir": Kernels(context, "gpu", {}, shared_bytes=48 * 1024),
         "shader-mlir": Kernels(context, "gpu", ROUTINES, ShaderPrinter, shared_bytes=32 * 1024),
     }[context.goal]
+    kernels.has_lines = bool(kernels.vendor and context.option("nvptx", "line_info") and context.spans)
     planned = make_plan(program, _Gpu(kernels))
     info = {"signature": planned.signature, "plan": planned.plan.to_json() | {"fences": program.fences}}
     text = (

@@ -62,7 +62,9 @@ class BlockProgram:
         self, storage: Storage, steps: Sequence[Step], blocks: Size, shared: Mapping[str, int]
     ) -> Step:
         self.arguments.locals = {name: number for number, name in enumerate(dict.fromkeys(_variables(steps)))}
-        draft = Draft(self.kernels, Work(storage), self.arguments, self.printer)
+        whole = Work(storage)
+        whole.parts = self.jobs
+        draft = Draft(self.kernels, whole, self.arguments, self.printer)
         program = [self._step(draft, step) for step in steps]
         values = {"program": program, "locals": len(self.arguments.locals), "shared": shared}
         return draft.launch("block", blocks, {}, THREADS, label="transform", **values)

@@ -42,7 +42,7 @@ class GpuProduct:
 
     def __post_init__(self) -> None:
         job, work = self.job, Work(self.job.storage)
-        work.name = "product"
+        work.name, work.parts = "product", [job.result]
         self.draft = self.kernels.draft(work)
         self.named = self.draft.arguments.size
         self.near = job.sparse

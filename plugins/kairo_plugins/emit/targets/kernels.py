@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kairo_plugins.emit.kernel import code
+from kairo_plugins.emit.kernel import code, locations
+from kairo_plugins.emit.kernel.locations import unmarked
 from kairo_plugins.emit.kernel.point import Point
 from kairo_plugins.emit.kernel.printer import Block, Printer, Routines, type_name
 from kairo_plugins.emit.kernel.work import Work
@@ -41,18 +42,20 @@ class Kernels:
     """Of a GPU, if the kernels may use what only it has."""
     shared_bytes: int = 0
     """The most that a block of a GPU may have."""
+    has_lines: bool = False
+    """Whether the code tells which line of the source it is for."""
     texts: dict[str, str] = field(default_factory=dict)
     entries: dict[str, Entry] = field(default_factory=dict)
     library_calls: dict[str, tuple[DType, int]] = field(default_factory=dict)
 
     def draft(self, job: Work) -> "Draft":
-        arguments = code.Arguments()
+        arguments = code.Arguments(places={} if self.has_lines else None)
         return Draft(self, job, arguments, self.printer(arguments, self.routines))
 
     def add(self, label: str, text: str, entry: Entry) -> str:
         """Gives the kernel's name. Launches that differ only in their arguments share one."""
         for name, known in self.texts.items():
-            if self.entries[name] == entry and known == text.replace(_UNNAMED, name):
+            if self.entries[name] == entry and unmarked(known) == unmarked(text).replace(_UNNAMED, name):
                 return name
         name = f"{label}{len(self.texts)}"
         self.texts[name], self.entries[name] = text.replace(_UNNAMED, name), entry
@@ -61,14 +64,18 @@ class Kernels:
     def to_mlir(self, passes: Sequence[Pass]) -> str:
         template = f"{self.folder}/module.mlir.j2"
         module = self.context.render(template, kernels=self.texts.values(), library_calls=self.library_calls)
-        return run_on_mlir(self.context, module, passes)
+        self.context.keep_ir(f"{self.context.goal}.kernels.mlir", module)
+        return run_on_mlir(
+            self.context, locations.located(self.context, module) if self.has_lines else module, passes
+        )
 
     def to_llvm(self, passes: Sequence[Pass], pipeline: str, outer_module: bool = True) -> str:
         """Lower the whole module through MLIR."""
         tool, module = self.context.tool, self.to_mlir(passes)
-        lowered = tool(
-            "mlir-opt", f"--pass-pipeline={pipeline}", "kernels.mlir", inputs={"kernels.mlir": module}
-        ).stdout
+        flags = [f"--pass-pipeline={pipeline}"]
+        if self.has_lines:
+            flags = [f"{flags[0].removesuffix(')')},{locations.TO_DEBUG_INFO})", *locations.KEEP_LOCATIONS]
+        lowered = tool("mlir-opt", *flags, "kernels.mlir", inputs={"kernels.mlir": module}).stdout
         flags = ["--mlir-to-llvmir"]
         if not outer_module:
             # Inside the builtin module that mlir-opt prints, a gpu.module would translate to nothing.
@@ -218,6 +225,7 @@ class Draft:
             sizes=dict(zip(sizes, named, strict=True)),
             **values,
         )
+        text = locations.kernel_mark(job.source_place) + text if kernels.has_lines else text
         name = kernels.add(label, text, Entry(addresses, job.versions, job.decays))
         kernels.library_calls |= self.printer.library_calls
         return plan.Launch(name, size.select(job.is_due, tasks, 0), tuple(self.arguments.numbers), threads)

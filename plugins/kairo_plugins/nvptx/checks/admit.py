@@ -15,10 +15,14 @@ def run(module: LlvmModule) -> None:
     for function in module.functions:
         if function.name.startswith("llvm.") and not function.is_intrinsic:
             module.refuse(f"LLVM has no intrinsic '{function.name}'", function.name)
+        if function.setting("kernel") is not None:
+            if not str(function.stored_type).startswith("void ") or any(u.callee for u in function.users):
+                module.refuse(
+                    f"the kernel '{function.name}' must return void, and cannot be called", function.name
+                )
+            function.make_kernel()
         if function.is_kernel:
             _check_kernel(module, function)
-        elif module.options["is_whole"] and not function.is_declaration:
-            module.internalise(function)
 
 
 def _check_kernel(module: LlvmModule, kernel: LlvmFunction) -> None:
@@ -47,5 +51,5 @@ def _threads(module: LlvmModule, kernel: LlvmFunction, key: str) -> int | None:
             f"no block can meet the launch bounds of '{kernel.name}', {key} = {stated}: "
             f"a block has from 1 to {_MOST_THREADS} threads, and at most {_MOST_BY_AXIS[2]} along z"
         )
-        module.refuse(message, "__launch_bounds__" if module.options["is_whole"] else key)
+        module.refuse(message, "__launch_bounds__" if module.options["is_cuda"] else key)
     return total

@@ -16,12 +16,6 @@ def run(module: LlvmModule) -> None:
     variables = [variable for variable in module.variables if variable.type.address_space != _SHARED]
     for symbol in (*functions, *variables):
         if symbol.is_declaration and symbol.users:
-            name = _plain(symbol.name)
-            module.refuse(f"'{name}' is used, but is not defined in this module or in libdevice", name)
-
-
-def _plain(name: str) -> str:
-    """A C++ function's own name, if it is in no namespace."""
-    rest = name.removeprefix("_Z").lstrip("0123456789")
-    digits = name[2 : len(name) - len(rest)]
-    return rest[: int(digits)] if name.startswith("_Z") and digits else name
+            module.refuse(
+                f"'{symbol.name}' is used, but is not defined in this module or in libdevice", symbol.name
+            )

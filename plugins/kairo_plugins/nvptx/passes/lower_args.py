@@ -1,6 +1,7 @@
 """Passes the members of a small aggregate one by one, to a device function whose callers are all known.
 
-A kernel's parameters are its interface, and llc lowers them itself.
+A member that is unused, or the same constant in every call, then drops out. A kernel's parameters are its
+interface, and llc lowers them itself.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ def run(module: LlvmModule) -> None:
             type_ = function.by_value_type(place) or parameter.type
             if type_.kind not in ("struct", "array"):
                 continue
-            if reason := _obstacle(function) or _obstacle_in(module, type_, type_ != parameter.type):
+            reason = _obstacle(function) or _obstacle_in(module, type_, type_ != parameter.type)
+            if reason := reason or _loss(module, type_, parameter):
                 module.remark(f"left parameter {place} of {function.name}: {reason}")
             else:
                 flattened[place] = type_
@@ -31,7 +33,7 @@ def run(module: LlvmModule) -> None:
             _flatten(module, function, flattened)
             has_changed = True
     if has_changed:
-        module.optimise("function(sroa,instsimplify,dce)")
+        module.optimise("function(sroa,instsimplify),ipsccp,deadargelim,function(instcombine,dce)")
 
 
 def _obstacle(function: LlvmFunction) -> str:
@@ -63,6 +65,15 @@ def _obstacle_in(module: LlvmModule, type_: LlvmType, is_in_memory: bool) -> str
     if is_in_memory and size != sum(map(module.size_of, _leaves(type_))):
         return "its padding may hold another member of a union"
     return ""
+
+
+def _loss(module: LlvmModule, type_: LlvmType, parameter: LlvmValue) -> str:
+    leaves = _leaves(type_)
+    is_vector = len(leaves) in (2, 4) and len(set(leaves)) == 1 and module.size_of(type_) <= 16
+    is_all_used = len(parameter.users) >= len(leaves) or not all(
+        user.is_a("ExtractValueInst") for user in parameter.users
+    )
+    return "it is passed as one vector, all of which is used" if is_vector and is_all_used else ""
 
 
 def _leaves(type_: LlvmType) -> list[LlvmType]:
