@@ -21,6 +21,7 @@ from kairo_tool.verify.cases import cases
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECTS = {"corpus": ROOT / "tests" / "corpus", "examples": ROOT}
+ONLY_BUILT = {"benchmarks": ROOT / "benchmarks" / "gpu", "kernels": ROOT / "tests" / "nvptx" / "kernels"}
 
 Step = tuple[str, dict[str, Any], dict[str, Any]]
 """A method of a scene or of its stream, its keywords, and its outputs."""
@@ -89,6 +90,8 @@ def main() -> None:
     try:
         for name, project in projects.items():
             prepare(project, options.scene, options.folder.resolve() / name)
+        for name, project in () if options.project else ONLY_BUILT.items():
+            build(Request(project, targets=("ptx",)), options.folder.resolve() / name, Listener())
     except KairoError as error:
         sys.exit(f"error: {error}")
 

@@ -31,7 +31,7 @@ def test_it_passes_and_finds_a_wrong_value(in_new_process, tmp_path):
     (tmp_path / "spoiled/bundle").symlink_to(tmp_path / "corpus/bundle")
     (tmp_path / "spoiled/Voice.pickle").write_bytes(pickle.dumps([(label, steps)]))
 
-    tests = os.fspath(ROOT / "tests/hardware")
+    tests = os.fspath(ROOT / "tests/hardware/test_recorded_runs.py")
     printed = in_new_process(ON_A_BARE_MACHINE, TESTS=tests, KAIRO_RECORDINGS=os.fspath(tmp_path))
     assert "Stand-in, sm_86" in printed
     assert "2 failed, 7 passed" in printed

@@ -19,10 +19,7 @@ from kairo_tool.verify.compare import compare
 FOLDER = os.environ.get("KAIRO_RECORDINGS")
 RECORDINGS = sorted(Path(FOLDER).glob("*/*.pickle")) if FOLDER else []
 
-pytestmark = [
-    pytest.mark.skipif(not FOLDER, reason="KAIRO_RECORDINGS is not set; see docs/gpu.md"),
-    pytest.mark.filterwarnings("ignore:the param"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:the param")
 
 
 def on_gpu_in_fortran_order(array):
@@ -59,12 +56,14 @@ def test_there_are_recordings_and_a_gpu(capsys):
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_cuda_agrees_with_sim(recording, place):
     scene = runtime.load(recording.with_name("bundle"), device="cuda")[recording.stem]
-    failures = []
+    failures, has_f32 = [], any(port.dtype == np.float32 for port in scene.inputs.values())
     for label, steps in pickle.loads(recording.read_bytes()):
         for name, pairs in replay(scene, steps, place).items():
             got, expected = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
             wide = expected.astype(np.result_type(expected, float))
-            comparison = compare(got, wide, wide)
+            # A GPU's approximate instructions differ in the last bit of f32, even if the result is widened.
+            rounded = wide.astype("F" if wide.dtype.kind == "c" else "f") if has_f32 else wide
+            comparison = compare(got, wide, rounded)
             if not comparison.passed:
                 failures.append(f"error {comparison.error:.1e} in '{name}' {comparison.detail} ({label})")
     assert not failures, "\n".join(failures)
