@@ -89,6 +89,15 @@ def test_the_configurations(folder):
     assert sorted(path.parent.name for path in Path("build").glob("*/*/*.ptx")) == ["sm_80", "sm_90"]
 
 
+def test_the_tables_for_nvptx(folder):
+    for name in ("a/kernel.cu", "lib/helpers.cu", "lib/fast.ll"):
+        folder.write(name, "")
+    project = '[project]\nname = "t"\nsources = ["a/*.cu"]\n'
+    folder.write("toolchain.toml", "".join([project, *samples("gpu", "toml"), *samples("nvptx", "toml")]))
+    folder.ok("build")
+    assert (folder.root / "build/ptx/sm_90/solver.ptx").exists()
+
+
 def test_the_commands(folder):
     folder.ok("init")
     folder.ok("build")
