@@ -12,7 +12,7 @@ import numpy as np
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime import interrupts
 from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
-from kairo_tool.runtime.library import Library
+from kairo_tool.runtime.library import Library, shared_pool
 from kairo_tool.runtime.signature import Port, Signature
 
 _POINTER, _I64, _INT = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int
@@ -26,6 +26,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "save": (_I64, _POINTER, _POINTER),
     "restore": (_INT, _POINTER, _POINTER),
     "profile": (None, _POINTER),
+    "use_pool": (None, _POINTER, _POINTER),
 }
 _EVENT = struct.Struct("qqqd")
 _first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
@@ -88,8 +89,9 @@ class CpuExecutor:
         self._library = Library(files.name, files.files[files.target["library"]])
         self.functions = {}
         for name, (result, *parameters) in _FUNCTIONS.items():
-            function = self.functions[name] = self._library.function(name)
-            function.restype, function.argtypes = result, parameters
+            if self._library.has(name):  # the libraries of release 0.1.0 take no pool
+                function = self.functions[name] = self._library.function(name)
+                function.restype, function.argtypes = result, parameters
         self.layout = ArgsLayout(signature)
 
     def open(self, batch: int) -> "CpuInstance":
@@ -107,6 +109,8 @@ class CpuInstance:
         self._args = executor.layout.new_args()
         if self._functions["create"](batch, ctypes.byref(self.handle)):
             raise KairoError(f"out of memory for the state of {batch:,} instances")
+        if use_pool := self._functions.get("use_pool"):
+            use_pool(self.handle, shared_pool())
 
     def __del__(self) -> None:
         if self.handle:

@@ -15,7 +15,7 @@ _raised: list[BaseException] = []
 
 
 class _Host(ctypes.Structure):
-    """`%host` of the template `cpu/watch.ll.j2`."""
+    """`Host` of `native/watch.c`."""
 
     _fields_ = (("thread", ctypes.c_ulong), ("question", _Question))
 

@@ -1,10 +1,13 @@
 """A scene's native library: loaded from memory, and unloaded with its last user."""
 
 import ctypes
+import functools
 import hashlib
 import itertools
 import os
+import platform
 import weakref
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,14 @@ _serial = itertools.count()
 _dlclose = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.pythonapi))
 
 
+@functools.cache
+def shared_pool() -> int:
+    """The threads that all scenes use. They have a library of their own, since a scene's can be unloaded."""
+    find = ctypes.CDLL(str(Path(__file__).with_name(f"pool.{platform.machine()}.so"))).kairo_shared_pool
+    find.restype = ctypes.c_void_p
+    return int(find())
+
+
 class Library:
     """Its functions may be called for as long as it lives. Scenes with the same code share one copy."""
 
@@ -30,6 +41,9 @@ class Library:
 
     def function(self, name: str) -> Any:
         return self._holder.item()[self._prefix + name]
+
+    def has(self, name: str) -> bool:
+        return hasattr(self._holder.item(), self._prefix + name)
 
     def _load(self, scene: str, binary: bytes) -> np.ndarray:
         try:

@@ -3,11 +3,13 @@
 import hashlib
 import platform
 from collections.abc import Iterable, Mapping
+from importlib import resources
 
-from kairo_tool.api import Artifact, Context, Machine, PassOptions, Stage, hookimpl, run_on_llvm
+from kairo_tool.api import Artifact, Context, KairoError, Machine, PassOptions, Stage, hookimpl, run_on_llvm
 
 # The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
 _OPTIMISE = ("-O2", "--vectorize-loops=false", "--vectorize-slp=false", "--disable-loop-unrolling")
+_RUNTIME = "runtime.o"
 _SYSTEM_LIBRARIES = ("libm.so.6", "libpthread.so.0")
 
 
@@ -25,6 +27,7 @@ class Cpu(Stage):
     def run(self, context: Context, artifact: Artifact, options: PassOptions) -> Iterable[Artifact]:
         machine, library = platform.machine(), f"libkairo_{artifact.unit}.so"
         target_triple, passes = f"{machine}-unknown-linux-gnu", options.chosen(context.passes, "cpu")
+        runtime = _runtime_for(machine)
         text, triple = (
             run_on_llvm(context, artifact.text, passes, Machine(target_triple)),
             f"-mtriple={target_triple}",
@@ -32,14 +35,13 @@ class Cpu(Stage):
         optimised = context.tool(
             "opt", *_OPTIMISE, triple, "-S", "scene.ll", inputs={"scene.ll": text}
         ).stdout
-        identified = optimised + _identity(optimised, artifact.files)
+        identified = optimised + _identity(optimised, {**artifact.files, _RUNTIME: runtime})
         objects = context.tool(
             "llc", "-O2", triple, "-relocation-model=pic", "-filetype=obj", "scene.ll", "-o", "scene.o",
             inputs={"scene.ll": identified, **artifact.files}, outputs=["scene.o"],
         ).outputs  # fmt: skip
 
-        def link(name: str, *arguments: str, **libraries: bytes) -> bytes:
-            inputs = {**objects, **libraries}
+        def link(name: str, inputs: Mapping[str, bytes], *arguments: str) -> bytes:
             return context.tool(
                 "ld.lld",
                 "-shared",
@@ -54,12 +56,20 @@ class Cpu(Stage):
             ).outputs[name]
 
         # The linker needs only these libraries' names, so the building machine's own are never read.
-        stand_ins = {name: link(name) for name in _SYSTEM_LIBRARIES}
-        binary = link(library, "-Bsymbolic", **stand_ins)
+        stand_ins = {name: link(name, objects) for name in _SYSTEM_LIBRARIES}
+        binary = link(library, {**objects, _RUNTIME: runtime, **stand_ins}, "-Bsymbolic")
         files = {f"cpu/{library}": binary, f"include/{artifact.unit}.h": artifact.info["header"].encode()}
         target = {"library": f"cpu/{library}", "machine": machine, "kernels": artifact.info["kernels"]}
         info = {"signature": artifact.info["signature"], "target": target}
-        return [Artifact("cpu", artifact.unit, optimised, files, info)]
+        return [Artifact("cpu", artifact.unit, identified, files, info)]
+
+
+def _runtime_for(machine: str) -> bytes:
+    """The sources in `native/`, compiled ahead."""
+    compiled = resources.files("kairo_templates") / "native" / f"{machine}.o"
+    if not compiled.is_file():
+        raise KairoError(f"the target cpu is for x86_64 and aarch64, not {machine}; build with --target ptx")
+    return compiled.read_bytes()
 
 
 def _identity(code: str, tables: Mapping[str, bytes]) -> str:

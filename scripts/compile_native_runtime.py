@@ -1,0 +1,51 @@
+"""Compile the C runtime ahead with the pinned clang, so that users need no compiler.
+
+Run it after a change to templates/kairo_templates/native. A test compares the bytes.
+"""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from kairo_tool.tools import clang, llvm
+
+ROOT = Path(__file__).resolve().parent.parent
+SOURCES = ROOT / "templates/kairo_templates/native"
+MACHINES = {"x86_64": (), "aarch64": ("-mno-outline-atomics",)}
+FLAGS = (
+    "-std=gnu11", "-O2", "-fPIC", "-ffreestanding", "-fno-strict-aliasing", "-fvisibility=hidden",
+    "-Wall", "-Wextra", "-Werror",
+)  # fmt: skip
+"""For any compiler. The handle is both a struct and an array of words."""
+_REPRODUCIBLE = ("--no-default-config", "-nostdlibinc", "-fno-ident", "-fno-addrsig")
+_ONLY_FOR_PYTHON = "shared_pool"
+
+
+def runtime_sources() -> list[Path]:
+    return [path for path in sorted(SOURCES.glob("*.c")) if path.stem != _ONLY_FOR_PYTHON]
+
+
+def compiled() -> dict[Path, bytes]:
+    """For each machine, the object that scenes are linked with, and Python's library of threads."""
+    tools = llvm.provide("pinned", print)
+    compiler, files = clang.find(tools, may_download=True), {}
+    for machine, flags in MACHINES.items():
+        with tempfile.TemporaryDirectory() as folder:
+
+            def run(*command: object) -> None:
+                subprocess.run(list(map(str, command)), cwd=folder, check=True)
+
+            target = f"--target={machine}-unknown-linux-gnu"
+            run(compiler, target, *FLAGS, *flags, *_REPRODUCIBLE, "-c", *SOURCES.glob("*.c"))
+            run(tools / "ld.lld", "-r", *(f"{path.stem}.o" for path in runtime_sources()), "-o", "all.o")
+            # The linker needs only the name of the library that older versions of glibc keep threads in.
+            run(tools / "ld.lld", "-shared", "steps.o", "-soname", "libpthread.so.0", "-o", "threads.so")
+            run(tools / "ld.lld", "-shared", "pool.o", f"{_ONLY_FOR_PYTHON}.o", "threads.so", "-o", "pool.so")
+            files[SOURCES / f"{machine}.o"] = Path(folder, "all.o").read_bytes()
+            files[ROOT / f"kairo_tool/runtime/pool.{machine}.so"] = Path(folder, "pool.so").read_bytes()
+    return files
+
+
+if __name__ == "__main__":
+    for path, content in compiled().items():
+        path.write_bytes(content)

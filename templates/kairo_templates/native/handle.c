@@ -1,0 +1,140 @@
+/* Makes, clears and copies a handle, and keeps its memory and its message. */
+#include "runtime.h"
+
+#define LARGEST_BATCH (INT64_C(1) << 32)
+enum { CACHE_LINE = 64, PAGE = 4096, LARGE_BUFFER = 4 << 20 };
+
+int runtime_refuse(Handle *self, const char *format, ...) {
+  /* The host's locale may have a decimal comma. */
+  locale_t plain = newlocale(0, "C", NULL), hosts = uselocale(plain);
+  va_list values;
+  va_start(values, format);
+  vsnprintf(message_of(self), MESSAGE_BYTES, format, values);
+  va_end(values);
+  uselocale(hosts);
+  freelocale(plain);
+  return KAIRO_INVALID;
+}
+
+const char *runtime_message(Handle *self) { return self ? message_of(self) : "the handle is NULL"; }
+
+/* Buffers only grow, so a stream stops allocating once it has seen its largest block. */
+int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes) {
+  if ((uint64_t)bytes <= (uint64_t)*variable(self, capacity)) return KAIRO_OK;
+  void **memory = pointer(self, address);
+  free(*memory);
+  *memory = NULL;
+  *variable(self, capacity) = 0;
+  bool is_large = (uint64_t)bytes >= LARGE_BUFFER;
+  if (posix_memalign(memory, is_large ? PAGE : CACHE_LINE, bytes)) {
+    runtime_refuse(self, "out of memory: %ld bytes could not be allocated", bytes);
+    return KAIRO_OUT_OF_MEMORY;
+  }
+  if (is_large) madvise(*memory, bytes, MADV_HUGEPAGE); /* far fewer page faults */
+  *variable(self, capacity) = bytes;
+  return KAIRO_OK;
+}
+
+/* A block that stopped early may have left a table half made. */
+static void forget_caches(Handle *self) {
+  for EACH(slot, self->scene->caches) *variable(self, *slot) = 0;
+}
+
+void runtime_reset(Handle *self) {
+  forget_caches(self);
+  memset(&self->stream, 0, sizeof self->stream);
+  for EACH(slot, self->scene->counters) *variable(self, *slot) = 0;
+  for EACH(buffer, self->scene->state) {
+    int64_t bytes = *variable(self, buffer->capacity);
+    if (bytes) memset(*pointer(self, buffer->address), 0, bytes);
+  }
+  set_defaults(self);
+}
+
+void runtime_destroy(Handle *self) {
+  if (!self) return;
+  for EACH(buffer, self->scene->buffers) free(*pointer(self, buffer->address));
+  free(self->params);
+  free(self);
+}
+
+int runtime_create(const Scene *scene, int64_t batch, Handle **result) {
+  *result = NULL;
+  if (batch < 0 || batch > LARGEST_BATCH) return KAIRO_INVALID;
+  Handle *self = calloc(8 * scene->slots + MESSAGE_BYTES, 1);
+  if (!self) return KAIRO_OUT_OF_MEMORY;
+  *self = (Handle){
+      .scene = scene, .pool = runtime_pool(), .level = processor_level(), .batch = batch, .instances = max(batch, 1)};
+  for EACH(table, scene->tables) *pointer(self, table->slot) = (void *)table->data;
+  /* `vet_params` keeps two more sets of values after the first. */
+  self->params = calloc(scene->vet ? 3 : 1, max(param_bytes(self), 1));
+  if (!self->params || scene->open(self)) {
+    runtime_destroy(self);
+    return KAIRO_OUT_OF_MEMORY;
+  }
+  runtime_reset(self);
+  *result = self;
+  return KAIRO_OK;
+}
+
+void runtime_use_pool(Handle *self, kairo_pool *pool) { self->pool = pool ? pool : runtime_pool(); }
+
+/* Saved state starts with this. */
+typedef struct { int64_t identity, batch; } Label;
+
+static Label label_of(Handle *self) {
+  Label label = {.batch = self->batch};
+  memcpy(&label.identity, self->scene->identity, sizeof label.identity);
+  return label;
+}
+
+/* Goes through saved state. With no `data` it only counts the bytes. */
+typedef struct {
+  char *data;
+  int64_t offset;
+  bool is_saving;
+} Cursor;
+
+static void transfer(Cursor *cursor, void *own, int64_t bytes) {
+  if (cursor->data && bytes) {
+    char *saved = cursor->data + cursor->offset;
+    memcpy(cursor->is_saving ? saved : own, cursor->is_saving ? own : saved, bytes);
+  }
+  cursor->offset += bytes;
+}
+
+static int transfer_state(Handle *self, Cursor *cursor) {
+  const Scene *scene = self->scene;
+  transfer(cursor, &self->stream, sizeof self->stream);
+  transfer(cursor, self->params, param_bytes(self));
+  for EACH(slot, scene->counters) transfer(cursor, variable(self, *slot), 8);
+  for EACH(buffer, scene->state) transfer(cursor, *pointer(self, buffer->address), *variable(self, buffer->capacity));
+  for EACH(buffer, scene->growing) {
+    int64_t bytes = *variable(self, buffer->used); /* one of the counters, and so restored by now */
+    TRY(runtime_reserve(self, buffer->address, buffer->capacity, bytes));
+    transfer(cursor, *pointer(self, buffer->address), bytes);
+  }
+  return KAIRO_OK;
+}
+
+int64_t runtime_save(Handle *self, void *data) {
+  Cursor cursor = {.data = data, .is_saving = true};
+  Label label = label_of(self);
+  transfer(&cursor, &label, sizeof label);
+  return transfer_state(self, &cursor) ? -1 : cursor.offset;
+}
+
+int runtime_restore(Handle *self, const void *data) {
+  if (!self) return KAIRO_INVALID;
+  if (!data) return runtime_refuse(self, "the saved state is NULL");
+  Cursor cursor = {.data = (char *)data};
+  Label saved, own = label_of(self);
+  transfer(&cursor, &saved, sizeof saved);
+  if (saved.identity != own.identity) return runtime_refuse(self, "the state was not saved by this build of the library");
+  if (saved.batch != own.batch)
+    return runtime_refuse(self, "the state is that of %ld instances, but the handle has %ld", saved.batch, own.batch);
+  forget_caches(self);
+  int status = transfer_state(self, &cursor);
+  if (status) runtime_reset(self);
+  return status;
+}

@@ -1,0 +1,64 @@
+/* What the runtime's files offer one another. The names that start with `runtime_` are for generated code. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "libc.h"
+#include "scene.h"
+
+#define EACH(item, list) (__auto_type item = (list).at; item != (list).at + (list).count; item++)
+/* Return from the caller unless the call succeeds. */
+#define TRY(call) do { int status_ = (call); if (status_) return status_; } while (0)
+
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t *variable(Handle *self, Slot slot) { return (int64_t *)self + slot; }
+static inline void **pointer(Handle *self, Slot slot) { return (void **)self + slot; }
+static inline char *message_of(Handle *self) { return (char *)variable(self, self->scene->slots); }
+static inline int64_t param_bytes(Handle *self) { return 8 * self->scene->params.count * self->instances; }
+
+static inline ArrayArgument *array_in(const Arguments *args, const Port *port) {
+  return (ArrayArgument *)((const int64_t *)args + port->word);
+}
+static inline const ParamArgument *param_in(const Arguments *args, const Param *param) {
+  return (const ParamArgument *)((const int64_t *)args + param->word);
+}
+
+/* handle.c */
+/* Sets the handle's message, and returns KAIRO_INVALID. */
+__attribute__((cold, format(printf, 2, 3))) int runtime_refuse(Handle *self, const char *format, ...);
+int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes);
+
+/* params.c */
+void set_defaults(Handle *self);
+void read_integers(Handle *self, const Arguments *args);
+int check_events(Handle *self, const Arguments *args);
+int check_params(Handle *self, const Arguments *args);
+int vet_params(Handle *self, const Arguments *args);
+int run_segments(Handle *self, const Arguments *args, Section section);
+
+/* arrays.c */
+int take_arrays(Handle *self, const Arguments *args);
+
+/* watch.c */
+struct Watch {
+  atomic_int status; /* whoever wants the call to stop puts its reason here */
+  int64_t next_question; /* the time at which to ask the host again */
+};
+/* Returns 0 if the call goes on. */
+int poll_watch(Watch *watch);
+/* Makes it the one that this thread's kernels poll, and returns the one that they did. */
+Watch *swap_watch(Watch *watch);
+int64_t nanoseconds(int clock);
+
+/* processor.c */
+enum Level processor_level(void);
+/* The threads that a call may use: those that were asked for, or else the caller's processors. */
+int64_t allowed_threads(int64_t asked);
+/* Round to nearest, keep subnormals and trap on nothing. Returns the mode to go back to. */
+femode_t use_default_mode(void);
+
+/* pool.c */
+kairo_pool *runtime_pool(void);
