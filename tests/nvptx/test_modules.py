@@ -234,3 +234,15 @@ def test_commands_on_scenes_pass_over_a_module(project):
 def test_a_project_of_one_module_has_a_plain_answer(project, command):
     done = project({"k.cu": KERNEL.format("")}, LINKED).kairo(*command, *["k.cu"] * (command[0] == "opt"))
     assert done.status == (command != ("check",)) and "fault in Kairo" not in done.err, done.err
+
+
+@pytest.mark.parametrize(("pragma", "loads"), [("", 5), ("#pragma unroll 1", 1)])
+def test_a_strided_sum_is_unrolled_unless_the_source_forbids_it(project, pragma, loads):
+    head = "for (int i = threadIdx.x; i < n; i += int(blockDim.x))"
+    loop = f"float s = 0;\n{pragma}\n{head} s += x[i]; y[threadIdx.x] = s;"
+    project({"k.cu": f"__global__ void k(float* y, float* x, int n) {{ {loop} }}"}).ok("build")
+    assert ptx("k").count("ld.global") == loads
+    kernel, x = runtime.load("build", device="sim", sanitize=True)["k"]["k"], np.arange(40, dtype=np.float32)
+    for n in (0, 2, 11, 12, 40):
+        kernel(y := np.ones(3, np.float32), x, np.int32(n), block=3)
+        assert y.tolist() == [x[thread:n:3].sum() for thread in range(3)]

@@ -17,6 +17,7 @@ from kairo_tool.tools.editor.values import (
     Type,
     Value,
     attribute_kind,
+    metadata_kind,
 )
 
 _AGGRESSIVE, _RETURN_STATUS, _INTERNAL = 3, 2, 8
@@ -134,9 +135,27 @@ class Module(Reference):
 
     def mark(self, instruction: Value, kind: str) -> None:
         """With empty metadata, such as "invariant.load"."""
-        empty = capi.reference("MDNodeInContext2", self.context, None, ctypes.c_size_t(0))
-        number = capi.number("GetMDKindIDInContext", self.context, kind, len(kind))
-        capi.do("SetMetadata", instruction, number, capi.reference("MetadataAsValue", self.context, empty))
+        self._attach(instruction, kind, self._node())
+
+    def set_loop_hint(self, branch: Value, name: str, number: int) -> None:
+        """On the branch that closes a loop, in place of its other hints."""
+        text = capi.reference("MDStringInContext2", self.context, name, ctypes.c_size_t(len(name)))
+        value = _integer(capi.reference("Int32TypeInContext", self.context), number)
+        hint = self._node(text, capi.reference("ValueAsMetadata", value))
+        # A loop's node starts with itself.
+        itself = capi.reference("TemporaryMDNode", self.context, None, ctypes.c_size_t(0))
+        loop = self._node(itself, hint)
+        capi.do("MetadataReplaceAllUsesWith", itself, loop)
+        self._attach(branch, "llvm.loop", loop)
+
+    def _attach(self, instruction: Value, kind: str, node: Reference) -> None:
+        value = capi.reference("MetadataAsValue", self.context, node)
+        capi.do("SetMetadata", instruction, metadata_kind(self.context, kind), value)
+
+    def _node(self, *members: Reference) -> Reference:
+        return capi.reference(
+            "MDNodeInContext2", self.context, capi.array(members), ctypes.c_size_t(len(members))
+        )
 
     def remove(self, variable: Value) -> None:
         capi.do("DeleteGlobal", variable)

@@ -191,6 +191,13 @@ class Value(Reference):
         return [(value, capi.reference("GetIncomingBlock", self, k)) for k, value in enumerate(self.operands)]
 
     @property
+    def loop_hints(self) -> list[str]:
+        """Of the branch that closes a loop, as LLVM prints them."""
+        kind = metadata_kind(capi.reference("GetTypeContext", self.type), "llvm.loop")
+        loop = capi.pointer("GetMetadata", self, kind)
+        return list(map(str, Value(loop).operands[1:])) if loop else []
+
+    @property
     def called_type(self) -> Type:
         return Type(capi.pointer("GetCalledFunctionType", self))
 
@@ -292,3 +299,7 @@ class Function(Value):
 
 def attribute_kind(name: str) -> int:
     return capi.number("GetEnumAttributeKindForName", name, ctypes.c_size_t(len(name)))
+
+
+def metadata_kind(context: Reference, name: str) -> int:
+    return capi.number("GetMDKindIDInContext", context, name, len(name))

@@ -30,7 +30,7 @@ _REPAIRS = [
     Pass("", "", _HERE / f"repairs/{name}.py")
     for name in ("annotations", "image_calls", "math_calls", "unions")
 ]
-_FOR_CUDA = (
+FOR_CUDA = (
     "-unroll-threshold=2000",
     "-vectorize-slp=false",
     "-hoist-cheap-insts",
@@ -94,9 +94,7 @@ class Linked:
         self._context, self._options, self._arch = context, options, arch
         # IR that people wrote may keep pointers to shared memory in 64 bits.
         kinds = {source.kind for source in sources}
-        self.machine = machine_for(
-            arch, _FOR_CUDA * (".cu" in kinds) + (SHORT_POINTERS,) * (kinds == {".cu"})
-        )
+        self.machine = machine_for(arch, FOR_CUDA * (".cu" in kinds) + (SHORT_POINTERS,) * (kinds == {".cu"}))
         self._units, faults = list[_Unit](), list[Diagnostic]()
         for source in sources:
             try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kairo_plugins.nvptx.backend import Assembled, assembled, machine_for
 from kairo_plugins.nvptx.cuda_source import macro_names
-from kairo_plugins.nvptx.linking import SHORT_POINTERS, Linked, Source
+from kairo_plugins.nvptx.linking import FOR_CUDA, SHORT_POINTERS, Linked, Source
 from kairo_plugins.nvptx.options import NvptxOptions
 from kairo_tool.api import (
     Artifact,
@@ -27,7 +27,12 @@ _SEAL = Pass("", "", Path(__file__).with_name("seal.py"))
 _OPTIMISE = Pass("", "", "default<O3>")
 _LAST = [
     Pass("", "", Path(__file__).parent / script)
-    for script in ("repairs/image_handles.py", "repairs/struct_arguments.py", "checks/resolved.py")
+    for script in (
+        "repairs/strided_loops.py",
+        "repairs/image_handles.py",
+        "repairs/struct_arguments.py",
+        "checks/resolved.py",
+    )
 ]
 
 
@@ -91,7 +96,11 @@ def _compiled(
             "llvm-link", "-S", "--only-needed", "--internalize", *inputs, inputs=inputs
         ).stdout
     early, late = (options.chosen(context.passes, phase) for phase in ("nvptx-early", "nvptx-late"))
-    facts = {"is_whole": is_whole, "has_short_pointers": SHORT_POINTERS in machine.flags}
+    facts = {
+        "is_whole": is_whole,
+        "has_cuda": FOR_CUDA[0] in machine.flags,
+        "has_short_pointers": SHORT_POINTERS in machine.flags,
+    }
     steps = [_SEAL, *early, _OPTIMISE, *late, *_LAST]
     text = run_on_llvm(context, text, steps, machine, options.model_dump() | facts)
     context.keep_ir(f"{machine.cpu}.optimised.ll", text)
