@@ -1,5 +1,6 @@
 """All that a plugin may import. `docs/plugins.md` says how the parts fit together."""
 
+from kairo_tool import graph
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import VERSION, hookimpl
@@ -7,7 +8,7 @@ from kairo_tool.engine.passes import Pass, PassOptions
 from kairo_tool.engine.run_passes import IrError, Machine, run_on_llvm, run_on_mlir
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
-from kairo_tool.ir import construct, declared, graph, masks, primitives, regions, scenes, size
+from kairo_tool.ir import construct, declared, masks, primitives, regions, scenes, size
 from kairo_tool.ir.array_builder import as_size
 from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType

@@ -1,12 +1,14 @@
 """The Python libraries on which the bytes of a bundle depend."""
 
 import ast
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from kairo_tool.engine.fingerprints import installed_distributions
 
@@ -21,16 +23,16 @@ def versions(requirements: Iterable[str], local_files: Iterable[Path]) -> dict[s
 
 
 def installed(requirements: Iterable[str]) -> dict[str, str]:
-    """The version of each, by its normal name. Extras are left out."""
-    wanted = {_normal_name(line) for line in requirements if "extra ==" not in line}
+    """The version of each, by its normal name. Extras, and those for other platforms, are left out."""
+    wanted = set()
+    for line in requirements:
+        with suppress(InvalidRequirement):
+            if not (parsed := Requirement(line)).marker or parsed.marker.evaluate({"extra": ""}):
+                wanted.add(canonicalize_name(parsed.name))
     # Python imports from the first folder that has a library.
     stems = (path.stem.split("-") for path in reversed(list(installed_distributions())))
-    found = {_normal_name(name): "".join(rest[:1]) for name, *rest in stems}
+    found = {canonicalize_name(name): "".join(rest[:1]) for name, *rest in stems}
     return {name: found[name] for name in sorted(wanted & found.keys())}
-
-
-def _normal_name(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
 def _imported(files: Iterable[Path]) -> list[str]:

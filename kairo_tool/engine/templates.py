@@ -1,6 +1,5 @@
 """The templates that stages render: the plugins' first, and then the built-in ones."""
 
-import base64
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +17,7 @@ from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.fingerprints import stamp_of
 from kairo_tool.errors import KairoError
 from kairo_tool.tools.process import ToolError
-from kairo_tool.tools.storage import digest_file, digest_json, read_record, tools_folder, write_record
+from kairo_tool.tools.storage import digest_file, digest_json, tools_folder
 
 _BUILT_IN = Path(kairo_templates.__file__).parent
 _HIDDEN = "!"
@@ -116,18 +115,19 @@ def _environment(templates: Templates) -> jinja2.Environment:
     )
 
 
-class _CompiledTemplates(jinja2.BytecodeCache):
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
     """They are Python code, so they lie with the user's tools and not in a cache that others may write."""
 
+    def __init__(self) -> None:
+        # Jinja itself checks the template's text and Python's version, but not the options in this file.
+        options = digest_json([jinja2.__version__, digest_file(Path(__file__))])
+        super().__init__(str(tools_folder() / "templates"), f"{options[:16]}-%s")
+
     def load_bytecode(self, bucket: Bucket) -> None:
-        if stored := read_record(self._path(bucket)):
-            bucket.bytecode_from_string(base64.b64decode(stored))
+        with suppress(Exception):  # a damaged file is written anew
+            super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):
-            write_record(self._path(bucket), base64.b64encode(bucket.bytecode_to_string()).decode())
-
-    def _path(self, bucket: Bucket) -> Path:
-        # Jinja itself checks the template's text and Python's version, but not the options in this file.
-        key = digest_json([bucket.key, jinja2.__version__, digest_file(Path(__file__))])
-        return tools_folder() / "templates" / key
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)

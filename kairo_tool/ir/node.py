@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kairo_tool.ir import graph
+from kairo_tool import graph
 from kairo_tool.ir.dtype import BOOL, DType
 from kairo_tool.ir.functions import FUNCTIONS
 from kairo_tool.ir.space import Space, common_space

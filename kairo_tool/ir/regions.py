@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kairo_tool.ir import graph
+from kairo_tool import graph
 from kairo_tool.ir.construct import innermost
 from kairo_tool.ir.dtype import I32
 from kairo_tool.ir.scenes import Call, Feedback, Flow, Place, Placeholder, Record, Region, Result, Value

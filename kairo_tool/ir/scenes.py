@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.diagnostics import Span
-from kairo_tool.ir.graph import walk
+from kairo_tool.graph import walk
 from kairo_tool.ir.op import Op, Site
 from kairo_tool.ir.ranges import Range
 from kairo_tool.ir.sparsity import Known, Sparsity

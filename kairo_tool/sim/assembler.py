@@ -1,6 +1,7 @@
 """Turns a kernel, and the functions that it can reach, into a `Program`."""
 
 from kairo_tool.errors import KairoError
+from kairo_tool.graph import components
 from kairo_tool.sim import isa
 from kairo_tool.sim.isa.site import Site
 from kairo_tool.sim.jit.formulas import compile_formulas
@@ -9,7 +10,7 @@ from kairo_tool.sim.machine.calls import LINK_WORDS
 from kairo_tool.sim.machine.code import address_of
 from kairo_tool.sim.machine.control import branch
 from kairo_tool.sim.machine.state import Op
-from kairo_tool.sim.ordering import components, falls_through, ordered_blocks
+from kairo_tool.sim.ordering import falls_through, ordered_blocks
 from kairo_tool.sim.program import Frame, Program
 from kairo_tool.sim.syntax import Function, Module, PtxError
 

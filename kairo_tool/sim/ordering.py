@@ -5,13 +5,10 @@ goes forward, except to the head of a loop, and a loop's body comes before its e
 do not keep to that: they move rare paths to the end.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import pairwise
-from typing import TypeVar
 
+from kairo_tool.graph import components
 from kairo_tool.sim.syntax import BranchTargets, Instruction, Label, Name
-
-Node = TypeVar("Node", bound=Hashable)
 
 _LEAVING = ("bra", "brx", "ret", "exit")
 
@@ -39,7 +36,7 @@ def ordered_blocks(body: list[Instruction]) -> list[range]:
         order.append(blocks[head])
         inner = members - {head}
         edges = {start: [to for to in successors[start] if to in inner] for start in members}
-        pending += [(cycle[0], set(cycle)) for cycle in components(edges[head], edges.__getitem__)]
+        pending += [(cycle[-1], set(cycle)) for cycle in components(edges[head], edges.__getitem__)]
     return order
 
 
@@ -51,28 +48,3 @@ def _targets(instruction: Instruction) -> list[int]:
     symbol = instruction.scope.find(last.text)
     labels = map(instruction.scope.find, symbol.labels) if isinstance(symbol, BranchTargets) else [symbol]
     return [label.position for label in labels if isinstance(label, Label)]
-
-
-def components(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> Iterator[list[Node]]:
-    """Tarjan's strongly connected components: each after all that it reaches, and led by its entry."""
-    stack: list[Node] = []
-    places: dict[Node, int] = {}  # in the stack
-    lowest: dict[Node, int] = {}  # the lowest place that a node on the stack can reach
-    path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
-    while path:
-        node, remaining = path[-1]
-        successor = next(remaining, None)
-        if successor is None:
-            path.pop()
-            if node is not None and lowest[node] == places[node]:
-                component, stack[places[node] :] = stack[places[node] :], []
-                for member in component:
-                    del lowest[member]
-                yield component
-            node, successor = path[-1][0] if path else None, node
-        elif successor not in places:
-            places[successor] = lowest[successor] = len(stack)
-            stack.append(successor)
-            path.append((successor, iter(successors(successor))))
-        if node is not None and successor is not None and successor in lowest:
-            lowest[node] = min(lowest[node], lowest[successor])

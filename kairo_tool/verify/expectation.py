@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kairo_tool import runtime
+from kairo_tool import graph, runtime
 from kairo_tool.errors import KairoError
-from kairo_tool.ir import graph, reference, scenes
+from kairo_tool.ir import reference, scenes
 from kairo_tool.runtime.arguments import own_axes
 from kairo_tool.verify.cases import Case
 from kairo_tool.verify.compare import Comparison, compare_over_time

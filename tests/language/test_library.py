@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
+from kairo_tool import graph
 from kairo_tool.engine.request import Request
-from kairo_tool.ir import graph
 from kairo_tool.ir.scenes import Call, Result
 from kairo_tool.verify.definitions import read_definitions
 from support import RATE, X, assert_close, noise, write_project

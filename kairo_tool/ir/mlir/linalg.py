@@ -9,7 +9,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
-from kairo_tool.ir import graph
+from kairo_tool import graph
 from kairo_tool.ir.mlir.maker import WIDE_INTEGERS, Maker, Unreadable, scalar_of
 from kairo_tool.ir.mlir.parser import name_of
 from kairo_tool.ir.mlir.standard import property_of, read_constant, read_standard

@@ -24,7 +24,10 @@ def walk(roots: Iterable[T], inputs: Callable[[T], Iterable[T]]) -> Iterator[T]:
 
 
 def components(roots: Iterable[T], inputs: Callable[[T], Iterable[T]]) -> list[list[T]]:
-    """The strongly connected components that `roots` reach, each after those that it reads."""
+    """The strongly connected components that `roots` reach, each after those that it reads.
+
+    The last vertex of each is the one through which it was entered.
+    """
     order = list(walk(roots, inputs))
     readers: dict[T, list[T]] = {vertex: [] for vertex in order}
     for vertex in order:
