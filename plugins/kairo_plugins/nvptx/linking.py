@@ -26,11 +26,14 @@ from kairo_tool.api import (
 
 _HERE = Path(__file__).parent
 _ADMIT = Pass("", "", _HERE / "checks/admit.py")
+_STRIDED_LOOPS, _STRUCT_ARGUMENTS = (
+    Pass("", "", _HERE / f"repairs/{name}.py") for name in ("strided_loops", "struct_arguments")
+)
 _REPAIRS = [
     Pass("", "", _HERE / f"repairs/{name}.py")
     for name in ("annotations", "image_calls", "math_calls", "unions")
 ]
-FOR_CUDA = (
+_FOR_CUDA = (
     "-unroll-threshold=2000",
     "-vectorize-slp=false",
     "-hoist-cheap-insts",
@@ -40,7 +43,7 @@ FOR_CUDA = (
 Pairs of floats that SLP has made cost instructions to pack and unpack.
 No library is there to convert between `__int128` and floats.
 """
-SHORT_POINTERS = "-nvptx-short-ptr"
+_SHORT_POINTERS = "-nvptx-short-ptr"
 _DEFINITION = re.compile(r'^(?:define\b[^@]*@"?([^\s"(]+)|@"?([^\s"]+)"? = (?!external))', re.MULTILINE)
 _DEFINED_TWICE = re.compile(r"Linking globals named '(.*)': symbol multiply defined")
 _COMMENT = {".cu": r"//.*|/\*[\s\S]*?\*/", ".ll": ";.*"}
@@ -92,9 +95,12 @@ class _Unit:
 class Linked:
     def __init__(self, context: Context, sources: Sequence[Source], options: NvptxOptions, arch: str) -> None:
         self._context, self._options, self._arch = context, options, arch
-        # IR that people wrote may keep pointers to shared memory in 64 bits.
         kinds = {source.kind for source in sources}
-        self.machine = machine_for(arch, FOR_CUDA * (".cu" in kinds) + (SHORT_POINTERS,) * (kinds == {".cu"}))
+        # IR that people wrote may keep pointers to shared memory in 64 bits.
+        has_cuda, has_short_pointers = ".cu" in kinds, kinds == {".cu"}
+        self.machine = machine_for(arch, _FOR_CUDA * has_cuda + (_SHORT_POINTERS,) * has_short_pointers)
+        self.late_repairs = [_STRIDED_LOOPS] * has_cuda + [_STRUCT_ARGUMENTS] * has_short_pointers
+        """They follow the passes."""
         self._units, faults = list[_Unit](), list[Diagnostic]()
         for source in sources:
             try:

@@ -1,12 +1,12 @@
 """From a scene or a module to its files and its entry in the manifest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
 from kairo_plugins.nvptx.backend import Assembled, assembled, machine_for
 from kairo_plugins.nvptx.cuda_source import macro_names
-from kairo_plugins.nvptx.linking import FOR_CUDA, SHORT_POINTERS, Linked, Source
+from kairo_plugins.nvptx.linking import Linked, Source
 from kairo_plugins.nvptx.options import NvptxOptions
 from kairo_tool.api import (
     Artifact,
@@ -27,12 +27,7 @@ _SEAL = Pass("", "", Path(__file__).with_name("seal.py"))
 _OPTIMISE = Pass("", "", "default<O3>")
 _LAST = [
     Pass("", "", Path(__file__).parent / script)
-    for script in (
-        "repairs/strided_loops.py",
-        "repairs/image_handles.py",
-        "repairs/struct_arguments.py",
-        "checks/resolved.py",
-    )
+    for script in ("repairs/image_handles.py", "checks/resolved.py")
 ]
 
 
@@ -78,7 +73,9 @@ def _module(context: Context, artifact: Artifact, options: NvptxOptions) -> Arti
         context.keep_ir(f"{arch}.source.ll", linked.text)
         macros |= macro_names(context, linked.cuda_texts, options)
         with linked.placing_faults(place):
-            built[arch] = _compiled(context, linked.text, options, linked.machine, linked.is_whole)
+            built[arch] = _compiled(
+                context, linked.text, options, linked.machine, linked.is_whole, linked.late_repairs
+            )
     text, files, modules = _packed(name, built, options)
     if not any(each.kernels for each in built.values()):
         hint = 'mark it __global__, or in LLVM IR ptx_kernel or "kernel"; a template needs an instance'
@@ -88,7 +85,12 @@ def _module(context: Context, artifact: Artifact, options: NvptxOptions) -> Arti
 
 
 def _compiled(
-    context: Context, text: str, options: NvptxOptions, machine: Machine, is_whole: bool = False
+    context: Context,
+    text: str,
+    options: NvptxOptions,
+    machine: Machine,
+    is_whole: bool = False,
+    late_repairs: Sequence[Pass] = (),
 ) -> Assembled:
     if "@__nv_" in text:
         inputs: dict[str, str | bytes] = {"scene.ll": text, _LIBDEVICE: context.tool_file(_LIBDEVICE)}
@@ -96,13 +98,8 @@ def _compiled(
             "llvm-link", "-S", "--only-needed", "--internalize", *inputs, inputs=inputs
         ).stdout
     early, late = (options.chosen(context.passes, phase) for phase in ("nvptx-early", "nvptx-late"))
-    facts = {
-        "is_whole": is_whole,
-        "has_cuda": FOR_CUDA[0] in machine.flags,
-        "has_short_pointers": SHORT_POINTERS in machine.flags,
-    }
-    steps = [_SEAL, *early, _OPTIMISE, *late, *_LAST]
-    text = run_on_llvm(context, text, steps, machine, options.model_dump() | facts)
+    steps = [_SEAL, *early, _OPTIMISE, *late, *late_repairs, *_LAST]
+    text = run_on_llvm(context, text, steps, machine, options.model_dump() | {"is_whole": is_whole})
     context.keep_ir(f"{machine.cpu}.optimised.ll", text)
     if "@llvm.global_ctors =" in text or "@llvm.global_dtors =" in text:
         message = "its constructors and destructors will not run, as the pass 'ctor-dtor' is off"

@@ -1,8 +1,6 @@
 /* LLVM calls these where the processor cannot convert f16 itself. A library has no compiler runtime to find them in. */
 #include "runtime.h"
 
-#define BITS_AS(To, From, value) (((union { From from; To to; }){value}).to)
-
 enum { SIGN = 0x8000, INFINITE = 0x7C00, QUIET_NAN = 0x7E00 };
 /* As an f64's exponent field, that of the least normal f16. */
 enum { LEAST_EXPONENT = 1023 - 14 };

@@ -8,6 +8,7 @@
 #include "scene.h"
 
 #define EACH(item, list) (__auto_type item = (list).at; item != (list).at + (list).count; item++)
+#define BITS_AS(To, From, value) (((union { From from; To to; }){value}).to)
 /* Return from the caller unless the call succeeds. */
 #define TRY(call) do { int status_ = (call); if (status_) return status_; } while (0)
 

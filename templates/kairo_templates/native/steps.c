@@ -12,6 +12,6 @@ void runtime_search(int64_t *found, int64_t *position, const int64_t *values, in
 
 /* The double with these bits. A NaN loses its sign, which C would print and Python would not. */
 double runtime_printable(int64_t bits) {
-  double value = (union { int64_t bits; double value; }){bits}.value;
+  double value = BITS_AS(double, int64_t, bits);
   return __builtin_isnan(value) ? __builtin_fabs(value) : value;
 }

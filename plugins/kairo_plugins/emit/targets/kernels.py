@@ -54,8 +54,9 @@ class Kernels:
 
     def add(self, label: str, text: str, entry: Entry) -> str:
         """Gives the kernel's name. Launches that differ only in their arguments share one."""
+        bare = unmarked(text)
         for name, known in self.texts.items():
-            if self.entries[name] == entry and unmarked(known) == unmarked(text).replace(_UNNAMED, name):
+            if self.entries[name] == entry and unmarked(known) == bare.replace(_UNNAMED, name):
                 return name
         name = f"{label}{len(self.texts)}"
         self.texts[name], self.entries[name] = text.replace(_UNNAMED, name), entry

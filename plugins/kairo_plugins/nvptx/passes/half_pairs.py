@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def run(module: LlvmModule) -> None:
+    has_changed = False
     for function in module.definitions:
         if " to i16" not in (text := str(function)) and "zext i16" not in text:
             continue  # far quicker than looking at each instruction
@@ -20,7 +21,9 @@ def run(module: LlvmModule) -> None:
         joins = sum(_join(module, each) for each in instructions if each.opcode == "or")
         if splits or joins:
             module.remark(f"split {splits} words and joined {joins} in {function.name}")
-            module.optimise("function(dce)")
+            has_changed = True
+    if has_changed:
+        module.optimise("function(dce)")
 
 
 def _cuts(word: LlvmValue) -> list[LlvmValue]:

@@ -15,8 +15,6 @@ _ONLY_WHERE_ASKED = "no-partial;no-runtime;no-peeling;no-upperbound;full-unroll-
 
 
 def run(module: LlvmModule) -> None:
-    if not module.options["has_cuda"]:
-        return
     loops = [block for function in module.definitions for block in function.blocks if _gains(block)]
     for block in loops:
         module.set_loop_hint(block[-1], "llvm.loop.unroll.count", _TIMES)

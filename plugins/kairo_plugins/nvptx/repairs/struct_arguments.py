@@ -1,4 +1,4 @@
-"""Has each device function copy its `byval` parameters as it starts, if pointers are short.
+"""Has each device function copy its `byval` parameters as it starts.
 
 With 32-bit pointers to the stack, LLVM 21 and 22 stop on any other use of such a parameter's address.
 """
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
 
 def run(module: LlvmModule) -> None:
-    if not module.options["has_short_pointers"]:
-        return
     has_changed = False
     for function in (function for function in module.definitions if not function.is_kernel):
         for place, parameter in enumerate(function.parameters, start=1):
