@@ -15,7 +15,7 @@ from harness import Result
 from kairo_tool import runtime
 
 HERE = Path(__file__).parent
-KERNELS = HERE.parent / "tests/nvptx/kernels"
+KERNELS = HERE.parent / "tests/stages/nvptx/kernels"
 SIZE, MATRIX = 4096, 512
 SCENES = """
 scene Saturate { in x: stream<f32>; param drive: f32 = 2; out y = tanh(x * drive) + 0.5 * x }

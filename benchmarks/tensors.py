@@ -10,7 +10,7 @@ import numpy as np
 
 import kairo_tool
 from harness import Result, race
-from kairo_plugins.spa.analysis import analyse
+from kairo_plugins.stages.spa.analysis import analyse
 from kairo_tool.engine.plugins import load_plugins
 from kairo_tool.ir.mlir.reader import read_scenes
 from kairo_tool.runtime import Scene

@@ -5,7 +5,7 @@ from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
 from kairo_tool.engine.hooks import VERSION, hookimpl
 from kairo_tool.engine.passes import Pass, PassOptions
-from kairo_tool.engine.run_passes import IrError, Machine, run_on_llvm, run_on_mlir
+from kairo_tool.engine.run_passes import IrError, LlvmTarget, run_on_llvm, run_on_mlir
 from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct, declared, masks, primitives, regions, scenes, size
@@ -43,11 +43,11 @@ from kairo_tool.ir.types import (
     Cut,
     Element,
     Field,
-    Firmness,
     Mismatch,
     Scalar,
     Spectrum,
     Stream,
+    Strength,
     Tensor,
     Type,
     common_type,
@@ -76,7 +76,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "CompileError", "Diagnostic", "KairoError", "Mismatch", "Span", "did_you_mean", "suggest",
     # Defining an op
     "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
-    "Batch", "Cut", "Element", "Field", "Firmness", "Scalar", "Spectrum", "Stream", "Tensor", "Type",
+    "Batch", "Cut", "Element", "Field", "Strength", "Scalar", "Spectrum", "Stream", "Tensor", "Type",
     "common_type", "is_timed", "shape_of", "PLACE", "STEPS", "Range",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Its sparsity
@@ -89,7 +89,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "Artifact", "Context", "Options", "Package", "Settings", "Stage", "ToolError",
     # Writing a pass, and running passes
     "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
-    "IrError", "Machine", "PassOptions", "run_on_llvm", "run_on_mlir",
+    "IrError", "LlvmTarget", "PassOptions", "run_on_llvm", "run_on_mlir",
     # Writing a device
     "Device", "Driver", "Kernels", "Memory", "SceneFiles",
     # Testing

@@ -1,6 +1,6 @@
 """Fit the polynomials of the vector math routines, and print them as a module. Needs mpmath.
 
-python scripts/fit_polynomials.py > plugins/kairo_plugins/emit/vector_math/coefficients.py
+python scripts/fit_polynomials.py > plugins/kairo_plugins/stages/emit/vector_math/coefficients.py
 """
 
 from collections.abc import Callable

@@ -21,7 +21,7 @@ from kairo_tool.verify.cases import cases
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECTS = {"corpus": ROOT / "tests" / "corpus", "examples": ROOT}
-ONLY_BUILT = {"benchmarks": ROOT / "benchmarks" / "gpu", "kernels": ROOT / "tests" / "nvptx" / "kernels"}
+ONLY_BUILT = {"benchmarks": ROOT / "benchmarks" / "gpu", "kernels": ROOT / "tests/stages/nvptx/kernels"}
 
 Step = tuple[str, dict[str, Any], dict[str, Any]]
 """A method of a scene or of its stream, its keywords, and its outputs."""

@@ -10,7 +10,7 @@ from kairo_tool.engine.workspace import Workspace
 from kairo_tool.ir.op import REQUIRED
 
 PAGE = Path(__file__).parent.parent / "docs/ops.md"
-LIBRARY = PAGE.parent.parent / "plugins/kairo_plugins/frontend/std"
+LIBRARY = PAGE.parent.parent / "plugins/kairo_plugins/stages/frontend/std"
 HEAD = """# Ops
 
 `scripts/write_op_reference.py` writes this page from the ops' definitions. Arguments are positional or

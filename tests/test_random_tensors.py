@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kairo_plugins.spa.analysis import analyse
+from kairo_plugins.stages.spa.analysis import analyse
 from kairo_tool.engine.driver import run_until
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.request import Request

@@ -30,7 +30,7 @@ class IrError(KairoError):
 
 
 @dataclass(frozen=True)
-class Machine:
+class LlvmTarget:
     triple: str
     cpu: str = ""
     features: str = ""
@@ -39,7 +39,11 @@ class Machine:
 
 
 def run_on_llvm(
-    context: Context, text: str, passes: Sequence[Pass], machine: Machine, options: Mapping[str, object] = {}
+    context: Context,
+    text: str,
+    passes: Sequence[Pass],
+    machine: LlvmTarget,
+    options: Mapping[str, object] = {},
 ) -> str:
     """Each is followed by the verifier. One with no name is the stage's own, and cannot be watched."""
     return _Llvm(context, machine, options).run(text, passes)
@@ -151,7 +155,7 @@ def _unanchored(pipeline: str) -> str:
 class _Llvm(_Runner):
     suffix, comment = ".ll", ";"
 
-    def __init__(self, context: Context, machine: Machine, options: Mapping[str, object]) -> None:
+    def __init__(self, context: Context, machine: LlvmTarget, options: Mapping[str, object]) -> None:
         super().__init__(context, machine.cpu)
         self._machine, self._options = machine, options
 

@@ -30,10 +30,10 @@ from kairo_tool.ir.types import (
     Batch,
     Element,
     Field,
-    Firmness,
     Mismatch,
     Scalar,
     Stream,
+    Strength,
     Tensor,
     Type,
     common_batch,
@@ -59,7 +59,7 @@ def literal(value: Any, place: Place = None, components: int | None = None) -> C
     shape = array.shape[:-1] if components else array.shape
     type_ = Tensor(element, shape) if shape else Scalar(element)
     array = array.astype(np.int64 if whole else element.numpy)
-    return Constant(replace(type_, firmness=Firmness.LITERAL), constant=array, place=place)
+    return Constant(replace(type_, strength=Strength.LITERAL), constant=array, place=place)
 
 
 def loaded(array: np.ndarray, element: Element | None = None, place: Place = None) -> Constant:
@@ -69,12 +69,12 @@ def loaded(array: np.ndarray, element: Element | None = None, place: Place = Non
     if array.dtype.kind not in "fc":
         return value
     own = replace(value.type.element, dtype=DType(f"f{min(8 * array.real.itemsize, 64)}"))
-    return replace(value, type=replace(value.type.of(element or own), firmness=Firmness.LOADED))
+    return replace(value, type=replace(value.type.of(element or own), strength=Strength.LOADED))
 
 
 def constant_like(array: np.ndarray, type_: Type, place: Place = None) -> Constant:
     """What was computed from literals, and perhaps files, whose common type that is."""
-    if type_.firmness is Firmness.LOADED:
+    if type_.strength is Strength.LOADED:
         return loaded(array, type_.element, place)
     return literal(array, place, type_.element.components)
 
@@ -109,7 +109,7 @@ def param(name: str, element: Element, default: float | None, unit: Unit | None,
         )
     if default is not None:
         default = param_value(name, element, default)
-    return Param(Scalar(element, firmness=Firmness.PARAM), name, default, unit, place=place)
+    return Param(Scalar(element, strength=Strength.PARAM), name, default, unit, place=place)
 
 
 def param_value(name: str, element: Element, value: Any) -> float:
@@ -171,7 +171,7 @@ def call(
     ):
         check_constant_size([n for n in shape_of(result.type) if isinstance(n, int)])
         result.constant = _fold(result)
-        if result.type.firmness in (Firmness.LITERAL, Firmness.LOADED):
+        if result.type.strength in (Strength.LITERAL, Strength.LOADED):
             return constant_like(result.constant, result.type, place)
     return result
 

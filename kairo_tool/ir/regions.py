@@ -10,17 +10,17 @@ from kairo_tool.ir.scenes import Call, Feedback, Flow, Place, Placeholder, Recor
 from kairo_tool.ir.types import (
     Element,
     Field,
-    Firmness,
     Mismatch,
     Scalar,
     Stream,
+    Strength,
     Tensor,
     Type,
     common_type,
     shape_of,
 )
 
-_COUNTER = Scalar(Element(I32), firmness=Firmness.PARAM)
+_COUNTER = Scalar(Element(I32), strength=Strength.PARAM)
 
 
 def flow(
@@ -81,7 +81,7 @@ def _recorded(region: Flow, record: Record) -> Tensor:
         record.every.constant,
     )
     count = None if steps is None or every is None else int(steps // every)
-    return Tensor(type_.element, (count, *shape_of(type_)), firmness=type_.firmness, batch=type_.batch)
+    return Tensor(type_.element, (count, *shape_of(type_)), strength=type_.strength, batch=type_.batch)
 
 
 def feedback(

@@ -53,8 +53,8 @@ class Element:
         return np.dtype(f"c{2 * self.dtype.size}") if self.complex else self.dtype.numpy
 
 
-class Firmness(IntEnum):
-    """Where values of different firmness meet, the firmest decide the precision."""
+class Strength(IntEnum):
+    """Where values meet, the strongest types decide the precision. A literal has a weak type."""
 
     LITERAL = 0
     PARAM = 1
@@ -91,7 +91,7 @@ class Spectrum:
 class Type:
     kind: ClassVar[str]
     element: Element
-    firmness: Firmness = field(default=Firmness.ARRAY, kw_only=True)
+    strength: Strength = field(default=Strength.ARRAY, kw_only=True)
     batch: Batch = field(default=Batch.WHOLE, kw_only=True)
     spectrum: Spectrum | None = field(default=None, kw_only=True)
 
@@ -103,7 +103,7 @@ class Type:
     @property
     def working_dtype(self) -> DType:
         """What it is computed in: literals and params keep all their digits until they meet an array."""
-        if self.firmness in (Firmness.ARRAY, Firmness.LOADED):
+        if self.strength in (Strength.ARRAY, Strength.LOADED):
             return self.element.dtype
         return F64 if self.element.dtype.is_float else I64
 
@@ -217,9 +217,9 @@ def common_type(types: Sequence[Type], floating: bool = False) -> Type:
     carrier = types[0]
     for other in types[1:]:
         carrier = _common_carrier(carrier, other)
-    firmness = max(type_.firmness for type_ in types)
+    strength = max(type_.strength for type_ in types)
     element, spectrum = _common_element(types, floating), _common_spectrum(types)
-    return replace(carrier, element=element, firmness=firmness, batch=common_batch(types), spectrum=spectrum)
+    return replace(carrier, element=element, strength=strength, batch=common_batch(types), spectrum=spectrum)
 
 
 def to_be_extended(types: Sequence[Type]) -> list[int]:
@@ -232,7 +232,7 @@ def to_be_extended(types: Sequence[Type]) -> list[int]:
 def common_batch(types: Sequence[Type]) -> Batch:
     """An axis that was kept is stretched again by an array that has it whole."""
     batch = max(type_.batch for type_ in types)
-    stretched = any(t.batch is Batch.WHOLE and t.firmness >= Firmness.INDEX for t in types)
+    stretched = any(t.batch is Batch.WHOLE and t.strength >= Strength.INDEX for t in types)
     return Batch.WHOLE if batch is Batch.KEPT and stretched else batch
 
 
@@ -254,16 +254,16 @@ def _common_element(types: Sequence[Type], floating: bool) -> Element:
     if widths and is_complex:
         raise Mismatch("a vector cannot be combined with a complex value")
 
-    firmest = max(type_.firmness for type_ in types)
+    strongest = max(type_.strength for type_ in types)
     floats = [
-        (min(t.firmness, Firmness.INDEX), t.element.dtype.bits, t.element.dtype)
+        (min(t.strength, Strength.INDEX), t.element.dtype.bits, t.element.dtype)
         for t in types
         if t.element.dtype.is_float
     ]
-    if floats and max(floats)[0] >= min(firmest, Firmness.PARAM):
+    if floats and max(floats)[0] >= min(strongest, Strength.PARAM):
         dtype = max(floats)[2]
     elif floats or floating:
-        dtype = F64 if firmest is Firmness.LITERAL else F32
+        dtype = F64 if strongest is Strength.LITERAL else F32
     else:
         dtype = I32
     if (is_complex or widths) and dtype not in (F32, F64):

@@ -1,4 +1,4 @@
-"""The CUDA kernels of tests/nvptx, with the launches and checks that they have on `sim`."""
+"""The CUDA kernels of tests/stages/nvptx, with the launches and checks that they have on `sim`."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from kairo_tool.runtime import cuda
 
 pytest.importorskip("scipy")
 
-from nvptx.kernels.launches import BY_MODULE
+from stages.nvptx.kernels.launches import BY_MODULE
 
 LAUNCHES = [(module, launch) for module, launches in BY_MODULE.items() for launch in launches]
 

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from kairo_plugins.emit.schedule import plan, planner
+from kairo_plugins.stages.emit.schedule import plan, planner
 from kairo_tool.api import size
 from kairo_tool.runtime import KairoError
 from support import build_scene

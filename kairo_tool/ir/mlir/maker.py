@@ -11,7 +11,7 @@ from kairo_tool.ir import construct
 from kairo_tool.ir.dtype import I32, DType
 from kairo_tool.ir.op import Op, Operand
 from kairo_tool.ir.scenes import Call, Place, Value
-from kairo_tool.ir.types import Firmness, Stream, Tensor
+from kairo_tool.ir.types import Stream, Strength, Tensor
 
 FLOATS = ("f16", "f32", "f64")
 WIDE_INTEGERS = ("i64", "index")
@@ -45,10 +45,10 @@ class Maker:
         if element == "bf16":
             return self("standard.bf16", value)
         if element in FLOATS:
-            return value if is_firm(value) and dtype is DType(element) else self(element, value)
+            return value if is_strong(value) and dtype is DType(element) else self(element, value)
         # A stream of sample indices is exact in f64.
         if element in ("i32", *WIDE_INTEGERS) and not isinstance(value.type, Stream):
-            return value if is_firm(value) and dtype is I32 else self("standard.wrap", value)
+            return value if is_strong(value) and dtype is I32 else self("standard.wrap", value)
         return value
 
     def fitting(self, value: Value, exact: Value) -> Value:
@@ -85,6 +85,6 @@ def element_of(written: Attribute) -> str:
     return str(written.element_type if isinstance(written, builtin.TensorType) else written)
 
 
-def is_firm(value: Value) -> bool:
+def is_strong(value: Value) -> bool:
     """Whether it is computed in its own type. Kairo's literals and params keep more digits than that."""
-    return value.type.firmness is Firmness.ARRAY
+    return value.type.strength is Strength.ARRAY

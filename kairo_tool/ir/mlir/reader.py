@@ -30,7 +30,7 @@ from kairo_tool.ir.mlir.standard import read_constant
 from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Feedback, Fence, Flow, Input, Param, Region, Scene, Value
-from kairo_tool.ir.types import Firmness, Mismatch, Scalar, Stream, Tensor
+from kairo_tool.ir.types import Mismatch, Scalar, Stream, Strength, Tensor
 from kairo_tool.units import Unit
 
 MOST_OPS, MOST_NESTED_CALLS = 100_000, 64
@@ -195,7 +195,7 @@ class _Reader:
             return
         for type_, value in zip(written, values, strict=True):
             as_scalar = value in self.sampled and not isinstance(type_, StreamType)
-            sample = Scalar(value.type.element, firmness=Firmness.PARAM)
+            sample = Scalar(value.type.element, strength=Strength.PARAM)
             with self._at(operation):
                 check_agrees(type_, sample if as_scalar else value.type, self.rates)
 

@@ -11,7 +11,15 @@ from xdsl.ir import Operation
 from kairo_tool.ir import construct
 from kairo_tool.ir.mlir.attributes import from_attribute
 from kairo_tool.ir.mlir.dense import constant_of, is_splat
-from kairo_tool.ir.mlir.maker import FLOATS, WIDE_INTEGERS, Maker, Unreadable, element_of, is_firm, scalar_of
+from kairo_tool.ir.mlir.maker import (
+    FLOATS,
+    WIDE_INTEGERS,
+    Maker,
+    Unreadable,
+    element_of,
+    is_strong,
+    scalar_of,
+)
 from kairo_tool.ir.mlir.parser import name_of
 from kairo_tool.ir.scenes import Call, Value
 from kairo_tool.ir.types import Mismatch, Stream
@@ -90,7 +98,7 @@ def read_standard(make: Maker, operation: Operation, operands: Sequence[Value]) 
     # An operand of the written type brings the others to it, but for a condition.
     pairs = list(zip(operands, operation.operand_types, strict=True))
     is_exact = name == "arith.sitofp" and scalar_of(operands[0]).constant is not None
-    if not is_exact and not any(is_firm(x) and element_of(type_) != "i1" for x, type_ in pairs):
+    if not is_exact and not any(is_strong(x) and element_of(type_) != "i1" for x, type_ in pairs):
         operands = [make.as_written(x, type_) for x, type_ in pairs]
     result = _checked(make, operation, operands)
     # Constants are folded in f64, and the reference's integers do not wrap by themselves.
@@ -134,7 +142,7 @@ def _may_be_size(operation: Operation, operands: Sequence[Value]) -> bool:
     """Whether it only combines integer params and sizes. They stay in 64 bits, so that a tensor's size can
     come of them, and an i32 is wrapped only where its high bits would matter."""
     elements = {element_of(type_) for type_ in (*operation.operand_types, *operation.result_types)}
-    if any(is_firm(x) or x.type.element.dtype.is_float for x in operands):
+    if any(is_strong(x) or x.type.element.dtype.is_float for x in operands):
         return False
     if elements <= {"i1", *WIDE_INTEGERS}:
         return True
@@ -146,7 +154,7 @@ def _checked(make: Maker, operation: Operation, operands: Sequence[Value]) -> Va
     """An i64 or an index that the op computes must fit an i32."""
     result, name = _pointwise(make, operation, operands), name_of(operation)
     is_computed = name in _WRAPPING or (
-        name in _CONVERSIONS and not is_firm(result) and isinstance(result, Call)
+        name in _CONVERSIONS and not is_strong(result) and isinstance(result, Call)
     )
     if is_computed and element_of(operation.result_types[0]) in WIDE_INTEGERS:
         return make.fitting(result, _pointwise(make, operation, [make("f64", x) for x in operands]))

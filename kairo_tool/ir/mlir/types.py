@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from kairo_tool.ir import declared
 from kairo_tool.ir.dtype import F16, F32, F64, I32, DType
 from kairo_tool.ir.mlir.attributes import from_attributes, parse_optional_literal, to_attributes
-from kairo_tool.ir.types import Element, Field, Firmness, Mismatch, Scalar, Stream, Tensor, Type
+from kairo_tool.ir.types import Element, Field, Mismatch, Scalar, Stream, Strength, Tensor, Type
 
 _NUMBERS: dict[DType, Any] = {F16: builtin.f16, F32: builtin.f32, F64: builtin.f64, I32: builtin.i32}
 _DTYPES = {mlir: dtype for dtype, mlir in _NUMBERS.items()} | {builtin.i64: I32, builtin.IndexType(): I32}
@@ -145,7 +145,7 @@ def check_agrees(mlir: Attribute, actual: Type, rates: Mapping[str, int]) -> Non
     """Whatever `mlir` states must be true of `actual`. It may leave attributes and sizes unstated."""
     stated = from_mlir(mlir, rates, actual.sample_rate if isinstance(actual, Stream) else 1)
     element = stated.element
-    if actual.firmness is not Firmness.ARRAY:
+    if actual.strength is not Strength.ARRAY:
         element = replace(element, dtype=actual.element.dtype)
     agrees = stated.kind == actual.kind and stated.rank == actual.rank and element == actual.element
     match stated, actual:

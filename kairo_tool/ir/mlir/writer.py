@@ -19,7 +19,7 @@ from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
 from kairo_tool.ir.mlir.dense import print_dense
 from kairo_tool.ir.mlir.types import to_mlir
 from kairo_tool.ir.scenes import Call, Constant, Flow, Input, Param, Place, Region, Result, Scene, Value
-from kairo_tool.ir.types import Firmness, Tensor, Type
+from kairo_tool.ir.types import Strength, Tensor, Type
 
 MOST_INLINE_BYTES = 1 << 16
 
@@ -142,7 +142,7 @@ class _Writer:
 
     def _constant(self, value: Constant) -> Operation:
         assert value.constant is not None
-        if value.type.firmness is Firmness.LOADED:
+        if value.type.strength is Strength.LOADED:
             return self._loaded(value.constant, value.type)
         type_, array = to_mlir(value.type), np.ascontiguousarray(value.constant, value.type.element.numpy)
         if isinstance(type_, builtin.Float64Type):

@@ -1,0 +1,1 @@
+"""Devices that need a library of their own."""

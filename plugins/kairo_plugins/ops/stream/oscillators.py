@@ -1,0 +1,151 @@
+"""Oscillators. Their phase is a 64-bit fraction of a turn, summed exactly, so it never drifts and
+does not depend on how the stream is cut into blocks."""
+
+import math
+
+import numpy as np
+
+from kairo_plugins.ops.stream.generator import Generator, control, per_sample
+from kairo_tool.api import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Builder,
+    Node,
+    Run,
+    Site,
+    Unit,
+    apply,
+    broadcast,
+    polynomial,
+    select,
+)
+
+_SINE_OF_TURNS = [(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
+"""Taylor's series, which over a quarter turn is as good as an f32."""
+
+
+_HALF_TURN = 0x8000_0000
+
+
+def _turns(phase: Node) -> Node:
+    """From -0.5 to 0.5."""
+    return phase.cast(F32) * 2.0**-32
+
+
+def _is_finite(x: Node) -> Node:
+    return abs(x) < math.inf
+
+
+def _fixed_point(turns: Node) -> Node:
+    nearest = select(_is_finite(turns), turns - apply("floor", turns + 0.5), 0)
+    return (nearest * 2.0**63).cast(I64) << 1
+
+
+class Oscillator(Generator):
+    signature = (control("freq", Unit.HERTZ), control("phase", Unit.RADIANS, default=0))
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The wave at a phase in [0, 1), which advances by `step` turns a sample."""
+        raise NotImplementedError
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        """The same in primitives, with the phase as a signed 32-bit fraction."""
+        raise NotImplementedError
+
+    def reference(self, run: Run, site: Site, freq: np.ndarray, phase: np.ndarray) -> np.ndarray:
+        freq, phase = per_sample(self.length(run, site, freq, phase), freq, phase)
+        elapsed = np.cumsum(np.pad(freq, [(0, 0), (1, 0)]), axis=1, dtype=np.longdouble) + run.recall(site, 0)
+        run.remember(site, elapsed[:, -1:])
+        turns = (elapsed[:, :-1] / site.sample_rate + phase / math.tau) % 1
+        return self.reference_wave(turns.astype(float) % 1, freq / site.sample_rate)
+
+    def expand(self, builder: Builder, site: Site, freq: Node, phase: Node) -> Node:
+        clock = self.clock(site, freq, phase)
+        step, offset = freq.cast(F64) / site.sample_rate, phase.cast(F64) / math.tau
+        turns = builder.running_sum(_fixed_point(step), clock) + _fixed_point(offset)
+        coarse = apply("shift_right_unsigned", turns, 32).cast(I32)
+        # An integer cannot hold NaN, so a second sum remembers that the phase was lost.
+        intact = builder.running_sum((~_is_finite(step)).cast(I64), clock).equal(0) & _is_finite(offset)
+        return broadcast(select(intact, self.wave(coarse, step), math.nan), (clock,))
+
+
+class Sine(Oscillator):
+    """A sine wave. `freq` and `phase` may be streams."""
+
+    name = "sine"
+    qualified_name = "kairo.stream.sine"
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sin(math.tau * turns))
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        past_a_peak = (phase ^ (phase << 1)) < 0
+        turns = _turns(select(past_a_peak, _HALF_TURN - phase, phase))
+        return turns * polynomial(turns * turns, _SINE_OF_TURNS)
+
+
+def _blep(turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """What two-sample PolyBLEP adds to a jump from -1 to 1 at phase 0."""
+    width = np.abs(step)
+    after = np.where(turns < np.minimum(width, 0.5), -((1 - turns / width) ** 2), 0)
+    return np.asarray(
+        after + np.where(1 - turns <= np.minimum(width, 0.5), (1 - (1 - turns) / width) ** 2, 0)
+    )
+
+
+def _smoothing(phase: Node, step: Node) -> Node:
+    """The size of the same, in primitives."""
+    distance, width = abs(_turns(phase)), abs(step).cast(F32)
+    nearness = select(distance < width, 1 - distance * (1 / width), 0)
+    return nearness * nearness
+
+
+def _signed(phase: Node, value: Node) -> Node:
+    return select(phase < 0, -value, value)
+
+
+class Saw(Oscillator):
+    """A rising sawtooth from -1 to 1, with its jump smoothed by two-sample PolyBLEP."""
+
+    name = "saw"
+    qualified_name = "kairo.stream.saw"
+    aliases = ("sawtooth",)
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.asarray(2 * turns - 1 - _blep(turns, step))
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        return 2 * _turns(phase) - _signed(phase, 1 - _smoothing(phase, step))
+
+
+class Square(Oscillator):
+    """1 for half a turn and then -1, with the jumps smoothed by two-sample PolyBLEP."""
+
+    name = "square"
+    qualified_name = "kairo.stream.square"
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            np.where(turns < 0.5, 1, -1) + _blep(turns, step) - _blep((turns + 0.5) % 1, step) + 0 * turns
+        )
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        return _signed(phase, 1 - _smoothing(phase, step) - _smoothing(phase + _HALF_TURN, step))
+
+
+class Triangle(Oscillator):
+    """From -1 up to 1 in half a turn, and down again."""
+
+    name = "triangle"
+    qualified_name = "kairo.stream.triangle"
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.asarray(1 - 4 * np.abs(turns - 0.5))
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        return 4 * abs(_turns(phase)) - 1
+
+
+OPS = (Sine(), Saw(), Square(), Triangle())

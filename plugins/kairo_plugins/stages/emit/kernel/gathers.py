@@ -1,0 +1,105 @@
+"""Reads whose places are computed: from indices, or by cutting a stream into frames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kairo_plugins.stages.emit.kernel import code
+from kairo_plugins.stages.emit.kernel.point import Point
+from kairo_tool.api import BOOL, I64, Node, Size, apply, clock_of, constant, node, primitives, select
+
+_PERMUTED = 8
+
+
+def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
+    source, (boundary,) = value.operands[0], value.attributes
+    kept = len(source.space) - len(indices)
+    place = [point.index(axis - len(value.space)) for axis in range(kept)]
+    place = [constant(0, I64) if n == 1 else at for n, at in zip(source.space, place, strict=False)]
+    extents = _extents(point, source)[kept:]
+
+    # Where neighbouring lanes read neighbouring values, the interior takes them in one load.
+    shift = _shift_from_column(indices[-1], point.index(-1)) if point.lanes > 1 else None
+    is_run = shift is not None and not any(at.space for at in (*place, *indices[:-1]))
+    inside = constant(True, BOOL)
+    for index, extent in list(zip(indices, extents, strict=True))[: len(indices) - is_run]:
+        length = point.size(extent).cast(index.dtype)
+        if boundary == "zero":
+            inside &= (index >= 0) & (index < length)
+        place.append(within(index, length, boundary).cast(I64))
+    if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
+        return _by_table(point, value, place[:-1], indices[-1])
+    if shift is None or not is_run:
+        return point.element(source, place, inside=inside if boundary == "zero" else None)
+    point.lowest.append(-shift)
+    point.limits.append(select(inside, point.size(extents[-1]) - shift, 0))
+    return point.element(source, [*place, point.coordinates[-1] + shift], point.lanes)
+
+
+def frame(point: Point, value: Node) -> Node:
+    source, (boundary, _, start) = value.operands[0], value.attributes
+    window, clock = point.storage.window(source), clock_of(value.space)
+    assert clock
+    first = point.coordinates[-2] * int(window.timing.rate / clock.rate) + start
+    if point.lanes > 1:
+        return point.recent_samples(source, first, window.available)
+    position, length = first + point.coordinates[-1], point.size(window.available)
+    if boundary == "mirror":
+        # A spare frame reaches past the mirror image, into zeros.
+        return point.element(source, [within(position, length, boundary)], inside=position < length - start)
+    return point.element(source, [position], inside=(position >= 0) & (position < length))
+
+
+def within(index: Node, length: Node, boundary: str) -> Node:
+    """The index that a boundary gives for one that may lie outside. With "zero" and "inside" it stays."""
+    if boundary in ("zero", "inside"):
+        return index
+    if boundary == "clamp":
+        return apply("min", apply("max", index, 0), length - 1)
+    periods = {"periodic": length, "reflect": 2 * length, "mirror": 2 * length - 2}
+    period = apply("max", periods[boundary], 1)
+    index = apply("remainder", index, period)
+    index = select(index < 0, index + period, index)
+    return select(index < length, index, period - int(boundary == "reflect") - index)
+
+
+def _by_table(point: Point, value: Node, row: Sequence[Node], columns: Node) -> Node:
+    source, table = value.operands[0], value.operands[-1]
+    length = source.space[-1]
+    if table.op == "table" and len(table.space) == 1 and isinstance(length, int) and value.dtype.size == 4:
+        numbers = primitives.table_values(table, point.storage.fusion.program.tables)
+        if np.isin(np.diff(numbers), (0, 1)).all() and point.lanes in (_PERMUTED, 2 * _PERMUTED):
+            # Values that are spread out: each few lanes find theirs in one short vector.
+            point.limits.append(int(np.searchsorted(numbers, length - _PERMUTED, "right")))
+            parts = []
+            for k in range(0, point.lanes, _PERMUTED):
+                first, own = code.part_of_load(columns, k), code.part_of_load(columns, k, _PERMUTED)
+                run = point.element(source, [*row, first.cast(I64)], _PERMUTED)
+                parts.append(node("permute", value.dtype, run.space, run, own - first))
+            return parts[0] if len(parts) == 1 else code.shuffle(parts[0], parts[1], range(point.lanes))
+    # Taking each index from memory costs less than taking it out of a vector.
+    places = ([*row, code.part_of_load(columns, k).cast(I64)] for k in range(point.lanes))
+    return code.pack([point.element(source, place) for place in places])
+
+
+def _is_table_along_row(index: Node) -> bool:
+    """On a CPU. A GPU's vectors are aligned, and are no more than their lanes."""
+    return index.op == "load" and bool(index.space) and index.attributes[2:4] == (1, False)
+
+
+def _extents(point: Point, source: Node) -> tuple[Size, ...]:
+    return point.storage.extents(source.space, point.storage.fusion.timings.get(source))
+
+
+def _shift_from_column(index: Node, columns: Node) -> Node | None:
+    """The scalar by which a vector of indices is ahead of the columns, if there is one."""
+    if index is columns:
+        return constant(0, I64)
+    if index.op not in ("add", "sub"):
+        return None
+    a, b = index.operands
+    if index.op == "add" and b.space:
+        a, b = b, a
+    if b.space or (shift := _shift_from_column(a, columns)) is None:
+        return None
+    return shift + b if index.op == "add" else shift - b

@@ -1,0 +1,198 @@
+"""How a slice lies in shared memory, and how a warp multiplies its 16 near lines with the 64 far ones.
+
+The fragments of `mma` and the metadata of `mma.sp` are laid out as the PTX ISA describes them, for the
+shapes m16n8k16 and m16n8k32 in f16.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kairo_plugins.stages.emit.kernel import code
+from kairo_plugins.stages.emit.schedule.storage import Buffer
+from kairo_plugins.stages.emit.targets.kernels import COLUMN
+from kairo_tool.api import F16, F32, I32, I64, DType, Node, constant, mul_add, node, select
+
+BLOCK, THREADS = 64, 128
+THREAD = code.variable("thread")
+WARP_NUMBER = THREAD >> 5
+_GROUP, _MEMBER = (THREAD >> 2) & 7, THREAD & 3
+"""A warp is 8 groups of 4 threads."""
+_FIRST_LINE = WARP_NUMBER * 16
+
+Advanced = tuple[list[code.Store], list[Node]]
+Way = tuple[Node, Callable[[list[Node]], Advanced]]
+"""A loop over a slice: its number of steps, and what the step `COLUMN` makes of the sums."""
+
+
+class Warps(Protocol):
+    @property
+    def depth(self) -> int:
+        """Of a slice."""
+
+    @property
+    def shared_bytes(self) -> int: ...
+
+    def zeros(self) -> list[Node]:
+        """A thread's sums, alone or in vectors."""
+
+    def places(self) -> list[tuple[Node, Node]]:
+        """The near and the far line of each."""
+
+    def put(self, is_near: bool, line: Node, inner: Node, value: Node) -> code.Store: ...
+
+    def ways(self) -> list[Way]:
+        """All but one take no steps."""
+
+
+@dataclass
+class Cores:
+    """Each thread has 4 near lines and 8 far ones, which it reads as three vectors at each inner position."""
+
+    arguments: code.Arguments
+    dtype: DType
+    depth, unrolled = 16, 8
+    pitch = BLOCK + 4
+
+    @property
+    def shared_bytes(self) -> int:
+        return 2 * self.depth * self.pitch * self.dtype.size
+
+    def zeros(self) -> list[Node]:
+        # As vectors, LLVM would pack them in pairs at every step.
+        return [constant(0, self.dtype)] * 32
+
+    def places(self) -> list[tuple[Node, Node]]:
+        return [
+            (_FIRST_LINE + 4 * _MEMBER + y, 4 * _GROUP + (far + x))
+            for y in range(4)
+            for far in (0, 32)
+            for x in range(4)
+        ]
+
+    def put(self, is_near: bool, line: Node, inner: Node, value: Node) -> code.Store:
+        return code.Store(
+            Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner), (value.cast(self.dtype),)
+        )
+
+    def ways(self) -> list[Way]:
+        return [(constant(self.depth // self.unrolled, I64), self._step)]
+
+    def _step(self, sums: list[Node]) -> Advanced:
+        def four(is_near: bool, line: Node, inner: Node) -> list[Node]:
+            tile, offset = Buffer("%tile", 0, self.dtype), self._offset(is_near, line, inner)
+            return [code.extract(self.arguments.load(tile, offset, 0, 4, True), k) for k in range(4)]
+
+        for inner in (COLUMN * self.unrolled + k for k in range(self.unrolled)):
+            near = four(True, _FIRST_LINE + 4 * _MEMBER, inner)
+            far = four(False, 4 * _GROUP, inner) + four(False, 4 * _GROUP + 32, inner)
+            pairs = itertools.product(near, far)
+            sums = [code.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
+        return [], sums
+
+    def _offset(self, is_near: bool, line: Node, inner: Node) -> Node:
+        return (inner + (0 if is_near else self.depth)) * self.pitch + line
+
+
+@dataclass
+class TensorCores:
+    """Eight tiles of 16 by 8, side by side. A near line has 16 values in a slice, after compression if
+    `is_sparse`. Before sm_80, plain multiply-adds fill the same fragments."""
+
+    arguments: code.Arguments
+    is_sparse: bool
+
+    _HALVES, _WORDS = Buffer("%tile", 0, F16), Buffer("%tile", 0, I32)
+    _NEAR_PITCH = 24
+    """Halves. With 8 to spare, the 8 lines that a warp reads at once lie in different banks."""
+    _METADATA = 8
+    """The word of a near line's spare room at which its two words of positions start."""
+
+    @property
+    def depth(self) -> int:
+        return 32 if self.is_sparse else 16
+
+    @property
+    def shared_bytes(self) -> int:
+        return BLOCK * (self._NEAR_PITCH + self.depth + 8) * F16.size
+
+    def zeros(self) -> list[Node]:
+        return [code.splat(constant(0, F32), 4)] * 8
+
+    def places(self) -> list[tuple[Node, Node]]:
+        return [
+            (_FIRST_LINE + _GROUP + y, 2 * _MEMBER + (tile + x))
+            for tile in range(0, BLOCK, 8)
+            for y in (0, 8)
+            for x in (0, 1)
+        ]
+
+    def put(self, is_near: bool, line: Node, inner: Node, value: Node) -> code.Store:
+        return code.Store(self._HALVES, self._start(is_near, line) + inner, (value,))
+
+    def put_compressed(
+        self, line: Node, half: Node, kept: Sequence[Node], positions: Node
+    ) -> list[code.Store]:
+        stores = [self.put(True, line, half * len(kept) + k, value) for k, value in enumerate(kept)]
+        return [*stores, code.Store(self._WORDS, self._word(True, line, half + self._METADATA), (positions,))]
+
+    def ways(self) -> list[Way]:
+        has_cores = code.variable("architecture") >= 800
+        return [
+            (has_cores.cast(I64), self._mma),
+            (select(has_cores, 0, constant(16, I64)), self._multiply_add),
+        ]
+
+    def _mma(self, sums: list[Node]) -> Advanced:
+        def word(is_near: bool, line: Node, number: Node) -> Node:
+            # COLUMN is 0. It ties the load to this slice.
+            return self.arguments.load(self._WORDS, self._word(is_near, line, number + COLUMN))
+
+        lines = [_FIRST_LINE + _GROUP + y for y in (0, 8)]
+        a = [word(True, line, _MEMBER + k) for k in (0, 4) for line in lines]
+        # A group's first two members give the positions of its two lines, each for one half of the slice.
+        low, high = (word(True, line, (_MEMBER & 1) + self._METADATA) for line in lines)
+        metadata, results = [low | high << 16] * self.is_sparse, []
+        for tile, total in enumerate(sums):
+            b = [word(False, _GROUP + 8 * tile, _MEMBER + k) for k in range(0, self.depth // 2, 4)]
+            c = [code.extract(total, k) for k in range(4)]
+            results.append(
+                node("mma", F32, (4,), *a, *b, *c, *metadata, attributes=(self._instruction(len(b)),))
+            )
+        return [], results
+
+    def _instruction(self, b_registers: int) -> str:
+        numbers = iter(range(100))
+        fragments = ", ".join(
+            "{" + ", ".join(f"${next(numbers)}" for _ in range(n)) + "}" for n in (4, 4, b_registers, 4)
+        )
+        name, metadata = (
+            ("mma.sp::ordered_metadata", f", ${next(numbers)}, 0") if self.is_sparse else ("mma", "")
+        )
+        return f"{name}.sync.aligned.m16n8k{self.depth}.row.col.f32.f16.f16.f32 {fragments}{metadata};"
+
+    def _multiply_add(self, sums: list[Node]) -> Advanced:
+        def value(is_near: bool, line: Node, inner: Node) -> Node:
+            return self.arguments.load(self._HALVES, self._start(is_near, line) + inner).cast(F32)
+
+        def partner(line: Node) -> Node:
+            """The inner position of a near line's value."""
+            if not self.is_sparse:
+                return COLUMN
+            positions = self.arguments.load(
+                self._WORDS, self._word(True, line, (COLUMN >> 3) + self._METADATA)
+            )
+            return (COLUMN >> 1) * 4 + ((positions.cast(I64) >> (COLUMN & 7) * 2) & 3)
+
+        terms = [(value(True, near, COLUMN), value(False, far, partner(near))) for near, far in self.places()]
+        return [], [
+            code.pack([mul_add(*terms[4 * tile + k], code.extract(total, k)) for k in range(4)])
+            for tile, total in enumerate(sums)
+        ]
+
+    def _start(self, is_near: bool, line: Node) -> Node:
+        return line * self._NEAR_PITCH if is_near else line * (self.depth + 8) + BLOCK * self._NEAR_PITCH
+
+    def _word(self, is_near: bool, line: Node, number: Node) -> Node:
+        return (self._start(is_near, line) >> 1) + number

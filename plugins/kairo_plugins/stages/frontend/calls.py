@@ -1,0 +1,281 @@
+"""Applying an op, as sources and graphs both do: names, units and the meeting of rates."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kairo_plugins.stages.frontend import decibels
+from kairo_plugins.stages.frontend.decibels import Decibels
+from kairo_plugins.stages.frontend.outline import MOST_OPS
+from kairo_tool.api import (
+    Attribute,
+    CompileError,
+    Context,
+    Diagnostic,
+    KairoError,
+    Mismatch,
+    Op,
+    Operand,
+    Span,
+    Stream,
+    Unit,
+    Value,
+    construct,
+    graph,
+    parse_quantity,
+    scenes,
+    suggest,
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    """What an expression comes to."""
+
+    value: Value | str
+    span: Span
+    unit: Unit | None = None
+    decibels: Decibels | None = None
+
+
+Arguments = Sequence[tuple[str | None, Span, Term]]
+"""Each one's name if it has one, its place and its term."""
+
+
+@dataclass
+class Findings:
+    """What reading a cycle has shown, while its rate and its types are still guesses."""
+
+    fastest_entering: int = 0
+    """The rate of the fastest stream that meets it."""
+    doubt: CompileError | None = None
+    """An error, unless the guessed types turn out to be too narrow."""
+
+    def enter(self, rate: int) -> None:
+        self.fastest_entering = max(self.fastest_entering, rate)
+
+
+def number(text: str, span: Span) -> Term:
+    with located(span):
+        quantity = parse_quantity(text)
+    return Term(
+        construct.literal(quantity.value),
+        span,
+        quantity.unit,
+        Decibels.FACTOR if quantity.in_decibels else None,
+    )
+
+
+def real_constant(term: Term, what: str, unit: Unit | None = None) -> int | float:
+    """If `unit` is given, the term may have only that one."""
+    constant = None if isinstance(term.value, str) else term.value.constant
+    if constant is None or constant.ndim or constant.dtype.kind == "c":
+        raise CompileError.at(term.span, f"{what} must be a constant number")
+    if unit:
+        check_unit(term, unit, what)
+    result: int | float = constant.item()
+    return result
+
+
+def check_unit(term: Term, unit: Unit | None, what: str) -> None:
+    if term.unit not in (None, unit):
+        wanted = f"must be {unit.description}" if unit else "takes no unit"
+        raise CompileError.at(term.span, f"{what} {wanted}, but this is {term.unit.description}")
+
+
+@contextmanager
+def located(span: Span, arguments: Mapping[str, Span] = {}) -> Iterator[None]:
+    """Gives errors that have no place this one, or that of the argument which they name."""
+    try:
+        yield
+    except CompileError:
+        raise
+    except Mismatch as error:
+        raise CompileError.at(arguments.get(error.argument or "", span), str(error), error.hint) from None
+    except KairoError as error:
+        raise CompileError.at(span, str(error)) from None
+
+
+def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: bool = False) -> dict[str, Any]:
+    """Each argument's term by name. If `variadic`, the last name has a tuple of terms."""
+    bound: dict[str, Any] = {}
+    named = False
+    for position, (name, span, term) in enumerate(arguments):
+        if name is None and named:
+            raise CompileError.at(span, "an argument without a name cannot follow a named one")
+        named = name is not None
+        if name is None and variadic and position >= len(names) - 1:
+            bound[names[-1]] = (*bound.get(names[-1], ()), term)
+            continue
+        if name is None and position >= len(names):
+            message = f"{callee} takes at most {len(names)} argument{'s' * (len(names) != 1)}"
+            raise CompileError.at(span, message, f"it is {callee}({', '.join(names)})")
+        name = name or names[position]
+        if name not in names:
+            raise CompileError.at(span, f"{callee} has no argument '{name}'", suggest(name, names))
+        if name in bound:
+            raise CompileError.at(span, f"'{name}' of {callee} is given twice")
+        bound[name] = (term,) if variadic and name == names[-1] else term
+    return bound
+
+
+class Calls:
+    """Applies ops for one source file, and reports what is wrong with it, each thing once."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.by_name = {op.name: op for op in context.ops if op.name}
+        self.built_in = {op.name: op for op in reversed(context.ops) if op.name}
+        """For the standard library, from which a plugin's op hides none."""
+        self.by_qualified_name = {op.qualified_name: op for op in context.ops}
+        self.rates = dict(context.settings.rates)
+        self.scene_rate = self.rates["audio"]
+        self.block_rate: str | None = None
+        self.region: scenes.Region | None = None
+        self.findings: dict[scenes.Region, Findings] = {}
+        self.uses: Counter[Op] = Counter()
+        self.levels: dict[Value, Span] = {}
+        """The values that have been used as levels in decibels, and where."""
+        self.library_call: Span | None = None
+        """The user's call of the library's function that is being inlined."""
+        self.spent = 0
+        self.errors = 0
+        self._reported: set[Diagnostic] = set()
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        self.errors += diagnostic.severity == "error"
+        # An error in a fn is shown with its first call only.
+        if (bare := replace(diagnostic, notes=())) not in self._reported:
+            self._reported.add(bare)
+            self.context.report(diagnostic)
+
+    def report_warnings(self, scene: scenes.Scene) -> None:
+        """Those of the ops that an output depends on."""
+        for value in graph.walk(scene.outputs.values(), lambda value: value.operands):
+            for warning in value.site.warnings if isinstance(value, scenes.Call) else ():
+                self.report(Diagnostic(warning, value.place, severity="warning"))
+
+    def place(self, span: Span) -> Span:
+        """Where later stages, and errors of a call, say that an op stands: in the user's own lines."""
+        return self.library_call or span
+
+    def spend(self, span: Span) -> None:
+        self.spent += 1
+        if self.spent > MOST_OPS:
+            raise CompileError.at(
+                span, f"inlining makes this scene larger than the limit of {MOST_OPS:,} ops"
+            )
+
+    def syntax(self, qualified_name: str, spelled: str, span: Span, *operands: Term) -> Term:
+        """The op behind an operator or another piece of syntax."""
+        if qualified_name not in self.by_qualified_name:
+            raise CompileError.at(span, f"{spelled} is not available", f"no plugin provides {qualified_name}")
+        return self.apply(self.by_qualified_name[qualified_name], [(None, t.span, t) for t in operands], span)
+
+    def may_hold_vectors(self, term: Term, otherwise: CompileError) -> bool:
+        """A stream of a cycle is taken for plain numbers at first, and may yet turn out to hold vectors."""
+        scope = None if isinstance(term.value, str) else term.value.scope
+        if scope is None or scope not in self.findings:
+            return False
+        self.findings[scope].doubt = otherwise
+        return True
+
+    def position(self, term: Term, rate: int) -> Term:
+        """An index. In a stream it may be a time."""
+        return self._in_unit(term, Unit.SAMPLES, "an index", rate) if rate else term
+
+    def apply(self, op: Op, arguments: Arguments, span: Span) -> Term:
+        self.spend(span)
+        parameters = {p.name: p for p in op.signature if not p.internal}
+        bound = bind(op.label, list(parameters), arguments, is_variadic(op))
+        groups: dict[str, tuple[Term, ...]] = {}
+        operands: list[Term] = []
+        for name, parameter in parameters.items():
+            if name in bound:
+                groups[name] = bound[name] if isinstance(bound[name], tuple) else (bound[name],)
+                operands += groups[name] if isinstance(parameter, Operand) else ()
+        self._note_entering(operands)
+        self.uses[op] += 1
+
+        rate_name = self._rate_name(op)
+        own_rate = self.rates[rate_name] if rate_name else self.scene_rate
+        fastest = max(map(rate_of, operands), default=0)
+        rate = fastest if fastest and not op.generates else own_rate
+        given: dict[str, Any] = {}
+        for name, terms in groups.items():
+            values = tuple(self._argument(op, parameters[name], term, rate) for term in terms)
+            given[name] = values if isinstance(bound[name], tuple) else values[0]
+        with located(span, {name: terms[0].span for name, terms in groups.items()}):
+            value = construct.call(
+                op, given, own_rate, self.place(span), rate_name, self.uses[op], region=self.region
+            )
+            unit = op.unit([term.unit for term in operands])
+            return Term(value, span, unit, self._decibels(op, operands, value, span))
+
+    def _argument(self, op: Op, parameter: Operand | Attribute, term: Term, rate: int) -> Value | str:
+        term = self._in_unit(term, parameter.unit, f"'{parameter.name}' of {op.label}", rate)
+        stays = isinstance(parameter, Operand) and parameter.own_rate and rate_of(term) > rate
+        return (term if stays else self.at_rate(term, rate)).value
+
+    def _decibels(self, op: Op, operands: Sequence[Term], result: Value, span: Span) -> Decibels | None:
+        marks = [term.decibels for term in operands]
+        values = [term.value for term in operands if isinstance(term.value, Value)]
+        for position, value in enumerate(values):
+            if isinstance(value, scenes.Param) and decibels.meets_a_level(op, marks, position):
+                self.note_level(value, span)
+        return decibels.of_result(op, marks, values, result)
+
+    def note_level(self, value: Value, span: Span) -> None:
+        self.levels.setdefault(value, self.place(span))
+        if isinstance(value, scenes.Param):
+            value.is_level = True
+
+    def _rate_name(self, op: Op) -> str | None:
+        """The rate that a generator runs at here, if it is not the scene's."""
+        if not op.generates:
+            return None
+        return self.block_rate or (None if op.generates == "audio" else op.generates)
+
+    def _note_entering(self, operands: Sequence[Term]) -> None:
+        rates = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
+        for cycle in (value.scope for value in rates if isinstance(value.scope, scenes.Feedback)):
+            for value, rate in rates.items():
+                if not cycle.encloses(value):
+                    self.findings[cycle].enter(rate)
+
+    def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:
+        if unit is Unit.SAMPLES and term.unit is Unit.SECONDS:
+            per_second = Term(construct.literal(float(rate)), term.span)
+            wide = self.syntax("kairo.widen", "widen", term.span, term)
+            samples = self.syntax("kairo.mul", "*", term.span, wide, per_second)
+            # A time that sweeps would click at each whole sample.
+            if not rate_of(term):
+                samples = self.syntax("kairo.round", "round", term.span, samples)
+            return replace(samples, unit=unit)
+        if unit:
+            check_unit(term, unit, what)
+        return term
+
+    def at_rate(self, term: Term, rate: int) -> Term:
+        """A slower stream is interpolated. A faster one, as a generator may take, is read at its ticks."""
+        if rate_of(term) in (0, rate):
+            return term
+        mode = "linear" if rate_of(term) < rate else "hold"
+        given = {"x": term.value, "to": rate, "mode": mode, "fit": True}
+        with located(term.span):
+            resample = self.by_qualified_name["kairo.schedule.resample"]
+            return replace(
+                term, value=construct.call(resample, given, self.scene_rate, self.place(term.span))
+            )
+
+
+def is_variadic(op: Op) -> bool:
+    return any(isinstance(p, Operand) and p.variadic and not p.internal for p in op.signature)
+
+
+def rate_of(term: Term) -> int:
+    """0 for all but a stream."""
+    type_ = None if isinstance(term.value, str) else term.value.type
+    return type_.sample_rate if isinstance(type_, Stream) else 0
