@@ -26,6 +26,8 @@ class Diagnostic:
     severity: Literal["error", "warning", "remark", "output"] = "error"
     """An "output" is shown as it is: IR that was asked for, or what a pass printed."""
     notes: tuple[tuple[str, Span], ...] = ()
+    lines: tuple[Span | int, ...] = ()
+    """Places that it is about as a whole. They are listed, and not shown."""
 
 
 class CompileError(KairoError):

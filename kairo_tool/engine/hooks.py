@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -11,9 +11,13 @@ from kairo_tool.engine.stage import Stage
 from kairo_tool.runtime.driver import Device
 
 if TYPE_CHECKING:
+    from kairo_tool.codegen.kernel import Kernel
+    from kairo_tool.codegen.target import Target
     from kairo_tool.ir.op import Op
+    from kairo_tool.ir.primitive import Primitive
+    from kairo_tool.ir.program import Rewrite
 
-VERSION = 3
+VERSION = 4
 """Of the API. It goes up when something is added, and nothing is taken away."""
 
 hookimpl = pluggy.HookimplMarker("kairo")
@@ -29,6 +33,30 @@ def kairo_stages() -> Iterable[Stage]:
 @_hookspec
 def kairo_ops() -> Iterable["Op"]:
     """Ops for sources, graphs and dialect IR."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_primitives() -> Iterable[type["Primitive"]]:
+    """Classes of primitive that ops may then expand into."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_rewrites() -> Iterable["Rewrite"]:
+    """Passes over a program of primitives, which `lower` runs for all targets."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_kernels() -> Iterable[type["Kernel[Any]"]]:
+    """Classes of kernel, each for some primitives on some kinds of processor."""
+    raise NotImplementedError
+
+
+@_hookspec
+def kairo_targets() -> Iterable["Target"]:
+    """Targets that `--target` may then name."""
     raise NotImplementedError
 
 

@@ -28,7 +28,11 @@ from kairo_tool.tools.process import ToolError
 from kairo_tool.tools.storage import digest_json
 
 if TYPE_CHECKING:
+    from kairo_tool.codegen.kernel import Kernel
+    from kairo_tool.codegen.target import Target
     from kairo_tool.ir.op import Op
+    from kairo_tool.ir.primitive import Primitive
+    from kairo_tool.ir.program import Rewrite
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,22 @@ class Job:
     @property
     def passes(self) -> Sequence[Pass]:
         return self._workspace.plugins.passes
+
+    @property
+    def primitives(self) -> Sequence[type["Primitive"]]:
+        return self._workspace.plugins.primitives
+
+    @property
+    def rewrites(self) -> Sequence["Rewrite"]:
+        return self._workspace.plugins.rewrites
+
+    @property
+    def kernels(self) -> Sequence[type["Kernel[Any]"]]:
+        return self._workspace.plugins.kernels
+
+    @property
+    def targets(self) -> Sequence["Target"]:
+        return self._workspace.plugins.targets
 
     @property
     def spans(self) -> Sequence[Span]:
@@ -218,7 +238,7 @@ class Job:
         for path in plugin_files:
             self._use(f"plugin:{path}")
         passes = {use.removeprefix("pass:") for use in self._uses if use.startswith("pass:")}
-        for name in plugins.distributions_of(self._step.stage, ops, passes):
+        for name in plugins.distributions_of(self._step.stage, self.goal, ops, passes):
             self._use(f"distribution:{name}")
         result = replace(result, uses=self._uses, ir=self._ir)
         # What did not go through `read` may have been another version than the record says.
@@ -301,10 +321,13 @@ class Job:
                 return digest_json([astuple(span) for span in self._artifact.spans])
 
     def _located(self, diagnostic: Diagnostic) -> Diagnostic:
-        if not isinstance(diagnostic.place, int):
-            return diagnostic
         spans = self._artifact.spans or (Span(self._artifact.unit),)
-        return replace(diagnostic, place=spans[diagnostic.place if 0 <= diagnostic.place < len(spans) else 0])
+
+        def located(place: Span | int) -> Span:
+            return place if isinstance(place, Span) else spans[place if 0 <= place < len(spans) else 0]
+
+        place = None if diagnostic.place is None else located(diagnostic.place)
+        return replace(diagnostic, place=place, lines=tuple(map(located, diagnostic.lines)))
 
 
 def _holds_spans(result: Result) -> bool:

@@ -5,7 +5,8 @@ import sys
 import traceback
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -99,12 +100,17 @@ def diagnostic_from_json(data: Mapping[str, Any]) -> Diagnostic:
     """The inverse of `dataclasses.asdict`."""
     place = Span(**data["place"]) if isinstance(data["place"], dict) else data["place"]
     notes = tuple((text, Span(**span)) for text, span in data["notes"])
-    return Diagnostic(data["message"], place, data["hint"], data["severity"], notes)
+    lines = tuple(Span(**line) if isinstance(line, dict) else line for line in data["lines"])
+    return Diagnostic(data["message"], place, data["hint"], data["severity"], notes, lines)
 
 
 def render(diagnostic: Diagnostic, files: Files) -> Message:
     place = diagnostic.place if isinstance(diagnostic.place, Span) else None
     lines = list(_entry(diagnostic.severity, diagnostic.message, place, files))
+    if diagnostic.lines:
+        lines.append(
+            f"  from {_listed((span for span in diagnostic.lines if isinstance(span, Span)), files)}"
+        )
     if diagnostic.hint:
         lines.append(f"  hint: {diagnostic.hint}")
     for text, span in diagnostic.notes:
@@ -117,10 +123,25 @@ def _entry(label: str, text: str, span: Span | None, files: Files) -> Iterator[s
     if span is None:
         yield f"{label}: {headline}"
     else:
-        path = span.file if span.file.startswith("/") else os.path.relpath(files.root / span.file)
-        yield f"{path}:{span.line}:{span.column}: {label}: {headline}"
+        yield f"{_shown(span.file, files)}:{span.line}:{span.column}: {label}: {headline}"
         yield from _excerpt(span, files)
     yield from (f"  {line}" for line in details)
+
+
+def _shown(file: str, files: Files) -> str:
+    return file if file.startswith("/") else os.path.relpath(files.root / file)
+
+
+def _listed(spans: Iterable[Span], files: Files) -> str:
+    """As in "synth.kairo:3-5, 9"."""
+    runs: defaultdict[str, list[list[int]]] = defaultdict(list)
+    for file, line in sorted({(span.file, span.line) for span in spans}):
+        if runs[file] and runs[file][-1][-1] == line - 1:
+            runs[file][-1][1:] = [line]
+        else:
+            runs[file].append([line])
+    spelled = {file: ", ".join("-".join(map(str, run)) for run in each) for file, each in runs.items()}
+    return "; ".join(f"{_shown(file, files)}:{lines}" for file, lines in spelled.items())
 
 
 def _excerpt(span: Span, files: Files) -> Iterator[str]:

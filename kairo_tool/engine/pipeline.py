@@ -60,8 +60,11 @@ class Plan:
 
 
 class Pipeline:
-    def __init__(self, config: Config, stages: Mapping[str, Stage], options: StageOptions) -> None:
-        self._stages, self._options = stages, options
+    def __init__(
+        self, config: Config, stages: Mapping[str, Stage], options: StageOptions, targets: Iterable[str] = ()
+    ) -> None:
+        """`targets` are those that plugins give, which need no stage of their own."""
+        self._stages, self._options, self._targets = stages, options, set(targets)
         if config.stages:
             self.steps = _listed_steps(config.stages, config.places, stages, options)
             _check_order(self.steps, stages.values())
@@ -86,11 +89,15 @@ class Pipeline:
     def to_targets(self, targets: Sequence[str] = ()) -> Plan:
         """With no target named, all that the steps make. Naming another adds its stage."""
         steps = list(self.steps)
-        known = {stage.target: stage for stage in self._stages.values() if stage.target}
+        stages = self._stages.values()
+        known = {
+            kind: s for s in stages for kinds in s.routes.values() for kind in kinds if kind in self._targets
+        }
+        known |= {stage.target: stage for stage in stages if stage.target}
         for target in targets:
             if target not in known:
                 raise KairoError(f"unknown target '{target}'; {suggest(target, known)}")
-            if all(step.stage.target != target for step in steps):
+            if all(step.stage is not known[target] for step in steps):
                 steps.append(self._default_step(known[target]))
         wanted = targets or [step.stage.target for step in steps if step.stage.target]
         return Plan(tuple(steps), frozenset(wanted))

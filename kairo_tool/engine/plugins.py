@@ -5,65 +5,34 @@ import traceback
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pluggy
 from numpy.lib import introspect
 
-from kairo_tool.engine import hooks, libraries
+from kairo_tool.engine import libraries
 from kairo_tool.engine.fingerprints import digest_code, installed_distributions, stamp_of, tree
 from kairo_tool.engine.local_plugins import forget_imports, importing_afresh, run_file
 from kairo_tool.engine.messages import describe_crash
-from kairo_tool.engine.passes import PHASES, Pass
+from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.plugin_files import PluginFiles, watching
+from kairo_tool.engine.registry import HOST, LOCAL, Plugin, gather, refuse_clashes
 from kairo_tool.engine.stage import Stage
-from kairo_tool.engine.templates import hides_built_in
-from kairo_tool.errors import KairoError, suggest
-from kairo_tool.runtime.devices import TARGETS
+from kairo_tool.errors import KairoError
 from kairo_tool.runtime.driver import Device
 from kairo_tool.tools.storage import digest_json
 
 if TYPE_CHECKING:
+    from kairo_tool.codegen.kernel import Kernel
+    from kairo_tool.codegen.target import Target
     from kairo_tool.ir.op import Op
+    from kairo_tool.ir.primitive import Primitive
+    from kairo_tool.ir.program import Rewrite
 
-_LOCAL = "this project"
-_HOST = "kairo-tool"
 _HOST_PACKAGES = ("kairo_tool", "kairo_templates")
-
-
-@dataclass(frozen=True)
-class Plugin:
-    name: str
-    origin: str
-    """Its distribution and version, or "this project"."""
-    module: str
-    stages: tuple[Stage, ...]
-    ops: tuple["Op", ...]
-    passes: tuple[Pass, ...]
-    template_folders: tuple[Path, ...]
-    devices: tuple[Device, ...]
-
-    @property
-    def distribution(self) -> str:
-        return self.origin.partition(" ")[0]
-
-    @property
-    def is_built_in(self) -> bool:
-        return self.distribution == _HOST
-
-    @property
-    def is_always_used(self) -> bool:
-        """Whether it has a part in every build: as Kairo's, as the project's, or through a template."""
-        return self.is_built_in or self.origin == _LOCAL or any(map(hides_built_in, self.template_folders))
-
-    @property
-    def read_later(self) -> list[Path]:
-        of_passes = (path for each in self.passes for path in (each.run, each.library))
-        return [*self.template_folders, *(path for path in of_passes if isinstance(path, Path))]
 
 
 @dataclass(frozen=True)
@@ -94,14 +63,18 @@ class Plugins:
     @property
     def local_files(self) -> list[Path]:
         """The project's own plugins, and what they have opened."""
-        return list(map(Path, [*self.watched[_LOCAL].plugins, *self.watched[_LOCAL].stamps.copy()]))
+        return list(map(Path, [*self.watched[LOCAL].plugins, *self.watched[LOCAL].stamps.copy()]))
 
-    def distributions_of(self, stage: Stage, ops: Container[str], passes: Container[str]) -> set[str]:
-        """Those that bring this stage, or any of these ops and passes, but for Kairo's and the project's."""
+    def distributions_of(
+        self, stage: Stage, goal: str, ops: Container[str], passes: Container[str]
+    ) -> set[str]:
+        """Those that bring this stage or goal, or any of these ops and passes, but for Kairo's and the
+        project's."""
         return self.required.keys() & {
             plugin.distribution
             for plugin in self.all
-            if stage in plugin.stages
+            if plugin.has_stage(stage)
+            or any(target.makes == goal for target in plugin.targets)
             or any(op.qualified_name in ops for op in plugin.ops)
             or any(each.name in passes for each in plugin.passes)
         }
@@ -129,21 +102,40 @@ class Plugins:
 
     @property
     def local_code(self) -> list[Path]:
-        return [path for plugin in self.all if plugin.origin == _LOCAL for path in plugin.read_later]
+        return [path for plugin in self.all if plugin.origin == LOCAL for path in plugin.read_later]
 
     @property
     def devices(self) -> tuple[Device, ...]:
         return tuple(device for plugin in self.all for device in plugin.devices)
 
-    @property
+    @cached_property
     def stages(self) -> dict[str, Stage]:
-        return {stage.name: stage for plugin in self.all for stage in plugin.stages}
+        return {stage.name: stage.for_targets(self.targets) for plugin in self.all for stage in plugin.stages}
+
+    @property
+    def targets(self) -> tuple["Target", ...]:
+        return tuple(target for plugin in self.all for target in plugin.targets)
+
+    @property
+    def primitives(self) -> tuple[type["Primitive"], ...]:
+        return tuple(primitive for plugin in self.all for primitive in plugin.primitives)
+
+    @property
+    def rewrites(self) -> list["Rewrite"]:
+        return sorted((each for plugin in self.all for each in plugin.rewrites), key=lambda each: each.order)
+
+    @property
+    def kernels(self) -> tuple[type["Kernel[Any]"], ...]:
+        return tuple(kernel for plugin in self._own_first for kernel in plugin.kernels)
+
+    @property
+    def _own_first(self) -> list[Plugin]:
+        return sorted(self.all, key=lambda plugin: not plugin.is_built_in)
 
     @property
     def ops(self) -> tuple["Op", ...]:
         """Kairo's own come first, so that by name a later one hides them."""
-        own_first = sorted(self.all, key=lambda plugin: not plugin.is_built_in)
-        return tuple({op.qualified_name: op for plugin in own_first for op in plugin.ops}.values())
+        return tuple({op.qualified_name: op for plugin in self._own_first for op in plugin.ops}.values())
 
     @property
     def passes(self) -> tuple[Pass, ...]:
@@ -160,7 +152,7 @@ class Plugins:
             for plugin in self.all:
                 if f"{frame.f_globals.get('__name__')}.".startswith(f"{plugin.module}."):
                     return plugin
-        return next(plugin for plugin in self.all if stage in plugin.stages)
+        return next(plugin for plugin in self.all if plugin.has_stage(stage))
 
 
 @dataclass(frozen=True)
@@ -179,7 +171,7 @@ def load_plugins(root: Path, texts: Mapping[str, str]) -> Plugins:
     installed = _load_installed()
     local = _load_local(root.absolute(), texts, installed)
     plugins = (*installed.all, *local.plugins)
-    _refuse_clashes(plugins)
+    refuse_clashes(plugins)
     later = [path for plugin in plugins for path in plugin.read_later]
     stamps = _stamps(later) | dict(installed.stamps)
     read_later = {path: digest_code(path) for path in later}
@@ -188,7 +180,7 @@ def load_plugins(root: Path, texts: Mapping[str, str]) -> Plugins:
         content = digest_json([texts[plugin.name], *(read_later[path] for path in plugin.read_later)])
         name = plugin.name if not Path(plugin.name).is_absolute() else Path(plugin.name).name
         versions[name] = {"version": "local", "sha256": content}
-    watched = {**installed.watched, _LOCAL: local.watcher}
+    watched = {**installed.watched, LOCAL: local.watcher}
     # Another's plugin may import any library, whatever it declares.
     importable = sorted({path.stem for path in installed_distributions()}) if any(watched.values()) else []
     everything = digest_json([installed.digest, dict(texts), list(read_later.values()), importable])
@@ -206,7 +198,7 @@ def _load_installed() -> Plugins:
     others = {
         each.name: [path for name in packages[each] for path in places[name]]
         for each in packages
-        if each.name != _HOST
+        if each.name != HOST
     }
     stamps = _stamps([*itertools.chain(*others.values()), *places["kairo_templates"]])
     code = {path: digest_code(path) for paths in places.values() for path in paths}
@@ -215,7 +207,7 @@ def _load_installed() -> Plugins:
     plugins = []
     for entry in entry_points:
         with _blaming(entry.name), watching(*watched.values()):
-            plugins.append(_gather(entry.name, origins[entry.dist] if entry.dist else "", entry.load()))
+            plugins.append(gather(entry.name, origins[entry.dist] if entry.dist else "", entry.load()))
     required = {each.name: each.requires or [] for each in packages}
     versions = {}
     for distribution, names in packages.items():
@@ -224,7 +216,7 @@ def _load_installed() -> Plugins:
     everything = digest_json(
         [list(code.values()), libraries.installed(itertools.chain(*required.values())), _numpy_code()]
     )
-    required.pop(_HOST, None)
+    required.pop(HOST, None)
     read = tuple(path for watcher in watched.values() for path in watcher.stamps)
     return Plugins(tuple(plugins), code, everything, versions, watched, required, read, stamps)
 
@@ -232,7 +224,7 @@ def _load_installed() -> Plugins:
 def _packages_of(distribution: metadata.Distribution, entries: Iterable[metadata.EntryPoint]) -> set[str]:
     """The top-level packages and modules that its entry points name, and the others that it installed."""
     named = {entry.module.partition(".")[0] for entry in entries if entry.dist is distribution}
-    if distribution.name == _HOST:
+    if distribution.name == HOST:
         return named.union(_HOST_PACKAGES)
     installed = {file.parts[0].removesuffix(".py") for file in distribution.files or ()}
     return named | {name for name in installed if name.isidentifier() and not name.startswith("__")}
@@ -254,7 +246,7 @@ def _load_local(root: Path, texts: Mapping[str, str], installed: Plugins) -> _Lo
     with importing_afresh([root, *(file.parent for file in files.values())], watcher):
         for path, text in texts.items():
             with _blaming(path), watching(*installed.watchers, watcher):
-                plugins.append(_gather(path, _LOCAL, run_file(files[path], text)))
+                plugins.append(gather(path, LOCAL, run_file(files[path], text)))
     _last_local = _Local(key, tuple(plugins), watcher, tuple(watcher.stamps))
     return _last_local
 
@@ -270,50 +262,6 @@ def _numpy_code() -> list[str]:
     return [loop["current"] for loop in loops.values()]
 
 
-def _gather(name: str, origin: str, module: object) -> Plugin:
-    wanted = getattr(module, "KAIRO_API", hooks.VERSION)
-    if not isinstance(wanted, int) or not 1 <= wanted <= hooks.VERSION:
-        raise KairoError(f"it is for version {wanted!r} of the API, and this Kairo has 1 to {hooks.VERSION}")
-    manager = pluggy.PluginManager("kairo")
-    manager.add_hookspecs(hooks)
-    manager.register(module, name)
-    manager.check_pending()
-
-    def results(hook: pluggy.HookCaller) -> tuple[Any, ...]:
-        return tuple(item for items in hook() for item in items)
-
-    stages, ops = results(manager.hook.kairo_stages), results(manager.hook.kairo_ops)
-    for stage in stages:
-        if not (isinstance(stage, Stage) and hasattr(stage, "name") and hasattr(stage, "routes")):
-            raise KairoError(f"kairo_stages gave {stage!r}, not an instance of Stage with a name and routes")
-    for op in ops:
-        if isinstance(op, type) or not hasattr(op, "qualified_name"):
-            raise KairoError(f"kairo_ops gave {op!r}, which is not an op")
-    passes = results(manager.hook.kairo_passes)
-    for each in passes:
-        if not isinstance(each, Pass) or not each.name:
-            raise KairoError(f"kairo_passes gave {each!r}, not a Pass with a name")
-        if each.phase not in PHASES:
-            raise KairoError(
-                f"the pass '{each.name}' has the unknown phase '{each.phase}'; {suggest(each.phase, PHASES)}"
-            )
-        if isinstance(each.run, Path) and (each.phase == "kernels" or not each.run.is_file()):
-            raise KairoError(
-                f"the script of the pass '{each.name}' must be a file, and can only edit LLVM IR"
-            )
-        if each.library and not (isinstance(each.run, str) and each.library.is_file()):
-            raise KairoError(
-                f"the pass '{each.name}' needs a pipeline to run, "
-                f"and its library {each.library} must be built first"
-            )
-    folders = tuple(map(Path, results(manager.hook.kairo_templates)))
-    devices = results(manager.hook.kairo_devices)
-    for device in devices:
-        if not isinstance(device, Device) or device.name in ("auto", *TARGETS):
-            raise KairoError(f"kairo_devices gave {device!r}, not a Device with a name of its own")
-    return Plugin(name, origin, getattr(module, "__name__", name), stages, ops, passes, folders, devices)
-
-
 @contextmanager
 def _blaming(name: str) -> Iterator[None]:
     try:
@@ -322,26 +270,6 @@ def _blaming(name: str) -> Iterator[None]:
         raise KairoError(f"plugin '{name}' cannot be loaded: {error}") from error
     except (Exception, SystemExit) as error:
         raise KairoError(f"plugin '{name}' cannot be loaded: {describe_crash(error)}") from error
-
-
-def _refuse_clashes(plugins: tuple[Plugin, ...]) -> None:
-    owners: dict[tuple[str, str], Plugin] = {}
-    for plugin in plugins:
-        claims = [("stage", stage.name) for stage in plugin.stages]
-        claims += [("device", device.name) for device in plugin.devices]
-        claims += [("pass", each.name) for each in plugin.passes]
-        # A plugin's op may hide a built-in one, so that a release with new ops breaks no plugin.
-        of_op = "built-in op" if plugin.is_built_in else "op"
-        claims += [
-            (of_op, name) for op in plugin.ops for name in dict.fromkeys([op.name, op.qualified_name]) if name
-        ]
-        for kind, name in claims:
-            if other := owners.get((kind, name)):
-                raise KairoError(
-                    f"the {kind} '{name}' is defined twice: by plugin '{other.name}' ({other.origin}) "
-                    f"and by plugin '{plugin.name}' ({plugin.origin})"
-                )
-            owners[kind, name] = plugin
 
 
 def _locate(package: str) -> list[Path]:

@@ -13,8 +13,12 @@ from kairo_tool.engine.artifact import Artifact
 from kairo_tool.tools.pins import Package
 
 if TYPE_CHECKING:
+    from kairo_tool.codegen.kernel import Kernel
+    from kairo_tool.codegen.target import Target
     from kairo_tool.engine.passes import Pass, Watch
     from kairo_tool.ir.op import Op
+    from kairo_tool.ir.primitive import Primitive
+    from kairo_tool.ir.program import Rewrite
 
 
 class Options(BaseModel):
@@ -62,6 +66,20 @@ class Context(Protocol):
     @property
     def passes(self) -> Sequence["Pass"]:
         """Their passes."""
+
+    @property
+    def primitives(self) -> Sequence[type["Primitive"]]: ...
+
+    @property
+    def rewrites(self) -> Sequence["Rewrite"]:
+        """In the order in which they run."""
+
+    @property
+    def kernels(self) -> Sequence[type["Kernel[Any]"]]:
+        """Kairo's own come first."""
+
+    @property
+    def targets(self) -> Sequence["Target"]: ...
 
     @property
     def spans(self) -> Sequence[Span]:
@@ -149,6 +167,10 @@ class Stage:
     suffixes: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """By kind, that of the file in which `--keep-ir` leaves an artifact's text; else ".txt"."""
     options: ClassVar[type[Options]] = Options
+
+    def for_targets(self, targets: Sequence["Target"]) -> "Stage":
+        """The stage as it is once all plugins have given their targets."""
+        return self
 
     def run(self, context: Context, artifact: Artifact, options: Any) -> Iterable[Artifact]:
         raise NotImplementedError

@@ -36,7 +36,8 @@ class Workspace:
             self.config = read_config(request, self.files)
             self.plugins = load_plugins(request.root, self._read_local_plugins())
             options = StageOptions(self.config, self.plugins.passes, request)
-            self.pipeline = Pipeline(self.config, self.plugins.stages, options)
+            targets = (target.name for target in self.plugins.targets)
+            self.pipeline = Pipeline(self.config, self.plugins.stages, options, targets)
         self.used_distributions: set[str] = set()
         """Those whose stages, ops or passes have had a part in a job."""
         self.used_passes: set[str] = set()

@@ -8,14 +8,30 @@ import numpy as np
 
 from kairo_tool.ir import size
 from kairo_tool.ir.dtype import F64, I32, I64, DType
-from kairo_tool.ir.functions import FUNCTIONS
 from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select, walk
-from kairo_tool.ir.primitives import GROUP, SAMPLES, Requirement, param_variable, table_values
+from kairo_tool.ir.primitives import (
+    BOUNDARIES,
+    Apply,
+    Broadcast,
+    Cast,
+    Constant,
+    Extent,
+    Index,
+    Instance,
+    Param,
+    Reduce,
+    ReduceBatch,
+    Regroup,
+    Select,
+    Table,
+    Take,
+)
+from kairo_tool.ir.program import Requirement
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space
 from kairo_tool.ir.types import Mismatch
+from kairo_tool.ir.variables import GROUP, SAMPLES, param_variable
 
-BOUNDARIES = ("clamp", "periodic", "reflect", "mirror", "zero")
 REDUCTIONS = ("sum", "max", "min")
 SIZE_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
     "add": size.add,
@@ -37,22 +53,26 @@ class ArrayBuilder:
 
     def param(self, name: str) -> Node:
         """A param of the scene, in full precision."""
-        return node("param", F64, (), attributes=(name,))
+        return node(Param(name), F64, ())
 
     def table(self, values: np.ndarray, dtype: DType) -> Node:
         """A constant array."""
         data = np.ascontiguousarray(values, dtype.numpy).tobytes()
         name = "table_" + hashlib.sha256(data + dtype.encode()).hexdigest()[:16]
         self.tables[name] = data
-        return node("table", dtype, values.shape, attributes=(name, 0, 1))
+        return node(Table(name), dtype, values.shape)
+
+    def table_values(self, x: Node) -> np.ndarray | None:
+        """Those of a constant array; None for any other."""
+        return Table.of(x).values(x, self.tables) if x.is_a(Table) else None
 
     def index(self, space: Space, axis: int) -> Node:
         """Each point's position along an axis."""
-        return node("index", I64, space, attributes=(axis % len(space),))
+        return node(Index(axis % len(space)), I64, space)
 
     def instance(self) -> Node:
         """The position in the batch, counted in C order."""
-        return node("instance", I64, ())
+        return node(Instance(), I64, ())
 
     def require(self, condition: Size, message: str, *values: Size) -> None:
         """Refuse calls whose sizes make `condition` 0. Each "%ld" of the message shows one of `values`."""
@@ -76,16 +96,16 @@ class ArrayBuilder:
         """A size as an i64 scalar. Say if it `is_time`: known only once the streams have ended."""
         if isinstance(value, int):
             return constant(value, I64)
-        return node("extent", I64, (), attributes=(size.to_json(value), is_time))
+        return node(Extent(value, is_time), I64, ())
 
     def group_size(self) -> Node:
         """The length of the last batch axis."""
-        return node("extent", I64, (), attributes=(GROUP, False))
+        return node(Extent(GROUP), I64, ())
 
     def size_of(self, number: Node, what: str) -> Size:
         """An integer scalar as the length of an axis. `what` names it, in case it cannot be one."""
         result = as_size(number, what)
-        self.sizing |= {value.attributes[0] for value in walk([number]) if value.op == "param"}
+        self.sizing |= {Param.of(value).param for value in walk([number]) if value.is_a(Param)}
         return result
 
     def ended(self, x: Node) -> Node:
@@ -125,7 +145,7 @@ class ArrayBuilder:
             space = common_space((source.space[:kept] + (1,) * (len(space) - kept), space))
         if boundary == "inside" and not kept and (moved := _through(source, indices)):
             return broadcast(self.take(source.operands[0], moved, boundary), space)
-        return node("take", source.dtype, space, source, *indices, attributes=(boundary,))
+        return node(Take(boundary), source.dtype, space, source, *indices)
 
     def entry(self, array: Node, *position: int | Node) -> Node:
         """One value, as a scalar; 0 beyond the array. A constant or a list gives it up at build time."""
@@ -135,9 +155,7 @@ class ArrayBuilder:
             return self.take(array, indices)
 
         def transparent(value: Node) -> bool:
-            return bool(value.space) and (
-                value.op in FUNCTIONS or value.op in ("select", "cast", "broadcast")
-            )
+            return bool(value.space) and value.is_a(Apply, Select, Cast, Broadcast)
 
         scalars: dict[Node, Node] = {}
         for value in walk([array], lambda value: value.operands if transparent(value) else ()):
@@ -151,11 +169,11 @@ class ArrayBuilder:
     def _leaf_entry(self, value: Node, position: Sequence[int]) -> Node:
         if not value.space:
             return value
-        if value.op == "index":
-            return constant(position[value.attributes[0]], I64)
-        if value.op != "table":
+        if value.is_a(Index):
+            return constant(position[Index.of(value).axis], I64)
+        if (values := self.table_values(value)) is None:
             return self.take(value, [constant(index, I64) for index in position], "inside")
-        return constant(table_values(value, self.tables)[tuple(position)], value.dtype)
+        return constant(values[tuple(position)], value.dtype)
 
     def reduce(self, x: Node, operation: str, axis: int | None = None, keep: bool = False) -> Node:
         """The "sum", "max" or "min" over an axis, or else over all, in the type of `x`. The order of
@@ -166,58 +184,55 @@ class ArrayBuilder:
         if 0 in gone:
             x = self.whole(x)
         space = tuple(1 if k in gone else n for k, n in enumerate(x.space) if keep or k not in gone)
-        where = "all" if len(gone) == len(x.space) else gone[0]
-        return node("reduce", x.dtype, space, x, attributes=(operation, where))
+        where = None if len(gone) == len(x.space) else gone[0]
+        return node(Reduce(operation, where), x.dtype, space, x)
 
     def reduce_batch(self, x: Node, operation: str) -> Node:
         """The same over the last batch axis. What follows from it is computed once for each group."""
         if operation not in REDUCTIONS:
             raise TypeError(f"cannot take the {operation} of {x}")
-        return node("reduce", x.dtype, x.space, x, attributes=(operation, "batch"))
+        return node(ReduceBatch(operation), x.dtype, x.space, x)
 
     def regroup(self, x: Node, reduced: bool) -> Node:
         """A group's value for each of its instances; or if `reduced`, its first instance's for the group."""
-        return node("regroup", x.dtype, x.space, x, attributes=(reduced,))
+        return node(Regroup(reduced), x.dtype, x.space, x)
 
 
 def as_size(number: Node, what: str) -> Size:
     """An integer scalar as a plan's expression."""
     if number.value is not None and float(number.value).is_integer():
         return int(number.value)
-    if number.op == "extent":
-        return size.from_json(number.attributes[0])
-    if number.op == "cast" and number.operands[0].op == "param" and not number.dtype.is_float:
-        return param_variable(number.operands[0].attributes[0])
-    if number.op == "neg":
-        return size.subtract(0, as_size(number.operands[0], what))
-    if number.op not in SIZE_OPERATIONS:
-        raise Mismatch(f"{what} may only apply +, -, * and floor_div to sizes, i32 params and constants")
-    a, b = (as_size(operand, what) for operand in number.operands)
-    return SIZE_OPERATIONS[number.op](a, b)
+    match number.primitive:
+        case Extent(extent):
+            return extent
+        case Cast() if number.operands[0].is_a(Param) and not number.dtype.is_float:
+            return param_variable(Param.of(number.operands[0]).param)
+        case Apply("neg"):
+            return size.subtract(0, as_size(number.operands[0], what))
+        case Apply(function) if function in SIZE_OPERATIONS:
+            return SIZE_OPERATIONS[function](*(as_size(operand, what) for operand in number.operands))
+    raise Mismatch(f"{what} may only apply +, -, * and floor_div to sizes, i32 params and constants")
 
 
 def _through(inner: Node, indices: Sequence[Node]) -> list[Node] | None:
     """If `inner` only rearranges an array: where in that array these indices lead."""
-    if (
-        inner.op != "take"
-        or inner.attributes != ("inside",)
-        or len(inner.operands) != 1 + len(inner.operands[0].space)
-    ):
+    if inner.primitive != Take("inside") or len(inner.operands) != 1 + len(inner.operands[0].space):
         return None
     moved: dict[Node, Node] = {}
     for value in walk(inner.operands[1:]):
-        if value.op == "index" and len(value.space) == len(indices):
-            moved[value] = indices[value.attributes[0]].cast(I64)
-        elif value.op in ("constant", "extent"):
-            moved[value] = value
-        elif value.op in ("add", "mul", "broadcast"):
-            moved[value] = _applied(value, [moved[operand] for operand in value.operands])
-        else:
-            return None
+        match value.primitive:
+            case Index(axis) if len(value.space) == len(indices):
+                moved[value] = indices[axis].cast(I64)
+            case Constant() | Extent():
+                moved[value] = value
+            case Apply("add" | "mul") | Broadcast():
+                moved[value] = _applied(value, [moved[operand] for operand in value.operands])
+            case _:
+                return None
     return [moved[index] for index in inner.operands[1:]]
 
 
 def _applied(like: Node, operands: Sequence[Node]) -> Node:
-    if like.op == "select":
+    if like.is_a(Select):
         return select(*operands)
-    return apply(like.op, *operands) if like.op in FUNCTIONS else operands[0].cast(like.dtype)
+    return apply(Apply.of(like).function, *operands) if like.is_a(Apply) else operands[0].cast(like.dtype)

@@ -9,24 +9,52 @@ from dataclasses import replace
 import numpy as np
 
 from kairo_tool.ir import size
-from kairo_tool.ir.array_builder import BOUNDARIES, SIZE_OPERATIONS
+from kairo_tool.ir.array_builder import SIZE_OPERATIONS
 from kairo_tool.ir.check_builder import CheckBuilder
 from kairo_tool.ir.dtype import BOOL, F32, F64, I64, DType
 from kairo_tool.ir.matrix_builder import MatrixBuilder
 from kairo_tool.ir.node import Node, broadcast, constant, node, select, walk
-from kairo_tool.ir.primitives import NO_OFFENCE, Loop, needs_whole, with_operands
+from kairo_tool.ir.primitives import (
+    BOUNDARIES,
+    Apply,
+    Carried,
+    Convolution,
+    Delay,
+    Feedback,
+    Fresh,
+    Initial,
+    Next,
+    Param,
+    Polyphase,
+    Ramp,
+    Record,
+    Result,
+    Scatter,
+    Shift,
+    State,
+    Step,
+    Table,
+    Tap,
+    Tick,
+    TickFraction,
+    Toggles,
+)
+from kairo_tool.ir.program import Loop, needs_whole
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Space, clock_of, common_space
 from kairo_tool.ir.transform_builder import TransformBuilder
 from kairo_tool.ir.types import Mismatch
+from kairo_tool.ir.variables import NO_OFFENCE
 
 
 class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
-    def __init__(self, sample_rate: int = 1) -> None:
+    def __init__(self, sample_rate: int = 1, first_serial: int = 0) -> None:
+        """States and copies are told apart by numbers, which start at `first_serial`."""
         super().__init__(sample_rate)
         self.updates: dict[Node, Node] = {}
+        self.feedbacks: set[Node] = set()
         self.loops: list[Loop] = []
-        self._serial = itertools.count()
+        self._serial = itertools.count(first_serial)
         self._current_loop: int | None = None
 
     @property
@@ -39,7 +67,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
             raise TypeError(f"cannot shift {source} by {offsets} with the boundary {boundary}")
         if not any(offsets):
             return source
-        return node("shift", source.dtype, source.space, source, attributes=(tuple(offsets), boundary))
+        return node(Shift(tuple(map(int, offsets)), boundary), source.dtype, source.space, source)
 
     def delay(self, source: Node, samples: int) -> Node:
         """`source[n - samples]`, and 0 before the stream's start."""
@@ -47,20 +75,13 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
             raise TypeError(f"cannot delay {source} by {samples}")
         if samples == 0:
             return source
-        return node("shift", source.dtype, source.space, source, attributes=((-samples,), "zero"))
+        return node(Delay(int(samples)), source.dtype, source.space, source)
 
     def tap(self, source: Node, delay: Node, least: int, most: int) -> Node:
         """`source[n - delay]`, for an i64 scalar or stream that the caller keeps from `least` to `most`."""
         if not clock_of(source.space) or delay.dtype is not I64 or not 0 <= least <= most:
             raise TypeError(f"cannot delay {source} by {delay}")
-        return node(
-            "tap",
-            source.dtype,
-            common_space((source.space, delay.space)),
-            source,
-            delay,
-            attributes=(least, most),
-        )
+        return node(Tap(least, most), source.dtype, common_space((source.space, delay.space)), source, delay)
 
     def polyphase(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
         """The sum of `taps[phase, k] * source[whole + start + k]`, with zeros beyond the source's ends.
@@ -70,14 +91,14 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         """
         if not clock_of(source.space) or not source.dtype.is_float or taps.ndim != 2 or not taps.size:
             raise TypeError(f"cannot filter {source} with taps of shape {taps.shape}")
-        name = self.table(taps, source.dtype).attributes[0]
-        return node("polyphase", source.dtype, (clock,), source, attributes=(name, taps.shape[1], start))
+        name = Table.of(self.table(taps, source.dtype)).table
+        return node(Polyphase(name, taps.shape[1], start), source.dtype, (clock,), source)
 
     def tick(self, source: Node, clock: Clock, offset: int = 0) -> Node:
         """A stream read at another rate: `source[floor(n * from / to) + offset]`, clamped to its ends."""
         if not clock_of(source.space):
             raise TypeError(f"{source} is not a stream")
-        return node("tick", source.dtype, (clock,), source, attributes=("clamp", offset))
+        return node(Tick("clamp", offset), source.dtype, (clock,), source)
 
     def extended(self, source: Node, length: Size) -> Node:
         """A stream with zeros after its end, up to a length that is at least its own."""
@@ -87,47 +108,47 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
             raise TypeError(f"{source} is not a stream")
         if clock.length == length:
             return source
-        return node("tick", source.dtype, (replace(clock, length=length),), source, attributes=("zero", 0))
+        return node(Tick("zero"), source.dtype, (replace(clock, length=length),), source)
 
     def convolution(self, source: Node, taps: Node) -> Node:
         """The sum of `taps[k] * source[n - k]`, for a tensor of one or more taps."""
         if not clock_of(source.space[-1:]) or len(taps.space) != 1 or taps.dtype is not source.dtype:
             raise TypeError(f"cannot filter {source} with {taps}")
-        return node("convolution", source.dtype, source.space, source, self.untimed(taps), attributes=(0,))
+        return node(Convolution(), source.dtype, source.space, source, self.untimed(taps))
 
     def scatter_add(self, x: Node, places: Node, values: Node) -> Node:
         """`x` with `values[k]` added at the flat position `places[k]`, in order. One below 0 is skipped."""
         if len(places.space) != 1 or places.dtype is not I64 or values.dtype is not x.dtype:
             raise TypeError(f"cannot add {values} to {x} at {places}")
         x = self.untimed(x)
-        start = _copy(x, x.space, "scattered", next(self._serial))
-        return node("scatter", x.dtype, x.space, start, places, broadcast(values, places.space))
+        start = node(Fresh(next(self._serial)), x.dtype, x.space, x)
+        return node(Scatter(), x.dtype, x.space, start, places, broadcast(values, places.space))
 
     def record(self, value: Node, every: Size) -> Node:
         """In a loop's body: the value at the last of `every` so many steps, on a new first axis. It can be
         used after the loop."""
         if (loop := self._current_loop) is None:
             raise TypeError("only a loop can record")
-        value, attributes = self.untimed(value), (loop, next(self._serial), size.to_json(every))
-        kept = node("record", value.dtype, value.space, value, attributes=attributes)
+        value = self.untimed(value)
+        kept = node(Record(loop, next(self._serial), every), value.dtype, value.space, value)
         count = size.floor_divide(self.loops[loop].steps, size.maximum(every, 1))
-        return node("result", value.dtype, (count, *value.space), kept)
+        return node(Result(loop, every), value.dtype, (count, *value.space), kept)
 
     def range_of(self, number: Node) -> tuple[Size, Size] | None:
         """The least and the greatest that an integer scalar is in a call, if sizes and steps decide that."""
-        steps = [value for value in walk([number]) if value.op == "step"]
+        steps = [value for value in walk([number]) if value.is_a(Step)]
         if not steps:
             with suppress(Mismatch):
                 return (self.size_of(number, ""),) * 2
             return None
-        if number.op == "step":
-            return 0, size.add(self.loops[number.attributes[0]].steps, -1)
-        if number.op not in ("add", "sub", "mul", "min", "max"):
+        if number.is_a(Step):
+            return 0, size.add(self.loops[Step.of(number).loop].steps, -1)
+        if not number.is_a(Apply) or Apply.of(number).function not in ("add", "sub", "mul", "min", "max"):
             return None
         a, b = map(self.range_of, number.operands)
         if not a or not b or (a[0] != a[1] and b[0] != b[1] and len(steps) < 2):
             return None
-        corners = [SIZE_OPERATIONS[number.op](m, n) for m in a for n in b]
+        corners = [SIZE_OPERATIONS[Apply.of(number).function](m, n) for m in a for n in b]
         return functools.reduce(size.minimum, corners), functools.reduce(size.maximum, corners)
 
     @property
@@ -141,7 +162,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
 
     def tick_fraction(self, source_rate: int, clock: Clock, dtype: DType) -> Node:
         """What the floor in `tick` cuts off."""
-        return node("tick_fraction", dtype, (clock,), attributes=(source_rate,))
+        return node(TickFraction(source_rate), dtype, (clock,))
 
     def running_sum(self, increment: Node, clock: Clock) -> Node:
         """The sum of all earlier samples of an i64 scalar or stream. It wraps, so it never loses a digit."""
@@ -150,7 +171,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         if increment.value == 0:
             return increment
         if not increment.space and not self._is_known_late(increment):
-            return node("ramp", I64, (clock,), increment)
+            return node(Ramp(), I64, (clock,), increment)
         (total,) = self.states(1, I64, common_space(((clock,), increment.space)))
         self.update(total, total + increment)
         return total
@@ -161,7 +182,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         if flag.dtype is not BOOL:
             raise TypeError(f"only truth values toggle, not {flag.dtype}")
         if not flag.space and not self._is_known_late(flag):
-            return node("toggles", I64, (clock,), flag)
+            return node(Toggles(), I64, (clock,), flag)
         own = clock_of(flag.space) or Clock(self.sample_rate)
         flag = broadcast(flag, (own,))
         # A scan over f64 is far faster than one over integers, and counts exactly up to 2 ** 53.
@@ -173,7 +194,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
     def _is_known_late(self, scalar: Node) -> bool:
         """Whether events may change it, and yet it is known only once they have all passed."""
         sources = self._sources(scalar)
-        return any(map(needs_whole, sources)) and any(value.op == "param" for value in sources)
+        return any(map(needs_whole, sources)) and any(value.is_a(Param) for value in sources)
 
     def _sources(self, value: Node) -> list[Node]:
         return list(walk([value], lambda v: (*v.operands, self.updates.get(v, v))))
@@ -187,19 +208,16 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         if not clock_of(space):
             raise TypeError("only a stream has state")
         group = next(self._serial)
-        return [node("state", dtype, space, attributes=(group, k, joinable)) for k in range(count)]
+        return [node(State(group, k, bool(joinable)), dtype, space) for k in range(count)]
 
     def feedback(self, dtype: DType, space: Space) -> Node:
         """A stream that `update` defines later, perhaps in terms of its own past."""
-        return node("feedback", dtype, space, attributes=(next(self._serial),))
+        self.feedbacks.add(stream := node(Feedback(next(self._serial)), dtype, space))
+        return stream
 
     def update(self, stream: Node, value: Node) -> None:
         """Give a state its value at the next sample, or a feedback its value. `value` may depend on it."""
-        if (
-            stream.op not in ("state", "feedback")
-            or stream in self.updates
-            or value.dtype is not stream.dtype
-        ):
+        if not stream.is_a(State, Feedback) or stream in self.updates or value.dtype is not stream.dtype:
             raise TypeError(f"cannot update {stream} with {value}")
         self.updates[stream] = broadcast(value, stream.space)
 
@@ -220,44 +238,38 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         while True:
             del self.checks[earlier_checks:], self.requirements[earlier_requirements:]
             carried = [
-                node(
-                    "carried",
-                    value.dtype,
-                    space,
-                    _copy(value, space, "initial", loop, k),
-                    attributes=(loop, k),
-                )
+                _variable(loop, k, value, space)
                 for k, (value, space) in enumerate(zip(initial, spaces, strict=True))
             ]
-            following = body(node("step", I64, (), attributes=(loop,)), carried)
+            following = body(node(Step(loop), I64, ()), carried)
             widened = [common_space((a.space, b.space)) for a, b in zip(carried, following, strict=True)]
             if widened == spaces:
                 break
             spaces = widened
         self._current_loop = parent
         for k, (variable, value) in enumerate(zip(carried, following, strict=True)):
-            self.updates[variable] = _copy(value, variable.space, "following", loop, k)
+            self.updates[variable] = node(Next(loop, k), value.dtype, variable.space, value)
         self.checks[earlier_checks:] = [
-            with_operands(check, (self._first_offence(check.operands[0], loop, k),))
+            check.with_operands([self._first_offence(check.operands[0], loop, k)])
             for k, check in enumerate(dict.fromkeys(self.checks[earlier_checks:]), start=len(carried))
         ]
-        return [node("result", variable.dtype, variable.space, variable) for variable in carried]
+        return [node(Result(loop), variable.dtype, variable.space, variable) for variable in carried]
 
     def _first_offence(self, offence: Node, loop: int, number: int) -> Node:
         """Of any of a loop's steps. If it can differ between them, the variable of that number keeps it."""
         sources = self._sources(offence)
-        if not any(value.op in ("carried", "step") and value.attributes[0] == loop for value in sources):
+        if not any(isinstance(v.primitive, Carried | Step) and v.primitive.loop == loop for v in sources):
             return select(self.number(self.loops[loop].steps) > 0, offence, NO_OFFENCE)
-        start = _copy(constant(NO_OFFENCE, I64), (), "initial", loop, number)
-        first = node("carried", I64, (), start, attributes=(loop, number))
-        self.updates[first] = _copy(
-            select(first.equal(NO_OFFENCE), offence, first), (), "following", loop, number
+        first = _variable(loop, number, constant(NO_OFFENCE, I64), ())
+        self.updates[first] = node(
+            Next(loop, number), I64, (), select(first.equal(NO_OFFENCE), offence, first)
         )
-        return node("result", I64, (), first)
+        return node(Result(loop), I64, (), first)
 
 
-def _copy(value: Node, space: Space, *role: str | int) -> Node:
-    return node("copy", value.dtype, space, value, attributes=role)
+def _variable(loop: int, index: int, initial: Node, space: Space) -> Node:
+    start = node(Initial(loop, index), initial.dtype, space, initial)
+    return node(Carried(loop, index), initial.dtype, space, start)
 
 
 def zero_like(value: Node) -> Node:

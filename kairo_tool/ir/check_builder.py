@@ -1,4 +1,4 @@
-"""Conditions on a call's values. Each becomes a `check` of one i64 for each instance, its offence."""
+"""Conditions on a call's values. Each becomes a `Check` of one i64 for each instance, its offence."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.dtype import F64, I64
 from kairo_tool.ir.node import Node, broadcast, constant, node, select, walk
-from kairo_tool.ir.primitives import NO_OFFENCE, OFFENCE
+from kairo_tool.ir.primitives import Check
 from kairo_tool.ir.ranges import Range
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Pace, clock_of
 from kairo_tool.ir.types import Mismatch
+from kairo_tool.ir.variables import NO_OFFENCE, OFFENCE
 
 _GREATEST = 2**63 - 1
 _MOST_SOURCES = 4
@@ -47,7 +48,7 @@ class CheckBuilder(ArrayBuilder):
 
     def within(self, x: Node, range_: Range, subject: str) -> None:
         """Refuse calls in which a value of `x` is outside the range, and say what it comes from."""
-        sources = dict.fromkeys(f"'{v.attributes[0]}'" for v in walk([x]) if v.op in ("param", "input"))
+        sources = dict.fromkeys(f"'{name}'" for v in walk([x]) if (name := v.primitive.argument))
         origin = f"it comes from {', '.join(list(sources)[:_MOST_SOURCES])}" if sources else ""
         text = "; ".join(filter(None, [range_.refusal(subject, "\0"), origin, range_.hint]))
         wide = x.cast(F64)
@@ -88,5 +89,4 @@ class CheckBuilder(ArrayBuilder):
         elif least.space:
             least = self.reduce(least, "min")
         offence = select(least.equal(_GREATEST), NO_OFFENCE, least)
-        attributes = (message, tuple(map(size.to_json, values)), is_promise)
-        self.checks.append(node("check", I64, offence.space, offence, attributes=attributes))
+        self.checks.append(node(Check(message, tuple(values), is_promise), I64, offence.space, offence))

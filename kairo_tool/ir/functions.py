@@ -1,5 +1,6 @@
 """The functions of the map primitive: what each takes, and what it computes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,11 +15,13 @@ class Function:
     arity: int
     takes: Literal["float", "integer", "number", "bits", "any"]
     """What its operands may be; they are all of one type. "bits" is an integer or a bool."""
-    fold: Callable[..., Any] | None
-    """Its value on NumPy scalars, if constants are folded."""
+    compute: Callable[..., Any]
+    """Its meaning in NumPy."""
     gives_bool: bool = False
     costly: bool = False
     """Whether storing a result is cheaper than computing it twice."""
+    folds: bool = True
+    """Whether `compute` gives its value at build time when all operands are constants."""
 
     def accepts(self, dtype: DType) -> bool:
         if dtype.is_float:
@@ -31,8 +34,16 @@ def _shift_right_unsigned(value: Any, by: Any) -> Any:
     return (value.view(unsigned) >> by.astype(unsigned)).view(value.dtype)
 
 
-def _library(arity: int, fold: Callable[..., Any] | None) -> Function:
-    return Function(arity, "float", fold, costly=True)
+def _mul_add(a: Any, b: Any, c: Any) -> Any:
+    return a.astype(np.longdouble) * b + c
+
+
+def _quotient(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+def _library(arity: int, compute: Callable[..., Any], folds: bool = True) -> Function:
+    return Function(arity, "float", compute, costly=True, folds=folds)
 
 
 FUNCTIONS = {
@@ -43,7 +54,7 @@ FUNCTIONS = {
     "neg": Function(1, "number", np.negative),
     "abs": Function(1, "number", np.abs),
     # a * b + c, rounded once where the machine can, else twice.
-    "mul_add": Function(3, "float", None),
+    "mul_add": Function(3, "float", _mul_add, folds=False),
     # These two pass NaN on.
     "min": Function(2, "number", np.minimum),
     "max": Function(2, "number", np.maximum),
@@ -51,8 +62,8 @@ FUNCTIONS = {
     "sqrt": Function(1, "float", np.sqrt),
     "copysign": Function(2, "float", np.copysign),
     # These two round towards zero, and need a divisor above 0.
-    "quotient": Function(2, "integer", None),
-    "remainder": Function(2, "integer", None),
+    "quotient": Function(2, "integer", _quotient, folds=False),
+    "remainder": Function(2, "integer", np.fmod, folds=False),
     # It rounds down. A divisor of 0 gives any number, but no fault.
     "floor_quotient": Function(2, "integer", np.floor_divide),
     "and": Function(2, "bits", np.bitwise_and),
@@ -75,7 +86,7 @@ FUNCTIONS = {
     "log": _library(1, np.log),
     "log1p": _library(1, np.log1p),
     "log10": _library(1, np.log10),
-    "erf": _library(1, None),
+    "erf": _library(1, np.vectorize(math.erf, otypes=[float]), folds=False),
     "pow": _library(2, np.power),
     "atan2": _library(2, np.arctan2),
     "fmod": _library(2, np.fmod),

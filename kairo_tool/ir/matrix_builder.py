@@ -9,6 +9,7 @@ from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.dtype import BOOL, F16, F32, I32
 from kairo_tool.ir.masks import EVERY, TILE, Mask
 from kairo_tool.ir.node import Node, broadcast, constant, node, select
+from kairo_tool.ir.primitives import Flags, Matmul, Pick, Spread
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Space, clock_of, common_space
 from kairo_tool.ir.sparsity import Sparsity
@@ -28,15 +29,15 @@ class MatrixBuilder(ArrayBuilder):
             a, b = (broadcast(x, (*leading, *x.space[-2:])) for x in (a, b))
         lines = () if tiles is None else tuple(map(masks.spell, tiles.T if sparse else tiles))
         dtype, space = F32 if a.dtype is F16 else a.dtype, (*a.space[:-1], b.space[-1])
-        return node("matmul", dtype, space, a, b, attributes=(sparse, lines, two_of_four))
+        return node(Matmul(sparse, lines, two_of_four), dtype, space, a, b)
 
     def pick(self, x: Node, rows: Mask, cols: Mask, counts: tuple[Size, Size]) -> Node:
         """Only the flagged rows and columns, of which there are `counts`; see `flagged`."""
-        return _resized("pick", x, rows, cols, counts)
+        return _resized(Pick, x, rows, cols, counts)
 
     def spread(self, x: Node, rows: Mask, cols: Mask, lengths: tuple[Size, Size]) -> Node:
         """The reverse, with zeros between. What a later `pick` takes of it is never spread."""
-        return _resized("spread", x, rows, cols, lengths)
+        return _resized(Spread, x, rows, cols, lengths)
 
     def masked(self, x: Node, sparsity: Sparsity) -> Node:
         """`x`, but 0 where `sparsity` is, even in place of an infinity or NaN."""
@@ -52,7 +53,7 @@ def flags(space: Space, axis: int, mask: Mask) -> Node:
     """A mask as truth values, along the last axis of a space or the one before."""
     if mask.all() or not mask.any():
         return constant(mask[0], BOOL)
-    return node("flags", BOOL, (space[axis], *[1] * (-1 - axis)), attributes=(masks.spell(mask),))
+    return node(Flags(masks.spell(mask)), BOOL, (space[axis], *[1] * (-1 - axis)))
 
 
 def flagged(mask: Mask, length: Size) -> Size:
@@ -67,7 +68,7 @@ def flagged(mask: Mask, length: Size) -> Size:
     )
 
 
-def _resized(op: str, x: Node, rows: Mask, cols: Mask, sizes: tuple[Size, Size]) -> Node:
+def _resized(how: type[Pick | Spread], x: Node, rows: Mask, cols: Mask, sizes: tuple[Size, Size]) -> Node:
     space = list(x.space)
     for axis, mask in ((-2, rows), (-1, cols)):
         if not mask.all():
@@ -75,4 +76,4 @@ def _resized(op: str, x: Node, rows: Mask, cols: Mask, sizes: tuple[Size, Size])
     if rows.all() and cols.all():
         return x
     patterns = tuple(masks.spell(EVERY if mask.all() else mask) for mask in (rows, cols))
-    return node(op, x.dtype, tuple(space), x, attributes=patterns)
+    return node(how(*patterns), x.dtype, tuple(space), x)

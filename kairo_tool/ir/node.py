@@ -11,14 +11,18 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kairo_tool import graph
+from kairo_tool.ir.access import Access
 from kairo_tool.ir.dtype import BOOL, DType
 from kairo_tool.ir.functions import FUNCTIONS
+from kairo_tool.ir.maps import Apply, Bitcast, Broadcast, Cast, Constant, Select
+from kairo_tool.ir.primitive import Primitive
 from kairo_tool.ir.space import Space, common_space
 
 Operand: TypeAlias = "Node | float"
@@ -29,16 +33,15 @@ Operand: TypeAlias = "Node | float"
 class Node:
     """Make one with `node`, never directly. `==` is identity: compare elements with `equal`."""
 
-    op: str
+    primitive: Primitive
     dtype: DType
     space: Space
     operands: tuple[Node, ...]
-    attributes: tuple[Any, ...]
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the operators below
 
     def __repr__(self) -> str:
-        return f"<{self.op} {self.dtype} {self.attributes}>"
+        return f"<{self.primitive} {self.dtype}>"
 
     def __bool__(self) -> bool:
         raise TypeError("a node has no truth value at build time; use select()")
@@ -113,13 +116,13 @@ class Node:
         """Convert the value. A float is cut towards zero to an integer, which it must fit."""
         if dtype is self.dtype:
             return self
-        if self.op == "cast" and self.operands[0].dtype is BOOL:
+        if self.is_a(Cast) and self.operands[0].dtype is BOOL:
             return self.operands[0].cast(dtype)
         if dtype is BOOL:
             return self.differs(0)
         if self.value is not None and not self.space:
             return constant(self.value, dtype)
-        return node("cast", dtype, self.space, self)
+        return node(Cast(), dtype, self.space, self)
 
     def bitcast(self, dtype: DType) -> Node:
         """The same bits as another type of the same width."""
@@ -127,23 +130,36 @@ class Node:
             raise TypeError(f"cannot read {self.dtype} as {dtype}")
         if self.value is not None and not self.space:
             return constant(self.dtype.numpy.type(self.value).view(dtype.numpy), dtype)
-        return node("bitcast", dtype, self.space, self)
+        return node(Bitcast(), dtype, self.space, self)
 
     @property
     def value(self) -> Any:
         """The Python number if this is a constant, else None."""
-        return self.attributes[0] if self.op == "constant" else None
+        return self.primitive.value if isinstance(self.primitive, Constant) else None
+
+    @cached_property
+    def reads(self) -> tuple[tuple[Node, Access], ...]:
+        """Each operand, and how it is read."""
+        return tuple(zip(self.operands, self.primitive.reads(self), strict=True))
+
+    def is_a(self, *classes: type[Primitive]) -> bool:
+        return isinstance(self.primitive, classes)
+
+    def with_operands(self, operands: Iterable[Node]) -> Node:
+        return node(self.primitive, self.dtype, self.space, *operands)
 
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Node] = weakref.WeakValueDictionary()
 _interning = threading.Lock()
 
 
-def node(op: str, dtype: DType, space: Space, *operands: Node, attributes: tuple[Any, ...] = ()) -> Node:
-    # repr tells 0.0 from -0.0 and finds NaN again, which == does not.
-    key = (op, dtype, space, tuple(map(id, operands)), repr(attributes))
+def node(primitive: Primitive, dtype: DType, space: Space, *operands: Node) -> Node:
+    """A primitive applied to operands, with the type and the space of its result."""
+    key = (primitive, dtype, space, tuple(map(id, operands)))
     with _interning:
-        return _interned.setdefault(key, Node(op, dtype, space, operands, attributes))
+        if (found := _interned.get(key)) is None:
+            found = _interned[key] = Node(primitive, dtype, space, operands)
+        return found
 
 
 def constant(value: Any, dtype: DType) -> Node:
@@ -156,7 +172,7 @@ def constant(value: Any, dtype: DType) -> Node:
     else:
         half = 1 << (dtype.bits - 1)
         value = (int(value) + half) % (2 * half) - half
-    return node("constant", dtype, (), attributes=(value,))
+    return node(Constant(value), dtype, ())
 
 
 def _as_nodes(operands: Iterable[Operand]) -> list[Node]:
@@ -175,14 +191,14 @@ def apply(name: str, *operands: Operand) -> Node:
     if len(nodes) != function.arity or not function.accepts(dtype):
         raise TypeError(f"{name} does not take {len(nodes)} operands of type {dtype}")
     result = BOOL if function.gives_bool else dtype
-    if function.fold and all(operand.value is not None for operand in nodes):
+    if function.folds and all(operand.value is not None for operand in nodes):
         with np.errstate(all="ignore"):
-            return constant(function.fold(*(dtype.numpy.type(operand.value) for operand in nodes)), result)
+            return constant(function.compute(*(dtype.numpy.type(operand.value) for operand in nodes)), result)
     if _is_neutral(name, nodes[-1]):
         return nodes[0]
     if name in ("add", "mul", "and", "or") and _is_neutral(name, nodes[0]):
         return nodes[1]
-    return node(name, result, common_space(operand.space for operand in nodes), *nodes)
+    return node(Apply(name), result, common_space(operand.space for operand in nodes), *nodes)
 
 
 def _is_neutral(name: str, operand: Node) -> bool:
@@ -202,13 +218,13 @@ def select(condition: Node, if_true: Operand, if_false: Operand) -> Node:
     space = common_space((condition.space, a.space, b.space))
     if condition.value is not None or a is b:
         return broadcast(b if condition.value is False else a, space)
-    return node("select", a.dtype, space, condition, a, b)
+    return node(Select(), a.dtype, space, condition, a, b)
 
 
 def broadcast(value: Node, space: Space) -> Node:
     """`value` at every point of a larger space."""
     space = common_space((value.space, space))
-    return value if space == value.space else node("broadcast", value.dtype, space, value)
+    return value if space == value.space else node(Broadcast(), value.dtype, space, value)
 
 
 def mul_add(a: Operand, b: Operand, c: Operand) -> Node:

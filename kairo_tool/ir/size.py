@@ -196,6 +196,11 @@ def round_up(a: Size, multiple: Size) -> Size:
     return multiply(ceil_divide(a, multiple), multiple)
 
 
+def evenly(total: Size, most: Size) -> Size:
+    """The length of equal parts, none longer than `most`."""
+    return maximum(ceil_divide(total, maximum(ceil_divide(total, most), 1)), 1)
+
+
 def minimum(a: Size, b: Size) -> Size:
     least, most = bounds(subtract(a, b))
     return a if most <= 0 else b if least >= 0 else _commuted("min", a, b)
@@ -229,6 +234,11 @@ def ceil_log2(a: Size, most: int) -> Size:
 def power_of_two(a: Size) -> Size:
     """The least that is `a` or more, up to 2 ** 31."""
     return add(_total(multiply(less(2**power, a), 2**power) for power in range(31)), 1)
+
+
+def two_to_the(power: Size, most: int) -> Size:
+    """For a power from 0 to `most`."""
+    return add(_total(multiply(less(k, power), 2**k) for k in range(most)), 1)
 
 
 def _total(sizes: Iterator[Size]) -> Size:

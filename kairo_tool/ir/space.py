@@ -72,3 +72,10 @@ def clock_of(space: Space) -> Clock | None:
 def sizes_of(space: Space) -> tuple[Size, ...]:
     """The axes that are not a clock."""
     return tuple(axis for axis in space if not isinstance(axis, Clock))
+
+
+def rate_of(space: Space) -> Rate:
+    """Of a stream, or of its frames."""
+    clock = clock_of(space)
+    assert clock, space
+    return clock.rate

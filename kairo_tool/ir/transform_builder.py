@@ -9,12 +9,11 @@ from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.dtype import F32, F64
 from kairo_tool.ir.node import Complex, Node, broadcast, node
+from kairo_tool.ir.primitives import Addend, Fft, FftInput, Frame, OverlapAdd, Table
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space
 
 LONGEST_TRANSFORM = 2**28
-LEAST_WEIGHT = 1e-10
-"""Where overlapping windows add up to less, the signal is taken to be 0."""
 
 
 class TransformBuilder(ArrayBuilder):
@@ -49,8 +48,8 @@ class TransformBuilder(ArrayBuilder):
             raise TypeError(f"cannot transform {parts[0]}")
         fits = size.both(size.less(0, length), size.less(length, LONGEST_TRANSFORM + 1))
         self.require(fits, f"a transform takes from 1 to {LONGEST_TRANSFORM:,} values, not %ld", length)
-        feed = node("fft_input", dtype, parts[0].space, *parts, attributes=(kind, axis, size.to_json(length)))
-        return [node("fft", dtype, space, feed, attributes=(part,)) for part in range(2)]
+        feed = node(FftInput(kind, axis, length), dtype, parts[0].space, *parts)
+        return [node(Fft(part), dtype, space, feed) for part in range(2)]
 
     def frames(
         self, x: Node, length: int, hop: int, margin: int = 0, boundary: str = "zero", extra: Size = 0
@@ -64,7 +63,7 @@ class TransformBuilder(ArrayBuilder):
         spare = size.add(self.length(x, 0), 2 * margin - length)
         count = size.add(size.maximum(size.add(size.floor_divide(spare, hop), 1), 0), extra)
         space = (Clock(Fraction(clock.rate, hop), count, min(clock.pace, Pace.WHOLE)), length)
-        return node("frame", x.dtype, space, x, attributes=(boundary, length, -margin))
+        return node(Frame(boundary, length, -margin), x.dtype, space, x)
 
     def overlap_add(self, rows: Node, window: np.ndarray, hop: int, clock: Clock) -> Node:
         """The sum of the windowed rows, `hop` apart, over that of the squared window, which must leave
@@ -76,7 +75,7 @@ class TransformBuilder(ArrayBuilder):
         squares = np.pad(window**2, (0, -len(window) % hop)).reshape(-1, hop)
         steady = np.resize(squares.sum(axis=0), len(window))
         weighted = rows * self.table(window / steady, rows.dtype)
-        addend = node("addend", rows.dtype, rows.space, weighted, attributes=(hop,))
+        addend = node(Addend(hop), rows.dtype, rows.space, weighted)
         # At the ends fewer windows overlap. The running sums give any run of them.
-        sums = self.table(np.cumsum(np.pad(squares, ((1, 0), (0, 0))), axis=0), F64).attributes[0]
-        return node("overlap_add", rows.dtype, (clock,), addend, attributes=(sums, len(window), hop))
+        sums = Table.of(self.table(np.cumsum(np.pad(squares, ((1, 0), (0, 0))), axis=0), F64)).table
+        return node(OverlapAdd(sums, len(window), hop), rows.dtype, (clock,), addend)

@@ -6,8 +6,8 @@ import struct
 import numpy as np
 import pytest
 
-from kairo_plugins.stages.emit.schedule import plan, planner
 from kairo_tool.api import size
+from kairo_tool.codegen import plan, planner
 from kairo_tool.runtime import KairoError
 from support import build_scene
 
@@ -57,14 +57,15 @@ def plant(steps, on_cpu):
 @pytest.fixture(scope="module", params=["cpu", "sim"])
 def scenes(request, tmp_path_factory):
     """Without an input that lasts, and with one."""
-    original = planner._Planner.__init__
+    original = planner.make_plan
 
-    def planted(self, *arguments):
-        original(self, *arguments)
-        plant(self.plan, request.param == "cpu")
+    def planted(*arguments):
+        planned = original(*arguments)
+        plant(planned.plan, request.param == "cpu")
+        return planned
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planner._Planner, "__init__", planted)
+        patch.setattr(planner, "make_plan", planted)
         patch.setenv("KAIRO_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         sources = (SOURCE.replace("TENSOR", line) for line in ("", "in t: tensor<f32>[1]"))
         return [build_scene(tmp_path_factory.mktemp("planted"), text, request.param) for text in sources]

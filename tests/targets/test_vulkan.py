@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kairo_plugins.devices.vulkan.heap import Heap
-from kairo_plugins.stages.emit.vector_math import division, floats
+from kairo_tool.codegen.vector_math import division, floats
 from kairo_tool.engine.load import load_scenes
 from kairo_tool.engine.request import Request
 from kairo_tool.runtime import KairoError

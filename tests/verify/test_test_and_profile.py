@@ -1,7 +1,6 @@
 """`kairo test` and `kairo profile`, on good builds and on builds with a planted fault."""
 
 import re
-from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,14 +13,20 @@ from support import X, noise, write_project
 
 GAIN = f"scene S {{ {X}; param gain: f32 = 0.5; out y = x * gain }}"
 LOW_PASS = f"scene S {{ {X}; out y = lpf(x, 1kHz) }}"
-PLUGIN = """from pathlib import Path
+PLUGIN = """import re
 
-from kairo_tool.api import hookimpl
+from kairo_tool.api import Pass, hookimpl
+
+
+def plant(text):
+    planted, count = re.subn({right!r}, {wrong!r}, text)
+    assert count
+    return planted
 
 
 @hookimpl
-def kairo_templates():
-    return [Path(__file__).with_name("templates")]
+def kairo_passes():
+    return [Pass("plant", "kernels", plant, default=True)]
 """
 
 
@@ -54,41 +59,26 @@ def test_given_inputs_and_params_replace_the_seeded_ones(project):
     assert "did you mean 'gain'" in project.refused("test", "--device", "cpu", "-p", "gian=1")
 
 
+def moved_bound(which, by):
+    """A pattern and its replacement, which move the start (2) or the stop (3) of every loop."""
+    return (
+        r"scf\.for (%v\d+) = (\S+) to (\S+) step",
+        rf"\1_by = arith.constant {by} : i64\n\1_moved = arith.addi \{which}, \1_by : i64\n"
+        + (r"scf.for \1 = \1_moved to \3 step" if which == 2 else r"scf.for \1 = \2 to \1_moved step"),
+    )
+
+
 FAULTS = {
-    "GPU loop one too long": (
-        (GAIN, "sim", "gpu/map"),
-        "%to = arith.minsi %whole, %last",
-        "%beyond = arith.addi %last, %c1 : i64\n%to = arith.minsi %whole, %beyond",
-        "out-of-bounds",
-    ),
-    "GPU loop one too short": (
-        (GAIN, "sim", "gpu/map"),
-        "%to = arith.minsi %whole, %last",
-        "%early = arith.subi %last, %c1 : i64\n%to = arith.minsi %whole, %early",
-        "nan",
-    ),
-    "CPU vectors start one late": (
-        (GAIN, "cpu", "cpu/row"),
-        "%not_before = arith.maxsi %next, %vectors_from",
-        "%late = arith.addi %vectors_from, %c1 : i64\n%not_before = arith.maxsi %next, %late",
-        "at [0, 0]: nan",
-    ),
-    "no barrier before a scan": (
-        (LOW_PASS, "sim", "gpu/scan"),
-        "gpu.barrier\n\n  %before",
-        "%before",
-        "uninitialised read",
-    ),
-    "no barrier after a scan": ((LOW_PASS, "sim", "gpu/scan"), "gpu.barrier\n  {{ drain", "{{ drain", "race"),
+    "GPU loops one too long": (GAIN, "sim", moved_bound(3, 1), "out-of-bounds"),
+    "GPU loops one too short": (GAIN, "sim", moved_bound(3, -1), "nan"),
+    "CPU loops start one late": (GAIN, "cpu", moved_bound(2, 1), "at [0]: nan"),
+    "no barriers in a scan": (LOW_PASS, "sim", (r"gpu\.barrier", ""), "data race"),
 }
 
 
-@pytest.mark.parametrize(("place", "right", "wrong", "words"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_planted_in_a_template_fails(project, place, right, wrong, words):
-    source, device, template = place
-    text = (files("kairo_templates") / f"{template}.mlir.j2").read_text()
-    assert text.count(right) == 1
-    planted = {"fault.py": PLUGIN, f"templates/{template}.mlir.j2": text.replace(right, wrong)}
+@pytest.mark.parametrize(("source", "device", "change", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_planted_in_a_kernel_fails(project, source, device, change, words):
+    planted = {"fault.py": PLUGIN.format(right=change[0], wrong=change[1])}
     write_project(project.root, source, files=planted, config='plugins = ["fault.py"]')
     done = project.kairo("test", "--device", device, "--junit", "report.xml")
     assert done.status == 1

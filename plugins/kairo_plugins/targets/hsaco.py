@@ -1,12 +1,28 @@
-"""The `hsaco` stage: code objects for AMD's GPUs. They are compiled and linked, and have never been run."""
+"""The target `hsaco`: code objects for AMD's GPUs. They are compiled and linked, and have never been run."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import Field
 
-from kairo_tool.api import Artifact, Context, Diagnostic, Options, Package, Stage, hookimpl
+from kairo_tool.api import (
+    Artifact,
+    Context,
+    Diagnostic,
+    GpuCosts,
+    GpuPrinter,
+    Options,
+    Package,
+    Pass,
+    Program,
+    Stage,
+    Target,
+    hookimpl,
+    lower_to_llvm,
+    plan_for,
+    print_module,
+)
 
 DEVICE_LIBRARIES = Package(
     "rocm-device-libs", "6.4.3", "hc43e286_0", 560187,
@@ -22,8 +38,9 @@ _MATH = (
     "oclc_correctly_rounded_sqrt_on",
 )
 _PIPELINE = (
-    "builtin.module(gpu.module(canonicalize,cse,convert-scf-to-cf,convert-gpu-to-rocdl{{chipset={arch}}}),"
-    "convert-vector-to-llvm,convert-arith-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
+    "gpu.module(canonicalize,cse,convert-scf-to-cf,"
+    "convert-gpu-to-rocdl{{chipset={arch} use-bare-ptr-memref-call-conv=true}}),"
+    "convert-vector-to-llvm,convert-arith-to-llvm,convert-cf-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts"
 )
 _USAGE = {
     "registers": " VGPRs",
@@ -38,6 +55,17 @@ class HsacoOptions(Options):
     arch: Architecture | list[Architecture] = Field(default=["gfx90a", "gfx1100"], min_length=1)
     code_object_version: Literal[4, 5, 6] = 4
     """A ROCm refuses versions that are newer than itself."""
+
+
+class AmdKernels(Target):
+    name, makes = "hsaco", "gpu-mlir"
+
+    def emit(self, context: Context, program: Program, passes: Sequence[Pass]) -> Artifact:
+        planned = plan_for(context, program, GpuCosts())
+        text = print_module(
+            context, "gpu/module.mlir.j2", planned.functions, GpuPrinter, passes, attributes=""
+        )
+        return Artifact(self.makes, program.name, text, planned.tables, planned.for_devices())
 
 
 class Hsaco(Stage):
@@ -75,10 +103,7 @@ def _optimised(context: Context, kernels: str, arch: str, machine: list[str]) ->
     def through(tool: str, text: str, *flags: str, **others: bytes) -> str:
         return context.tool(tool, *flags, "scene", *others, inputs={"scene": text, **others}).stdout
 
-    lowered = through("mlir-opt", kernels, f"--pass-pipeline={_PIPELINE.format(arch=arch)}")
-    # Inside the builtin module that mlir-opt prints, a gpu.module would translate to nothing.
-    inner = "\n".join(lowered.strip().splitlines()[1:-1])
-    text = through("mlir-translate", inner, "--mlir-to-llvmir", "--no-implicit-module")
+    text = lower_to_llvm(context, kernels, _PIPELINE.format(arch=arch), is_gpu=True)
     if "@__ocml_" in text:
         wave = f"oclc_wavefrontsize64_{'on' if WAVE_WIDTHS[arch] == 64 else 'off'}"
         names = (*_MATH, wave, f"oclc_isa_version_{arch.removeprefix('gfx')}")
@@ -116,3 +141,8 @@ def _linked(
 @hookimpl
 def kairo_stages() -> Iterable[Stage]:
     return [Hsaco()]
+
+
+@hookimpl
+def kairo_targets() -> Iterable[Target]:
+    return [AmdKernels()]

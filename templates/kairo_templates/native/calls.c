@@ -56,7 +56,7 @@ static int run_block(Handle *self, const Arguments *args, bool is_final) {
   TRY(check_events(self, args));
   TRY(check_params(self, args));
   TRY(take_arrays(self, args));
-  if (scene->has_teams) self->workers = allowed_threads(self->threads);
+  if (scene->counts_workers) self->workers = allowed_threads(self->threads);
   TRY(scene->prepare(self));
   TRY(vet_params(self, args));
   /* From here on the state changes, and a failure leaves it half done. */

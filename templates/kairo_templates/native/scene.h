@@ -50,7 +50,7 @@ typedef struct {
   int64_t slots, argument_words;
   Section open, measure, prepare, segment, finish;
   Section vet; /* NULL if no value of a param can be refused */
-  int64_t has_teams, has_only_streams;
+  int64_t counts_workers, has_only_streams;
   LIST(Port) inputs, outputs;
   LIST(Param) params;
   LIST(kairo_event) fences; /* the scene's own events */

@@ -85,7 +85,9 @@ void runtime_profile(Cost *table) { costs = table; }
 int runtime_launch(Handle *self, int64_t kernel, void *arguments, int64_t tasks) {
   Cost *table = costs;
   int64_t start = table ? nanoseconds(CLOCK_MONOTONIC) : 0;
-  int status = run_tasks(self, self->scene->kernels.at[kernel].versions[self->level], arguments, tasks, self->threads);
+  /* Where there is memory for each worker, no more may run than were counted for that. */
+  int64_t threads = self->scene->counts_workers && self->threads != 1 ? self->workers : self->threads;
+  int status = run_tasks(self, self->scene->kernels.at[kernel].versions[self->level], arguments, tasks, threads);
   if (table) {
     table[kernel].launches++;
     table[kernel].nanoseconds += nanoseconds(CLOCK_MONOTONIC) - start;

@@ -23,9 +23,9 @@ from kairo_tool.api import (
     clock_of,
     declared,
     interpolate,
-    primitives,
     select,
     size,
+    variables,
 )
 
 MOST_SINC_RATIO = 10_000
@@ -102,7 +102,7 @@ class Resample(Op):
         assert source
         clock = Clock(to)
         if not site.result.endless:
-            length = source.length or size.rescale(primitives.SAMPLES, site.sample_rate, source.rate)
+            length = source.length or size.rescale(variables.SAMPLES, site.sample_rate, source.rate)
             x, clock = (
                 broadcast(x, (Clock(source.rate, length),)),
                 Clock(to, size.rescale(length, source.rate, to)),

@@ -32,6 +32,7 @@ from kairo_tool.api import (
     construct,
     masks,
     node,
+    primitives,
     shape_of,
     size,
 )
@@ -165,4 +166,4 @@ class Zeros(Op):
         space = tuple(builder.size_of(builder.entry(shape, k), "a shape") for k in range(site.result.rank))
         for length in space:
             builder.require(size.less(-1, length), "a tensor's size cannot be %ld", length)
-        return node("broadcast", F64, space, constant(0, F64))
+        return node(primitives.Broadcast(), F64, space, constant(0, F64))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kairo_tool.api import I64, Builder, Mismatch, Node, Size, apply, primitives, select, size
+from kairo_tool.api import I64, Builder, Mismatch, Node, Size, apply, select, size
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,6 @@ class Indexing:
 def _extremes(builder: Builder, index: Node) -> tuple[Size, ...] | None:
     if not index.space:
         return builder.range_of(index)
-    if index.op != "table" or index.dtype is not I64:
+    if (values := builder.table_values(index)) is None or index.dtype is not I64:
         return None
-    values = primitives.table_values(index, builder.tables)
     return (int(values.min()), int(values.max())) if values.size else ()

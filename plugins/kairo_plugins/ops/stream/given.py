@@ -25,7 +25,6 @@ from kairo_tool.api import (
     common_type,
     constant,
     mul_add,
-    primitives,
     select,
     shape_of,
     size,
@@ -59,8 +58,8 @@ def _bounded(builder: Builder, array: Node, what: str, stated: int, unstated: in
 def fir(builder: Builder, x: Node, taps: Node) -> Node:
     if not taps.space:
         return x * taps.cast(x.dtype)
-    if taps.op == "table":
-        return sections.fir(builder, x, primitives.table_values(taps, builder.tables).astype(float))
+    if (values := builder.table_values(taps)) is not None:
+        return sections.fir(builder, x, values.astype(float))
     count = builder.length(taps, 0)
     if isinstance(count, int) and count <= 2 * sections.MOST_UNROLLED_TAPS:
         first, *others = (builder.entry(taps, k).cast(x.dtype) for k in range(count))

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from kairo_tool.api import F64, Builder, Node, clock_of, mul_add, zero_like
+from kairo_tool.api import F64, Builder, Node, clock_of, mul_add, primitives, zero_like
 
 MOST_UNROLLED_TAPS = 32
 _UNIT_CIRCLE = 1 + 1e-7
@@ -40,13 +40,13 @@ def is_unstable(radius: float) -> bool:
 
 def widened(x: Node) -> Node:
     """In f64. The output of one filter enters the next without being rounded in between."""
-    return x.operands[0] if x.op == "cast" and x.operands[0].dtype is F64 else x.cast(F64)
+    return x.operands[0] if x.is_a(primitives.Cast) and x.operands[0].dtype is F64 else x.cast(F64)
 
 
 def cascade(builder: Builder, x: Node, sections: Iterable[Section]) -> Node:
     """The sections' gains are gathered into one factor at the end, that of the filter before included."""
     x, gain = widened(x), 1.0
-    if x.op == "mul" and x.operands[1].value is not None:
+    if x.primitive == primitives.Apply("mul") and x.operands[1].value is not None:
         x, gain = x.operands[0], x.operands[1].value
     for section in sections:
         scale = section.b[0] or 1

@@ -29,6 +29,7 @@ from kairo_tool.api import (
     constant,
     masks,
     node,
+    primitives,
     size,
 )
 
@@ -139,7 +140,7 @@ class Stretch(Op):
         space = tuple(builder.size_of(n, "a tensor's size") for n in sizes)
         for length in space:
             builder.require(size.less(-1, length), "a tensor's size cannot be %ld", length)
-        return x if x.space == space else node("broadcast", x.dtype, space, x)
+        return x if x.space == space else node(primitives.Broadcast(), x.dtype, space, x)
 
 
 class Extent(Op):

@@ -23,6 +23,7 @@ from kairo_tool.api import (
     Value,
     flags,
     masks,
+    primitives,
     scenes,
     size,
 )
@@ -110,7 +111,7 @@ class Promise(Op):
             message = f'{subject} breaks its promise nm="{nm}" in the group that starts at %s'
             builder.check(_counts(builder, x, group, along) > most, message, group, along)
         # What is computed may hold anything where it was promised to be zero, as nothing needs it there.
-        return x if x.op == "input" else builder.masked(x, site.known.result)
+        return x if x.is_a(primitives.Input) else builder.masked(x, site.known.result)
 
 
 def _follows(promised: Sparsity, proven: Sparsity) -> bool:

@@ -1,112 +1,73 @@
 """Cuts each cycle of feedback at its delays, which leaves a graph whose operands form none."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-import numpy as np
-
-from kairo_tool.api import (
-    Builder,
-    CompileError,
-    Node,
-    apply,
-    clock_of,
-    graph,
-    mul_add,
-    node,
-    primitives,
-    select,
-    walk,
-)
-
-MOST_TAPS_IN_A_CYCLE = 1024
-_NOT_SAMPLE_BY_SAMPLE = ("take", "reduce", "fft", "frame", "overlap_add", "matmul", "convolution")
+from kairo_tool.api import SAME_POINT, Builder, CompileError, Node, Program, node, primitives, walk
 
 
-def close_cycles(
-    program: primitives.Program, builder: Builder, makers: Mapping[Node, str]
-) -> primitives.Program:
-    """A delay of one sample becomes a state, which stays in a register. A longer one reads a `loopback`."""
+def close_cycles(program: Program, builder: Builder, makers: Mapping[Node, str]) -> Program:
+    """A delay of one sample becomes a state, which stays in a register. A longer one reads a delay line."""
     cutter = _Cutter(program, builder)
-    cycles = {number for value, number in cutter.cycle_of.items() if value.op == "feedback"}
-    for value, number in cutter.cycle_of.items():
-        if number in cycles and value.op in _NOT_SAMPLE_BY_SAMPLE:
-            raise CompileError.at(
-                0, f"{makers[value]} cannot be part of a cycle, which goes sample by sample"
-            )
+    for cycle in (group for group in program.components if not builder.feedbacks.isdisjoint(group)):
+        for value in cycle:
+            if any(access != SAME_POINT for _, access in value.reads) and not value.primitive.past_read(
+                value
+            ):
+                raise CompileError.at(
+                    0, f"{makers[value]} cannot be part of a cycle, which goes sample by sample"
+                )
     return cutter.rewritten()
 
 
 class _Cutter:
-    def __init__(self, program: primitives.Program, builder: Builder) -> None:
-        self.program, self.builder = program, builder
-        self.dependencies = program.dependencies()
-        groups = graph.components(program.outputs, self.dependencies.__getitem__)
-        self.cycle_of = {value: number for number, group in enumerate(groups) for value in group}
+    """Also the `Cycle` that a primitive is unrolled in."""
+
+    def __init__(self, program: Program, builder: Builder) -> None:
+        self.program, self.builder, self.tables = program, builder, program.tables
+        self.cycle_of = {value: number for number, group in enumerate(program.components) for value in group}
         self.new: dict[Node, Node] = {}
         # Both by the node of the old graph that they stand for.
         self.states: dict[Node, Node] = {}
-        self.loopbacks: dict[Node, Node] = {}
+        self.lines: dict[Node, Node] = {}
 
-    def rewritten(self) -> primitives.Program:
-        program, new = self.program, self.new
-        for value in walk(self.dependencies, self._present_inputs):
-            if value.op == "feedback":
+    def rewritten(self) -> Program:
+        program, new, feedbacks = self.program, self.new, self.builder.feedbacks
+        for value in walk(program.nodes, self._present_inputs):
+            if value in feedbacks:
                 new[value] = new[program.updates[value]]
-            elif self._closes_a_cycle(value):
-                new[value] = self._cut(value)
+            elif self._past_read_in_cycle(value):
+                new[value] = value.primitive.unroll(value, self)
             else:
-                new[value] = primitives.with_operands(value, tuple(new[o] for o in value.operands))
+                new[value] = value.with_operands(new[operand] for operand in value.operands)
         updates = {
-            new[v]: new[update] for v, update in program.updates.items() if v in new and v.op != "feedback"
+            new[v]: new[update] for v, update in program.updates.items() if v in new and v not in feedbacks
         }
-        updates |= {value: new[source] for source, value in (*self.states.items(), *self.loopbacks.items())}
-        places = {new[old]: place for old, place in program.places.items() if old in new}
-        outputs = tuple(new[output] for output in program.outputs)
-        return replace(program, outputs=outputs, updates=updates, places=places)
+        updates |= {value: new[source] for source, value in (*self.states.items(), *self.lines.items())}
+        return program.replaced(new, updates)
 
-    def _closes_a_cycle(self, value: Node) -> bool:
-        reads_past = value.op in ("shift", "tap", "polyphase") and clock_of(value.space) is not None
-        return reads_past and self.cycle_of[value] == self.cycle_of[value.operands[0]]
+    def _past_read_in_cycle(self, value: Node) -> tuple[int, int] | None:
+        delays = value.primitive.past_read(value)
+        return delays if delays and self.cycle_of[value] == self.cycle_of[value.operands[0]] else None
 
     def _present_inputs(self, value: Node) -> tuple[Node, ...]:
         """Those that it needs at the same sample."""
-        if value.op == "feedback":
+        if value in self.builder.feedbacks:
             return (self.program.updates[value],)
-        if self._closes_a_cycle(value) and primitives.delay_range(value)[0] > 0:
-            return value.operands[1:]
-        return value.operands
+        least, _ = self._past_read_in_cycle(value) or (0, 0)
+        return value.operands[1:] if least > 0 else value.operands
 
-    def _cut(self, gather: Node) -> Node:
-        source, (least, most) = gather.operands[0], primitives.delay_range(gather)
-        if gather.op == "shift":
-            return self._past(source, least)
-        if gather.op == "tap":
-            delay = self.new[gather.operands[1]]
-            earlier = self.builder.tap(
-                self._loopback(source), apply("max", delay, 1), max(least, 1), max(most, 1)
-            )
-            return earlier if least else select(delay.equal(0), self.new[source], earlier)
+    def present(self, value: Node) -> Node:
+        return self.new[value]
 
-        oldest, *taps = np.frombuffer(self.program.tables[gather.attributes[0]], source.dtype.numpy).tolist()
-        if len(taps) >= MOST_TAPS_IN_A_CYCLE:
-            raise CompileError.at(
-                0, f"a filter inside a cycle has more taps than the limit of {MOST_TAPS_IN_A_CYCLE}"
-            )
-        total: Node = self._past(source, most) * oldest
-        for newer, tap in enumerate(taps, start=1):
-            total = mul_add(self._past(source, most - newer), tap, total)
-        return total
-
-    def _past(self, source: Node, samples: int) -> Node:
+    def past(self, source: Node, samples: int) -> Node:
         if samples == 0:
             return self.new[source]
         if samples > 1:
-            return self.builder.delay(self._loopback(source), samples)
+            return self.builder.delay(self.delay_line(source), samples)
         if source not in self.states:
             (self.states[source],) = self.builder.states(1, source.dtype, source.space)
         return self.states[source]
 
-    def _loopback(self, source: Node) -> Node:
-        line = node("loopback", source.dtype, source.space, attributes=(len(self.loopbacks),))
-        return self.loopbacks.setdefault(source, line)
+    def delay_line(self, source: Node) -> Node:
+        line = node(primitives.DelayLine(len(self.lines)), source.dtype, source.space)
+        return self.lines.setdefault(source, line)

@@ -24,6 +24,7 @@ from kairo_tool.api import (
     Mismatch,
     Node,
     Operand,
+    Program,
     Space,
     Sparsity,
     Spread,
@@ -37,7 +38,9 @@ from kairo_tool.api import (
     broadcast,
     common_space,
     constant,
+    is_fixed_by_inputs,
     is_timed,
+    needs_whole,
     node,
     primitives,
     regions,
@@ -45,6 +48,7 @@ from kairo_tool.api import (
     shape_of,
     size,
     to_be_extended,
+    variables,
     walk,
 )
 
@@ -53,7 +57,7 @@ Lowered = Node | Complex | Vector
 MOST_UNROLLED_STEPS = 256
 
 
-def expand_scene(scene: scenes.Scene) -> primitives.Program:
+def expand_scene(scene: scenes.Scene) -> Program:
     expander, checks = _expanded(scene)
     builder, outputs = expander.builder, []
     for name, value in scene.outputs.items():
@@ -61,17 +65,17 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         real_parts = [part.cast(dtype) for part in _parts(expander.lowered[value])]
         if value.type.batch is not Batch.WHOLE:
             real_parts = [builder.regroup(part, reduced=True) for part in real_parts]
-        outputs.append(node("output", dtype, real_parts[0].space, *real_parts, attributes=(name,)))
-    outputs += checks
+        outputs.append(node(primitives.Output(name), dtype, real_parts[0].space, *real_parts))
     for fence in scene.fences:
         if fence.param.name in builder.sizing:
             raise CompileError.at(
                 fence.param.place, f"'{fence.param.name}' sets a size, so 'at' cannot change it"
             )
-    program = primitives.Program(
+    program = Program(
         scene.name,
         {},
         tuple(outputs),
+        tuple(checks),
         builder.updates,
         tuple(builder.loops),
         tuple(dict.fromkeys(builder.requirements)),
@@ -79,21 +83,25 @@ def expand_scene(scene: scenes.Scene) -> primitives.Program:
         builder.tables,
         expander.places,
     )
-    whole = (expander.makers.get(v, "a flow") for v in program.nodes() if primitives.needs_whole(v))
+    whole = (expander.makers.get(v, "a flow") for v in program.nodes if needs_whole(v))
     signature = describe(scene, builder.sizing, next(whole, None))
     signature["checks_each_block"] = any(
-        primitives.is_promise(check) and not primitives.is_fixed_by_inputs(check) for check in checks
+        _is_promise(check) and not is_fixed_by_inputs(check) for check in checks
     )
     # For a device that lacks a type, and must say what needs it. The first array stands before any scalar.
-    made = sorted(program.nodes(), key=lambda value: not value.space)
+    made = sorted(program.nodes, key=lambda value: not value.space)
     signature["types"] = {str(v.dtype): _maker(v, expander.makers) for v in reversed(made)}
     return close_cycles(replace(program, signature=signature), builder, expander.makers)
 
 
 def _maker(value: Node, makers: Mapping[Node, str]) -> str:
-    if value.op in ("input", "param", "output"):
-        return f"the {value.op} '{value.attributes[0]}'"
+    if argument := value.primitive.argument:
+        return f"the {value.primitive.name} '{argument}'"
     return makers.get(value, "a flow")
+
+
+def _is_promise(check: Node) -> bool:
+    return primitives.Check.of(check).is_promise
 
 
 def _expanded(scene: scenes.Scene) -> tuple["_Expander", list[Node]]:
@@ -101,15 +109,15 @@ def _expanded(scene: scenes.Scene) -> tuple["_Expander", list[Node]]:
     expander = _Expander(scene)
     expander.block(None)
     checks = list(dict.fromkeys(expander.builder.checks))
-    if not any(map(primitives.is_promise, checks)) or not any(value.live for value in expander.lowered):
+    if not any(map(_is_promise, checks)) or not any(value.live for value in expander.lowered):
         return expander, checks
     checker = _Expander(scene, skips_dead=False)
     checker.block(None)
-    promises = [check for check in dict.fromkeys(checker.builder.checks) if primitives.is_promise(check)]
-    if not all(map(primitives.is_fixed_by_inputs, promises)):
+    promises = [check for check in dict.fromkeys(checker.builder.checks) if _is_promise(check)]
+    if not all(map(is_fixed_by_inputs, promises)):
         return checker, list(dict.fromkeys(checker.builder.checks))
     expander.builder.tables |= checker.builder.tables
-    return expander, [*promises, *(check for check in checks if not primitives.is_promise(check))]
+    return expander, [*promises, *(check for check in checks if not _is_promise(check))]
 
 
 @contextmanager
@@ -223,16 +231,16 @@ class _Expander:
 
     def _input(self, value: scenes.Input) -> Lowered:
         type_, width = value.type, value.type.element.width
-        space: Space = tuple(primitives.axis_variable(value.name, axis) for axis in range(type_.rank))
+        space: Space = tuple(variables.axis_variable(value.name, axis) for axis in range(type_.rank))
         if isinstance(type_, Stream):
             first = value is self.scene.input_streams[0]
-            space = (Clock(type_.sample_rate, primitives.SAMPLES if first else str(space[0])),)
+            space = (Clock(type_.sample_rate, variables.SAMPLES if first else str(space[0])),)
         elif isinstance(type_, Tensor):
             space = tuple(
                 n if isinstance(n, int) else name for n, name in zip(type_.shape, space, strict=True)
             )
         parts = [
-            node("input", type_.element.dtype, space, attributes=(value.name, k, width)) for k in range(width)
+            node(primitives.Input(value.name, k, width), type_.element.dtype, space) for k in range(width)
         ]
         return _assemble(type_, parts)
 

@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kairo_tool.api import Clock, Node, Size, node, primitives, size
-
-_RESHAPING = ("tick", "polyphase", "take", "frame", "overlap_add", "fft", "reduce", "pick", "spread")
-"""Their space is not that of their first operand."""
+from kairo_tool.api import Clock, Node, Program, Requirement, Size, node, size, variables
 
 
-def unify_sizes(program: primitives.Program) -> primitives.Program:
+def unify_sizes(program: Program) -> Program:
     leaders: dict[Size, Size] = {}
     requirements = []
 
@@ -36,32 +33,31 @@ def unify_sizes(program: primitives.Program) -> primitives.Program:
         return renamed(axis)
 
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
-        return node(old.op, old.dtype, tuple(map(rename, old.space)), *operands, attributes=old.attributes)
+        return node(old.primitive, old.dtype, tuple(map(rename, old.space)), *operands)
 
     return replace(program.rewrite(rule), requirements=(*requirements, *program.requirements))
 
 
-def _agreement(program: primitives.Program, a: Size, b: Size, unit: str) -> primitives.Requirement:
+def _agreement(program: Program, a: Size, b: Size, unit: str) -> Requirement:
     one, other = _describe(program, a), _describe(program, b)
     if a == 1 and size.is_at_most_one(b):
         message = f"a slice is empty, but it must hold one value to be broadcast; see {other}"
-        return primitives.Requirement(size.equal(a, b), message, ())
+        return Requirement(size.equal(a, b), message, ())
     message = f"{one} has %ld {unit} and {other} has %ld, but they must agree"
-    return primitives.Requirement(size.equal(a, b), message, (a, b))
+    return Requirement(size.equal(a, b), message, (a, b))
 
 
-def _equalities(program: primitives.Program) -> Iterator[tuple[Size, Size, str]]:
+def _equalities(program: Program) -> Iterator[tuple[Size, Size, str]]:
     named: dict[str, Size] = {}
     for port in program.signature["inputs"]:
         for axis, declared in enumerate(port["shape"]):
-            variable = primitives.axis_variable(port["name"], axis)
+            variable = variables.axis_variable(port["name"], axis)
             if isinstance(declared, str):
                 yield named.setdefault(declared, variable), variable, "values"
 
-    for value in program.nodes():
-        if value.op in ("matmul", "convolution", "scatter"):
-            continue
-        for operand in program.inputs_of(value)[value.op in _RESHAPING :]:
+    for value in program.nodes:
+        aligned = [operand for operand, access in value.reads if access.aligns]
+        for operand in (*aligned, *program.inputs_of(value)[len(value.operands) :]):
             for own, other in zip(reversed(value.space), reversed(operand.space), strict=False):
                 a, b = (axis.length if isinstance(axis, Clock) else axis for axis in (own, other))
                 if size.is_at_most_one(other) and not size.is_at_most_one(own):
@@ -75,22 +71,22 @@ def _complexity(extent: Size) -> tuple[int, str]:
     if isinstance(extent, int):
         return (0, "")
     return (
-        1 if extent == primitives.SAMPLES else 2 if isinstance(extent, str) else 3 + len(repr(extent)),
+        1 if extent == variables.SAMPLES else 2 if isinstance(extent, str) else 3 + len(repr(extent)),
         repr(extent),
     )
 
 
-def _describe(program: primitives.Program, extent: Size) -> str:
+def _describe(program: Program, extent: Size) -> str:
     streams = [port["name"] for port in program.signature["inputs"] if port["kind"] == "stream"]
     for variable in size.variables(extent):
         name, _, axis = variable.partition(".")
-        if variable == primitives.SAMPLES and streams:
+        if variable == variables.SAMPLES and streams:
             name = streams[0]
         if name in streams:
             return f"'{name}'" if variable == extent else f"what is made of '{name}'"
-        if variable == primitives.SAMPLES:
+        if variable == variables.SAMPLES:
             return "a generated stream"
-        if variable == primitives.param_variable(name):
+        if variable == variables.param_variable(name):
             return f"the axis that '{name}' sets"
         return f"axis {axis} of '{name}'"
     return "an array that it meets"

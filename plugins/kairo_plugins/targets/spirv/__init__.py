@@ -1,10 +1,23 @@
-"""The `spirv` stage: compute shaders for Vulkan."""
+"""The target `spirv`: compute shaders for Vulkan."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kairo_plugins.targets.spirv.binary import Module
+from kairo_plugins.targets.spirv.printer import ShaderPrinter
 from kairo_plugins.targets.spirv.signs import state_signs
-from kairo_tool.api import Artifact, Context, Options, Stage, hookimpl
+from kairo_tool.api import (
+    Artifact,
+    Context,
+    GpuCosts,
+    Options,
+    Pass,
+    Program,
+    Stage,
+    Target,
+    hookimpl,
+    plan_for,
+    print_module,
+)
 
 _TARGET = (
     "#spirv.target_env<#spirv.vce<v1.3, [Shader, Int64, Float64, Float16, StorageBuffer16BitAccess], "
@@ -15,6 +28,15 @@ _PIPELINE = (
     "builtin.module(gpu.module(canonicalize,cse,scf-for-to-while,convert-math-to-spirv),convert-gpu-to-spirv,"
     "spirv.module(spirv-lower-abi-attrs,spirv-update-vce))"
 )
+
+
+class Shaders(Target):
+    name, makes = "spirv", "shader-mlir"
+
+    def emit(self, context: Context, program: Program, passes: Sequence[Pass]) -> Artifact:
+        planned = plan_for(context, program, GpuCosts(shared_bytes=32 * 1024, lanes=1))
+        text = print_module(context, "gpu/shader.mlir.j2", planned.functions, ShaderPrinter, passes)
+        return Artifact(self.makes, program.name, text, planned.tables, planned.for_devices())
 
 
 class Spirv(Stage):
@@ -58,3 +80,8 @@ def _lowered(context: Context, kernels: str) -> str:
 @hookimpl
 def kairo_stages() -> Iterable[Stage]:
     return [Spirv()]
+
+
+@hookimpl
+def kairo_targets() -> Iterable[Target]:
+    return [Shaders()]

@@ -1,0 +1,116 @@
+"""The cost model: a fixed table for each kind of processor, and the choices that follow from it.
+
+Nothing here comes from the building machine, so a build gives the same bytes everywhere.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar
+
+from kairo_tool.ir import size
+from kairo_tool.ir.size import Size
+
+MOST_DIRECT_TAPS = 256
+"""A longer FIR filter is faster through the Fourier transform."""
+
+
+class Level(IntEnum):
+    """Of x86-64. A kernel runs in the highest of its versions that the processor supports."""
+
+    BASELINE = 0
+    AVX2 = 1
+    AVX512 = 2
+
+    @property
+    def vector_bytes(self) -> int:
+        return 16 << self
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What the code at one point takes."""
+
+    values: int
+    accesses: int
+    """Loads and stores."""
+    instructions: int
+    """About so many change from column to column."""
+
+
+@dataclass(frozen=True)
+class CpuCosts:
+    processor: ClassVar[str] = "cpu"
+    """What a `Kernel` names among its `processors`."""
+    lanes: int = 8
+    """Of f32, at the level AVX2. All levels use the same, so that they give the same results."""
+    cache_line: int = 64
+    first_level_bytes: int = 32 * 1024
+    second_level_bytes: int = 512 * 1024
+    """The caches that most processors have for each core."""
+    task_instructions: int = 1 << 20
+    """Counted as if they were scalar: enough to be worth waking a thread for."""
+    tasks_a_thread: int = 2
+    """Where work can be cut anywhere, so many even out the threads' speeds."""
+    steps_between_polls: int = 1 << 14
+    """A task that can take long asks so often whether the call has been stopped."""
+    most_doubled: Footprint = Footprint(120, 16, 0)
+    """With more, two vectors at a time crowd each other out of the registers."""
+    longest_fused_row: int = 1 << 15
+    """A longer row leaves the cache between its passes, and is better shared among threads."""
+
+    @property
+    def vector_bytes(self) -> int:
+        return 4 * self.lanes
+
+    @property
+    def row_overhead(self) -> int:
+        """Starting a row costs about as much as so many points."""
+        return 4 * self.lanes
+
+    def lanes_for(self, footprint: Footprint) -> int:
+        """Two vectors at a time hide each other's latency."""
+        most = self.most_doubled
+        return self.lanes * (1 + (footprint.values <= most.values and footprint.accesses <= most.accesses))
+
+    def points_a_task(self, instructions: int) -> int:
+        return 1 << max(self.task_instructions // (instructions + 8), 1024).bit_length()
+
+    def rows_a_task(self, columns: Size, points: Size) -> Size:
+        return size.maximum(
+            size.floor_divide(points, size.add(size.maximum(columns, 0), self.row_overhead)), 1
+        )
+
+    def cached_bytes(self, share: float) -> int:
+        """A share of the second-level cache, for what is used again and again."""
+        return int(self.second_level_bytes * share)
+
+
+@dataclass(frozen=True)
+class GpuCosts:
+    processor: ClassVar[str] = "gpu"
+    shared_bytes: int = 48 * 1024
+    """The most that a block may have."""
+    lanes: int = 4
+    """Elements a thread: 16 bytes of f32. It is 1 where kernels have no vectors."""
+    has_tensor_cores: bool = False
+    warp: int = 32
+    threads: int = 256
+    """In a block."""
+    threads_to_fill: int = 1 << 18
+    """So many keep a whole GPU busy."""
+    most_vector_accesses: int = 40
+    """With more, a thread's vectors would not fit in its registers."""
+    most_passes: int = 8
+    """A thread takes several stretches of its row, to spread the cost of finding its place."""
+
+    def lanes_for(self, footprint: Footprint) -> int:
+        return self.lanes if footprint.accesses <= self.most_vector_accesses else 1
+
+    def threads_a_row(self, wanted: Size) -> tuple[Size, Size]:
+        """A power of two, and its logarithm."""
+        width: Size = self.threads
+        bits: Size = self.threads.bit_length() - 1
+        for fewer in (6, 5, 3, 0):
+            enough = size.less(wanted, 2**fewer + 1)
+            width, bits = size.select(enough, 2**fewer, width), size.select(enough, fewer, bits)
+        return width, bits

@@ -1,0 +1,184 @@
+"""Loops for CPUs. A kernel is a numbered task, which the library's own threads share out.
+
+How work is split depends only on its shape, so results do not depend on the number of threads.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from kairo_tool.codegen.costs import CpuCosts
+from kairo_tool.codegen.emitter import COLUMN, ROW, Emitter, Module, footprint_of, written_aside
+from kairo_tool.codegen.loops import vectors
+from kairo_tool.codegen.loops.code import TASK, Code, divided, share
+from kairo_tool.codegen.loops.instructions import Poll
+from kairo_tool.codegen.loops.statements import Statement, Store
+from kairo_tool.codegen.plan import Step
+from kairo_tool.codegen.storage import Storage
+from kairo_tool.codegen.work import Work
+from kairo_tool.ir import size
+from kairo_tool.ir.dtype import BOOL, I32
+from kairo_tool.ir.node import Node, apply, node, select
+from kairo_tool.ir.size import Size
+
+_IS_STOPPED = node(Poll(), BOOL, ())
+
+
+class CpuEmitter(Emitter):
+    def __init__(self, storage: Storage, module: Module, costs: CpuCosts) -> None:
+        super().__init__(storage, module)
+        self.costs = costs
+
+    def lanes_for(self, work: Work) -> int:
+        return self.costs.lanes_for(self.footprint(work)) if work.vectorises else 1
+
+    def map(self, work: Work) -> Sequence[Step]:
+        footprint = self.footprint(work)
+        points = self.costs.points_a_task(footprint.instructions)
+        return self.tiled(
+            work, self.costs.lanes_for(footprint), points, self.costs.rows_a_task(work.columns, points)
+        )
+
+    def tiled(self, work: Work, lanes: int, tile: Size, band: Size) -> Sequence[Step]:
+        """A task takes `tile` columns of `band` rows."""
+        code, tiles = self.code(), size.ceil_divide(work.columns, tile)
+        band_number, tile_number = divided(TASK, code.size(tiles))
+        left, right = share(code, tile_number, tile, work.first, work.last)
+        with code.loop(*share(code, band_number, band, 0, work.rows), counter=ROW):
+            self.row(code, work, ROW, left, right, lanes)
+        return [
+            self.launch(code, work.name, size.multiply(tiles, size.ceil_divide(work.rows, band)), like=work)
+        ]
+
+    def sequential(self, work: Work) -> Sequence[Step]:
+        with (code := self.code()).aside() as statements:
+            self.along_row(code, work, ROW)
+        points = self.costs.task_instructions // 4 // (footprint_of(statements).instructions + 1)
+        band = self.costs.rows_a_task(work.columns, points)
+        with code.loop(*share(code, TASK, band, 0, work.rows), counter=ROW):
+            code.extend(statements)
+        return [self.launch(code, work.name, size.ceil_divide(work.rows, band), like=work)]
+
+    def window(self, work: Work, width: int) -> Sequence[Step]:
+        """A row's vectors are computed in order, so each may read what those before it stored."""
+        code, costs = self.code(), self.costs
+        band = costs.rows_a_task(work.columns, costs.points_a_task(self.footprint(work).instructions))
+        with (
+            code.loop(*share(code, TASK, band, 0, work.rows), counter=ROW),
+            self.stretches(code, code.size(work.first), code.size(work.last)) as (left, right),
+        ):
+            self.row(code, work, ROW, left, right, costs.lanes if width >= costs.lanes else 1)
+        return [self.launch(code, work.name, size.ceil_divide(work.rows, band), like=work)]
+
+    @contextmanager
+    def stretches(self, code: Code, start: Node, stop: Node) -> Iterator[tuple[Node, Node]]:
+        """Once the call has been stopped they are empty, since nothing reads what the task leaves. The first
+        does not poll, so that short work costs no call."""
+        with code.loop(start, stop, self.costs.steps_between_polls) as left:
+            right = code.variable(apply("min", left + self.costs.steps_between_polls, stop))
+            with code.when(left > start):
+                code.assign([right], [select(_IS_STOPPED, left, right)])
+            yield left, right
+
+    def row(
+        self, code: Code, work: Work, row: Node, left: Node, right: Node, lanes: int, ends: bool = False
+    ) -> None:
+        """The columns from `left` to `right` in order: vectors in the interior, and single points outside.
+        With `ends`, those at a row's edges are vectors too if they can be, which pays in short rows."""
+        scalar = written_aside(work, work.point(code, row, COLUMN))
+        if lanes == 1 or not work.vectorises:
+            with code.loop(left, right, counter=COLUMN):
+                code.extend(scalar)
+            return
+        point = work.point(code, row, COLUMN, lanes)
+        run = _Run(code, work, row, left, right, lanes, scalar, written_aside(work, point))
+        start, stop = point.interior(work.first, work.last)
+        if not (ends and run.with_ends(start, stop)):
+            run.plain(apply("max", left, start), apply("min", right, stop))
+
+
+class _Run:
+    """The loops over a stretch of one row."""
+
+    def __init__(
+        self,
+        code: Code,
+        work: Work,
+        row: Node,
+        left: Node,
+        right: Node,
+        lanes: int,
+        scalar: Sequence[Statement],
+        vector: Sequence[Statement],
+    ) -> None:
+        self.code, self.work, self.row, self.left, self.right, self.lanes = (
+            code,
+            work,
+            row,
+            left,
+            right,
+            lanes,
+        )
+        self.scalar, self.vector = scalar, vector
+
+    def plain(self, start: Node, stop: Node) -> None:
+        code, work, lanes, last_vector = self.code, self.work, self.lanes, stop - self.lanes
+        has_vectors = start <= last_vector
+        first = select(has_vectors, start, self.right)
+        whole = select(has_vectors, stop - apply("remainder", stop - start, lanes), self.right)
+        end = select(has_vectors, stop, self.right) if work.repeatable or work.accumulates else whole
+        with self._edges((self.left, first), (end, self.right)) as is_left:
+            if work.repeatable:
+                # The first and the last vector overlap their aligned neighbours, and store the same again.
+                aligned = first - ((first - self.left) & (lanes - 1))
+                with code.loop(aligned, select(is_left & has_vectors, end, aligned), lanes) as column:
+                    code.define(COLUMN, apply("min", apply("max", column, first), last_vector))
+                    code.extend(self.vector)
+                return
+            with code.loop(first, select(is_left, whole, first), lanes, counter=COLUMN):
+                code.extend(self.vector)
+            if work.accumulates:
+                with code.when(is_left & (whole < end), guards=False):
+                    code.define(COLUMN, last_vector)
+                    is_new = vectors.lane(lanes, I32) >= (whole - COLUMN).cast(I32)
+                    work.emit(replace(work.point(code, self.row, COLUMN, lanes), is_new=is_new))
+
+    def with_ends(self, start: Node, stop: Node) -> bool:
+        """Whether the work allows it."""
+        code, work, lanes, left, right = self.code, self.work, self.lanes, self.left, self.right
+        points = [replace(work.point(code, self.row, COLUMN, lanes), side=side) for side in (-1, 1)]
+        first, last = map(work.stores, points)
+        if any(point.lowest or point.limits for point in points):
+            return False
+        is_wide = right - left >= 2 * lanes
+        has_first, has_last = is_wide & left.equal(0), is_wide & right.equal(code.size(work.last))
+        begin, end = select(has_first, left + lanes, left), select(has_last, right - lanes, right)
+        start = apply("max", begin, start)
+        done = start + (apply("max", apply("min", right, stop) - start, 0) & -lanes)
+        with code.when(has_first, guards=False):
+            code.define(COLUMN, left)
+            code.store(*first)
+        with code.loop(start, done, lanes, counter=COLUMN):
+            code.extend(self.vector)
+        with self._edges((begin, apply("min", start, end)), (done, end)):
+            pass
+        with code.when(has_last, guards=False):
+            code.define(COLUMN, end)
+            is_done = points[1].index(-1) < done
+            code.store(*(last if work.repeatable else [self._blended(store, is_done) for store in last]))
+        return True
+
+    def _blended(self, store: Store, is_done: Node) -> Store:
+        old = (self.code.load(store.buffer, store.offset, k, self.lanes) for k in range(len(store.parts)))
+        return replace(
+            store, parts=tuple(select(is_done, *pair) for pair in zip(old, store.parts, strict=True))
+        )
+
+    @contextmanager
+    def _edges(self, before: tuple[Node, Node], after: tuple[Node, Node]) -> Iterator[Node]:
+        """A loop of two turns, so that the code for a single point stands only once."""
+        with self.code.loop(0, 2) as side:
+            start, stop = (select(side.equal(0), a, b) for a, b in zip(before, after, strict=True))
+            with self.code.loop(start, stop, counter=COLUMN):
+                self.code.extend(self.scalar)
+            yield side.equal(0)

@@ -1,0 +1,97 @@
+"""The buffers that a flow's variables pass through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kairo_tool.codegen import plan
+from kairo_tool.codegen.buffer import Buffer
+from kairo_tool.codegen.groups import Body, Repeat, groups_in
+from kairo_tool.codegen.leapfrog import Leapfrog, find_leapfrogs
+from kairo_tool.codegen.loops.statements import Store
+from kairo_tool.codegen.point import Point
+from kairo_tool.codegen.storage import Storage
+from kairo_tool.codegen.work import Work
+from kairo_tool.ir import size
+from kairo_tool.ir.node import Node
+from kairo_tool.ir.size import Size
+
+
+@dataclass(frozen=True)
+class Variable:
+    value: Node
+    current: Buffer
+    following: Buffer
+    """What kernels read at the start of a step, and write at its end. They stand for other buffers."""
+    initial: Buffer
+    result: Buffer | None
+    """None if only the steps read it."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    storage: Storage
+    repeat: Repeat
+    steps: Size
+    counter: str
+    variables: Sequence[Variable]
+    leapfrogs: Sequence[Leapfrog]
+
+    @classmethod
+    def of(cls, storage: Storage, repeat: Repeat) -> "Flow":
+        program, homes = storage.program, storage.homes
+        results = {v.operands[0]: homes[v] for v in program.nodes if v.primitive.awaited_loop == repeat.loop}
+        variables = [
+            Variable(v, homes[v], homes[program.updates[v]], homes[v.operands[0]], results.get(v))
+            for v in program.variables(repeat.loop)
+        ]
+        steps, counter = program.loops[repeat.loop].steps, plan.step_variable(repeat.loop)
+        return cls(storage, repeat, steps, counter, variables, list(find_leapfrogs(storage, repeat)))
+
+    def __getitem__(self, value: Node) -> Variable:
+        return next(variable for variable in self.variables if variable.value is value)
+
+    def plain_bodies(self) -> list[Body] | None:
+        """Those of a step, if it has no inner flow and needs no specialist."""
+        groups = [group for group in groups_in(self.repeat.body) if not group.is_idle]
+        is_plain = all(not isinstance(item, Repeat) for item in self.repeat.body) and all(
+            g.is_plain for g in groups
+        )
+        return [group.bodies[0] for group in groups] if is_plain else None
+
+    def step_by_step(self, body: Sequence[plan.Step], leapfrogs: Sequence[Leapfrog] = ()) -> plan.Loop:
+        """Each variable alternates between two buffers, so that the last step writes to its result's."""
+        to_result, binding = size.remainder(size.subtract(self.steps, self.counter), 2), []
+        older = {pair.newer: self[pair.older] for pair in leapfrogs}
+        for variable in (variable for variable in self.variables if variable not in older.values()):
+            before = older.get(variable.value)
+            spare = (before and before.result) or self.storage.scratch(variable.value)
+            result = variable.result or self.storage.scratch(variable.value)
+            binding += [
+                *variable.following.bind(to_result, result, spare),
+                *variable.current.bind(to_result, spare, result),
+                *variable.current.bind(self.counter, variable.current, variable.initial),
+            ]
+            if before:
+                binding += before.current.bind(
+                    size.less(1, self.counter), variable.following, variable.initial
+                )
+                binding += before.current.bind(self.counter, before.current, before.initial)
+        return plan.Loop(self.counter, self.steps, (*binding, *body))
+
+
+@dataclass
+class Copy(Work):
+    """For a flow of no steps, whose result is its initial value."""
+
+    variable: Node
+    source: Buffer
+    destination: Buffer
+
+    def __post_init__(self) -> None:
+        is_stream = self.variable in self.storage.fusion.timings
+        self.name, self.positions = "copy", self.storage.positions(self.variable) if is_stream else None
+        self.cover(self.variable.space, self.positions, flat=True)
+
+    def stores(self, point: Point) -> list[Store]:
+        value = point.read(self.variable, home=self.source)
+        return [point.store(self.destination, self.variable.space, self.positions, [value])]

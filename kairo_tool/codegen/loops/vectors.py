@@ -1,0 +1,139 @@
+"""Makes and rearranges a kernel's vectors. One lane is a scalar."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.codegen.buffer import Buffer
+from kairo_tool.codegen.loops.instructions import Extract, Lane, Load, Pack, Permute, Shuffle, Splat, Variable
+from kairo_tool.codegen.loops.statements import Prefetch, Store
+from kairo_tool.ir.dtype import I64, DType
+from kairo_tool.ir.maps import Identity
+from kairo_tool.ir.node import Node, constant, mul_add, node, walk
+from kairo_tool.ir.space import common_space
+
+
+def vector_space(lanes: int) -> tuple[int, ...]:
+    return (lanes,) if lanes > 1 else ()
+
+
+def lanes_of(value: Node) -> int:
+    return value.space[0] if value.space and isinstance(value.space[0], int) else 1
+
+
+def variable(name: str, dtype: DType = I64, lanes: int = 1) -> Node:
+    return node(Variable(name), dtype, vector_space(lanes))
+
+
+def lane(lanes: int, dtype: DType = I64) -> Node:
+    return node(Lane(), dtype, (lanes,)) if lanes > 1 else constant(0, dtype)
+
+
+def splat(value: Node, lanes: int) -> Node:
+    return node(Splat(), value.dtype, (lanes,), value) if lanes > 1 and not value.space else value
+
+
+def extract(value: Node, index: int) -> Node:
+    return node(Extract(index), value.dtype, (), value) if value.space else value
+
+
+def pack(values: Sequence[Node]) -> Node:
+    return node(Pack(), values[0].dtype, (len(values),), *values) if len(values) > 1 else values[0]
+
+
+def shuffle(a: Node, b: Node, order: Sequence[int]) -> Node:
+    return node(Shuffle(tuple(order)), a.dtype, (len(order),), a, b)
+
+
+def permute(values: Node, lanes: Node) -> Node:
+    return node(Permute(), values.dtype, values.space, values, lanes)
+
+
+def reverse(value: Node) -> Node:
+    return shuffle(value, value, range(lanes_of(value))[::-1]) if value.space else value
+
+
+def concatenate(vectors: Sequence[Node]) -> Node:
+    if not vectors[0].space or len(vectors) == 1:
+        return pack(vectors)
+    a, b = concatenate(vectors[: len(vectors) // 2]), concatenate(vectors[len(vectors) // 2 :])
+    return shuffle(a, b, range(lanes_of(a) + lanes_of(b)))
+
+
+def across_lanes(vector: Node, combine: Callable[[Node, Node], Node]) -> Node:
+    """All lanes combined, halves first."""
+    while (half := lanes_of(vector) // 2) > 1:
+        vector = combine(*(shuffle(vector, vector, range(k, k + half)) for k in (0, half)))
+    return combine(extract(vector, 0), extract(vector, 1)) if vector.space else vector
+
+
+def shifted_over_edge(own: Node, opposite: Node, offset: int, boundary: str) -> Node:
+    """The neighbours of a row's first vector or last. `opposite` is that at its other end."""
+    lanes = lanes_of(own)
+    modes: dict[str, Any] = {"clamp": "edge", "reflect": "symmetric", "mirror": "reflect"}
+    if boundary in modes:
+        order, other = np.pad(np.arange(lanes), lanes, modes[boundary]), own
+    else:
+        order = np.r_[lanes : 2 * lanes, : 2 * lanes]
+        other = opposite if boundary == "periodic" else splat(constant(0, own.dtype), lanes)
+    return shuffle(own, other, order[lanes + offset : 2 * lanes + offset].tolist())
+
+
+def transposed(rows: Sequence[Node]) -> list[Node]:
+    """Of 4 by 4 values or 8 by 8, in the shuffles that x86 has one instruction for."""
+
+    def mixed(vectors: Sequence[Node], apart: int, *orders: Sequence[int]) -> list[Node]:
+        firsts = (k for k in range(len(vectors)) if not k & apart)
+        return [shuffle(vectors[k], vectors[k + apart], order) for k in firsts for order in orders]
+
+    if len(rows) == 4:
+        columns = mixed(mixed(rows, 1, (0, 4, 2, 6), (1, 5, 3, 7)), 2, (0, 1, 4, 5), (2, 3, 6, 7))
+    else:
+        pairs = mixed(rows, 1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
+        fours = mixed(pairs, 2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
+        columns = mixed(fours, 4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
+    return columns[::2] + columns[1::2]
+
+
+def prefetch_of(load: Node, ahead: Node | int = 0) -> Store:
+    """For the place that lies so many elements after a load's."""
+    own = Load.of(load)
+    return Prefetch(Buffer(own.pointer, 0, load.dtype, own.width), load.operands[0] + ahead)
+
+
+def runs_in(*values: Node) -> list[Node]:
+    """Their loads of consecutive elements, or of one."""
+    return [load for load in walk(values) if load.is_a(Load) and not load.operands[0].space]
+
+
+def prefetches(value: Node, moving: Node) -> list[Store]:
+    """For what `value` loads from places that depend on `moving`. Of single elements, every eighth serves."""
+    loads = [load for load in runs_in(value) if moving in walk(load.operands)]
+    chosen = [load for load in loads if load.space] + [load for load in loads if not load.space][::8]
+    return list(map(prefetch_of, chosen))
+
+
+def part_of_load(load: Node, first: int, lanes: int = 1) -> Node:
+    """As a load of its own, which may also reach further."""
+    return node(
+        replace(Load.of(load), aligned=False), load.dtype, vector_space(lanes), load.operands[0] + first
+    )
+
+
+def reloaded(load: Node) -> Node:
+    """The same load once more, which may be cheaper than keeping its value in a register."""
+    return node(replace(Load.of(load), again=True), load.dtype, load.space, *load.operands)
+
+
+def mapped(value: Node, operands: Sequence[Node]) -> Node:
+    """The same map primitive as a program's node, of a kernel's values."""
+    if value.is_a(Identity):
+        return operands[0]
+    return node(value.primitive, value.dtype, common_space(x.space for x in operands), *operands)
+
+
+def multiply_add(a: Node, b: Node, c: Node | None) -> Node:
+    """For integers too; None stands for zero."""
+    return a * b if c is None else mul_add(a, b, c) if a.dtype.is_float else a * b + c

@@ -1,0 +1,1 @@
+"""Prints loop IR in MLIR's standard dialects, and has MLIR's tools lower that."""

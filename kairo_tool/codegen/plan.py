@@ -1,0 +1,171 @@
+"""The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
+addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kairo_tool.ir import size
+from kairo_tool.ir.size import Size
+
+VERSION = 2
+
+# The runtime sets these, and a port's `data`, `stride` and `extent`s.
+BATCH = "$batch"
+"""The number of instances; or around work that follows a reduction over the batch, that of the groups."""
+FINAL = "$final"
+"""1 if the call flushes the streams."""
+COUNT = "$count"
+"""The caller's `samples`."""
+STOP = "$stop"
+"""The sample at which this segment ends: that of the next event, or the end of the block."""
+CLOSING = "$closing"
+"""1 in a call's last segment."""
+PARAMS = "$params"
+"""The address of the params' f64 values, a row of instances for each."""
+SEEN = "$seen"
+"""A counter: the samples of earlier calls."""
+WORKERS = "$workers"
+"""On `cpu`, the most threads that a launch or a `Team` has."""
+
+INSTANCES, GROUPS = "$all", "$groups"
+"""The two values that `BATCH` can have."""
+TASK, WORKER = "$task", "$worker"
+"""Within a `Team`: the number of the task, and one for its thread, which is less than that of the tasks."""
+CHECKED = "$checked"
+"""1 unless the caller has turned the checks of promises off."""
+LEVEL = "$level"
+"""On `cpu`, the processor's `Level`."""
+
+
+def port_variable(port: str, part: str | int) -> str:
+    """`part` is "data", "stride" or an axis. Outputs are "out.NAME", since they may share an input's name."""
+    return f"{port}.extent{part}" if isinstance(part, int) else f"{port}.{part}"
+
+
+def step_variable(loop: int) -> str:
+    return f"$flow{loop}.step"
+
+
+@dataclass(frozen=True)
+class Set:
+    variable: str
+    value: Size
+
+
+@dataclass(frozen=True)
+class Require:
+    """Ends the call unless the condition holds. In `segment` and `finish` that leaves the stream's state
+    undefined, so it takes no more blocks until it is reset."""
+
+    condition: Size
+    message: str
+    """Up to 1,000 bytes. `%ld` prints the next value, `%g` its bits as an f64, and `%%` a percent sign."""
+    values: tuple[Size, ...] = ()
+
+
+@dataclass(frozen=True)
+class Search:
+    """Reads `count` i64 values that kernels have left, up to the first that is not -1. The variables
+    become that one and its position; with none, the first is -1."""
+
+    variable: str
+    position: str
+    address: Size
+    count: Size
+
+
+@dataclass(frozen=True)
+class Allocate:
+    variable: str
+    bytes: Size
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    tasks: Size
+    """On a GPU, blocks. If it is 0 or less, nothing runs and the arguments are not evaluated."""
+    arguments: tuple[Size, ...]
+    threads: int = 1
+    """In each block."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    variable: str
+    count: Size
+    body: tuple["Step", ...]
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Size
+    body: tuple["Step", ...]
+
+
+@dataclass(frozen=True)
+class Team:
+    """On `cpu`: the threads share out tasks, and run the body for each, launches and all, with
+    variables of their own. So what one kernel leaves for the next stays in that thread's cache."""
+
+    tasks: Size
+    body: tuple["Step", ...]
+
+
+Step = Set | Require | Search | Allocate | Launch | Loop | While | Team
+
+
+def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
+    body = tuple(steps)
+    if isinstance(condition, int) or not body:
+        return list(body) if condition else []
+    return [Loop("$once", condition, body)]
+
+
+def nested_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Loop | While | Team):
+            yield from nested_steps(step.body)
+
+
+def variables_read(steps: Iterable[Step]) -> Iterator[str]:
+    """By the steps that can use an address: launches, searches and assignments."""
+    for step in nested_steps(steps):
+        match step:
+            case Launch(arguments=arguments):
+                yield from (name for argument in arguments for name in size.variables(argument))
+            case Set(value=value) | Search(address=value):
+                yield from size.variables(value)
+
+
+@dataclass
+class Plan:
+    counters: list[str] = field(default_factory=list)
+    """Variables that start at 0 and last from call to call."""
+    state: list[Allocate] = field(default_factory=list)
+    """Buffers that do the same."""
+    growing: list[str] = field(default_factory=list)
+    """Lasting buffers that `prepare` allocates. The counter `NAME.bytes` says how much of one is in use."""
+    caches: list[str] = field(default_factory=list)
+    """Variables that start at 0 and last too, but are no part of the state: what a table was made for."""
+    measure: list[Step] = field(default_factory=list)
+    """Checks the call and sets the outputs' extents. It changes nothing that lasts."""
+    prepare: list[Step] = field(default_factory=list)
+    vet: list[Step] = field(default_factory=list)
+    """Checks the params' values before the block changes anything: once for each segment, with `PARAMS` and
+    the i32 params' variables as they will be there. Values that have just passed may be skipped, so it may
+    depend only on them and on inputs that are not streams. It changes nothing that lasts."""
+    segment: list[Step] = field(default_factory=list)
+    """Runs once for each stretch between events."""
+    finish: list[Step] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": VERSION} | {part.name: _to_json(getattr(self, part.name)) for part in fields(self)}
+
+
+def _to_json(item: Any) -> Any:
+    if isinstance(item, Step):
+        return [type(item).__name__.lower(), *(_to_json(getattr(item, part.name)) for part in fields(item))]
+    return list(map(_to_json, item)) if isinstance(item, list | tuple) else size.to_json(item)

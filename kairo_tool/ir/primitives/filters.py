@@ -1,0 +1,93 @@
+"""FIR filters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.diagnostics import CompileError
+from kairo_tool.ir.access import (
+    Access,
+    Along,
+    Window,
+)
+from kairo_tool.ir.maps import Identity
+from kairo_tool.ir.node import Node, mul_add
+from kairo_tool.ir.primitive import Call, Cycle, Primitive
+from kairo_tool.ir.primitives.gathers import rate_ratio, samples_at
+from kairo_tool.ir.space import clock_of
+
+MOST_TAPS_IN_A_CYCLE = 1024
+
+
+@dataclass(frozen=True)
+class Polyphase(Identity):
+    """The sum of `taps[phase, k] * source[whole + start + k]`, where the result's sample lies at
+    `whole + fraction` in the source. The table has a row of `length` taps for each fraction that occurs;
+    or else rows for evenly spaced fractions from 0 to 1, which are interpolated."""
+
+    table: str
+    length: int
+    start: int
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return (self.table,)
+
+    def taps(self, value: Node, tables: Mapping[str, bytes]) -> np.ndarray:
+        return np.frombuffer(tables[self.table], value.dtype.numpy).reshape(-1, self.length)
+
+    def ratio(self, value: Node) -> tuple[int, int]:
+        """So many inputs pass in the time of so many outputs."""
+        return rate_ratio(value)
+
+    def verify(self, value: Node) -> None:
+        super().verify(value)
+        self.require(value.dtype.is_float and clock_of(value.operands[0].space), "it filters a float stream")
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [Window(self.start, self.start + self.length - 1)]
+
+    def past_read(self, value: Node) -> tuple[int, int]:
+        return -self.start - self.length + 1, -self.start
+
+    def unroll(self, value: Node, cycle: Cycle) -> Node:
+        if self.length > MOST_TAPS_IN_A_CYCLE:
+            message = f"a filter inside a cycle has more taps than the limit of {MOST_TAPS_IN_A_CYCLE}"
+            raise CompileError.at(0, message)
+        (source,), (oldest, *taps) = value.operands, self.taps(value, cycle.tables).ravel().tolist()
+        total: Node = cycle.past(source, -self.start) * oldest
+        for newer, tap in enumerate(taps, start=1):
+            total = mul_add(cycle.past(source, -self.start - newer), tap, total)
+        return total
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (advance, period), taps = self.ratio(value), self.taps(value, call.tables).astype(float)
+        whole, phase = np.divmod(call.indices(value)[0] * advance, period)
+        row, between = np.divmod(phase * (period if len(taps) == period else len(taps) - 1), period)
+        following = np.minimum(row + 1, len(taps) - 1)
+        weights = (tap[row] + (tap[following] - tap[row]) * (between / period) for tap in taps.T)
+        return sum(w * samples_at(operands[0], whole + k) for k, w in enumerate(weights, self.start))
+
+
+@dataclass(frozen=True)
+class Convolution(Primitive):
+    """The sum of `taps[k] * source[n - k]`, for taps that come with the call."""
+
+    arity = 2
+
+    def verify(self, value: Node) -> None:
+        source, taps = value.operands
+        self.require(clock_of(source.space[-1:]) and len(taps.space) == 1, "it takes a stream and a vector")
+        self.require(value.dtype is source.dtype is taps.dtype, "it has its operands' type")
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        # Its kernels keep what they need of the past, since its length is not known here.
+        return [Window(0, 0), Along((0,))]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (source, taps), (positions,) = operands, call.indices(value)
+        return sum(
+            tap[:, None] * samples_at(source, positions - k) for k, tap in enumerate(taps.astype(float).T)
+        )

@@ -1,0 +1,109 @@
+"""Matrix products, and the masks by which they leave rows and columns out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.ir import masks
+from kairo_tool.ir.access import (
+    Access,
+    Along,
+    Anywhere,
+)
+from kairo_tool.ir.dtype import F16, F32
+from kairo_tool.ir.maps import Identity
+from kairo_tool.ir.node import Node
+from kairo_tool.ir.primitive import Call, Primitive
+
+
+@dataclass(frozen=True)
+class Matmul(Primitive):
+    """`a @ b`, in f32 if they are f16. Of the factor `sparse`, 0 or 1, only the flagged `tiles` count; or it
+    has at most two values that are not zero in each four along the inner axis."""
+
+    sparse: int = 0
+    tiles: tuple[str, ...] = ()
+    """For each 16 rows of a left factor, or columns of a right one, a mask over the inner axis's tiles."""
+    two_of_four: bool = False
+    arity = 2
+
+    def tile_flags(self) -> np.ndarray | None:
+        return np.array(list(map(masks.parse, self.tiles))) if self.tiles else None
+
+    def verify(self, value: Node) -> None:
+        a, b = value.operands
+        self.require(len(value.space) == len(a.space) > 0 and len(b.space) > 1, "it multiplies matrices")
+        self.require(
+            a.dtype is b.dtype and value.dtype is (F32 if a.dtype is F16 else a.dtype), "its types differ"
+        )
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        a, b = value.operands
+        return [Along((len(a.space) - 1,)), Along((len(b.space) - 2,))]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        a, b = (x.astype(value.dtype.numpy) for x in operands)
+        left = a[:, None] if a.ndim == 2 else a
+        right = np.expand_dims(b, list(range(1, 1 + left.ndim - b.ndim)))
+        if (flags := self.tile_flags()) is not None:
+            kept = flags.repeat(masks.TILE, 0).repeat(masks.TILE, 1)
+            if self.sparse:
+                right = np.where(kept.T[: b.shape[-2], : b.shape[-1]], right, 0)
+            else:
+                left = np.where(kept[: left.shape[-2], : a.shape[-1]], left, 0)
+        return (left @ right)[:, 0] if a.ndim == 2 else left @ right
+
+
+@dataclass(frozen=True)
+class _Masked(Identity):
+    rows: str
+    cols: str
+
+    @property
+    def patterns(self) -> tuple[str, str]:
+        return self.rows, self.cols
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [Anywhere()]
+
+    def _flagged(self, shape: Sequence[int]) -> list[tuple[int, np.ndarray]]:
+        """Each axis that is masked, with its flags."""
+        masked = ((axis, pattern) for axis in (-2, -1) if (pattern := self.patterns[axis]) != "1")
+        return [(axis, masks.repeated(masks.parse(pattern), shape[axis])) for axis, pattern in masked]
+
+
+@dataclass(frozen=True)
+class Pick(_Masked):
+    """Only the flagged rows and columns."""
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (array,) = operands
+        for axis, flags in self._flagged(array.shape):
+            array = array.compress(flags, axis)
+        return array
+
+
+@dataclass(frozen=True)
+class Spread(_Masked):
+    """The reverse, with zeros between."""
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (array,) = operands
+        for axis, flags in self._flagged(call.shape(value)):
+            padded = np.insert(array, 0, 0, axis)
+            array = padded.take(np.cumsum(flags) * flags, axis)
+        return array
+
+
+@dataclass(frozen=True)
+class Flags(Primitive):
+    """A mask as truth values, along the first axis."""
+
+    pattern: str
+    arity = 0
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        flags = masks.parse(self.pattern)
+        return flags[call.indices(value)[0] % len(flags)][None]

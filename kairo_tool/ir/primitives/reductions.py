@@ -1,0 +1,138 @@
+"""Sums, maxima and minima: along axes, over the batch, or at given places."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.ir.access import (
+    Access,
+    AcrossBatch,
+    Along,
+    InPlace,
+)
+from kairo_tool.ir.dtype import I64
+from kairo_tool.ir.maps import Identity
+from kairo_tool.ir.node import Node, apply, constant
+from kairo_tool.ir.primitive import Call, Primitive
+
+_FUNCTIONS = {"sum": "add", "max": "max", "min": "min"}
+
+
+@dataclass(frozen=True)
+class Reduction(Identity):
+    """The order in which values are combined depends only on the shape."""
+
+    operation: str
+
+    def identity(self, value: Node) -> Node:
+        """What an empty array gives."""
+        if self.operation == "sum":
+            return constant(0, value.dtype)
+        limit = math.inf if value.dtype.is_float else 2 ** (value.dtype.bits - 1)
+        return constant(-limit if self.operation == "max" else limit - 1, value.dtype)
+
+    def combine(self, a: Node, b: Node) -> Node:
+        return apply(_FUNCTIONS[self.operation], a, b)
+
+    def verify(self, value: Node) -> None:
+        super().verify(value)
+        self.require(self.operation in _FUNCTIONS, "it takes a sum, a max or a min")
+
+    def _reduced(self, value: Node, array: np.ndarray, axes: Sequence[int]) -> Any:
+        return getattr(np, self.operation)(array, tuple(axes), initial=self.identity(value).value)
+
+
+@dataclass(frozen=True)
+class Reduce(Reduction):
+    """Over one axis, or over all if that is None. The node's space may keep them, with a length of 1."""
+
+    axis: int | None
+
+    def axes(self, value: Node) -> tuple[int, ...]:
+        return tuple(range(len(value.operands[0].space))) if self.axis is None else (self.axis,)
+
+    def verify(self, value: Node) -> None:
+        super().verify(value)
+        rank, axes = len(value.operands[0].space), self.axes(value)
+        self.require(axes and axes[-1] < rank, "it reduces axes of its operand")
+        self.require(len(value.space) in (rank, rank - len(axes)), "it keeps those axes, or drops them")
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [Along(self.axes(value))]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (array,), axes = operands, [1 + axis for axis in self.axes(value)]
+        result = self._reduced(value, array, axes)
+        return np.expand_dims(result, axes) if len(value.space) == array.ndim - 1 else result
+
+
+@dataclass(frozen=True)
+class ReduceBatch(Reduction):
+    """Over the last batch axis."""
+
+    can_run_early = False
+
+    def is_per_group(self, inherited: bool) -> bool:
+        return True
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [AcrossBatch()]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        return self._reduced(value, _in_groups(call, operands[0]), [1]).repeat(call.group, 0)
+
+
+@dataclass(frozen=True)
+class Regroup(Identity):
+    """A group's value for each of its instances; or if `per_group`, its first instance's for the group."""
+
+    per_group: bool
+    can_run_early, varies_by_instance = False, True
+
+    def is_per_group(self, inherited: bool) -> bool:
+        return self.per_group
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        return _in_groups(call, operands[0])[:, 0].repeat(call.group, 0)
+
+
+def _in_groups(call: Call, array: np.ndarray) -> np.ndarray:
+    shape = array.shape[1:]
+    return np.broadcast_to(array, (call.instances, *shape)).reshape(
+        call.instances // call.group, call.group, *shape
+    )
+
+
+@dataclass(frozen=True)
+class Fresh(Identity):
+    """A copy of the operand, for one reader to change in place."""
+
+    serial: int
+    is_sink = True
+
+
+@dataclass(frozen=True)
+class Scatter(Primitive):
+    """A `Fresh` array with `values[k]` added at the flat position `places[k]`, in order. A place below 0 is
+    skipped."""
+
+    arity = 3
+
+    def verify(self, value: Node) -> None:
+        start, places, values = value.operands
+        self.require(start.is_a(Fresh) and start.space == value.space, "it adds to a fresh copy")
+        self.require(places.dtype is I64 and len(places.space) == 1, "the places are a vector of i64")
+        self.require(value.dtype is start.dtype is values.dtype, "it has its operands' type")
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [InPlace(), Along((0,)), Along((0,))]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        totals, places, values = (np.broadcast_to(x, (call.instances, *x.shape[1:])) for x in operands)
+        totals = totals.copy()
+        for total, at, addends in zip(totals, places, values, strict=True):
+            np.add.at(total.reshape(-1), at[at >= 0], addends[at >= 0])
+        return totals

@@ -1,0 +1,227 @@
+"""The passes of Stockham's algorithm, which leaves the result in order without a permutation.
+
+A pass of radix `r` at the stride `s` over a line of `n` values has a butterfly for each run `p` and each
+place `q < s` in it. That takes the values at `s p + q + j n / r`, and stores its result `k`, turned by
+`exp(-2 pi i s p k / n)`, at `s (r p + k) + q`. The next pass has the stride `s r`.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kairo_plugins.kernels.fft import butterflies
+from kairo_plugins.kernels.fft.butterflies import Z
+from kairo_plugins.kernels.fft.tile import TileWork
+from kairo_tool.api import (
+    F64,
+    I32,
+    I64,
+    Buffer,
+    CpuCosts,
+    Node,
+    Point,
+    Prefetch,
+    Size,
+    Store,
+    Work,
+    apply,
+    constant,
+    plan,
+    select,
+    size,
+    vectors,
+)
+
+CACHE_LINE = CpuCosts.cache_line
+OVERRUN = 64
+"""How far vectors may reach past the end of a line, or of a pass's twiddles."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    length: Size
+    radix: int
+    stride: Size
+    transposes: bool = False
+    """Whether a vector's lanes are runs, and not places in one: in a first pass whose radix is the lanes."""
+    is_last: bool = False
+    """Whether it is known to have only one run, whose twiddles are all 1."""
+
+    @property
+    def in_halves(self) -> bool:
+        """Whether a vector of butterflies needs more registers than there are. It then stores its even
+        results, and loads its values again for the odd ones. The order of radices gives it whole vectors."""
+        return self.radix == 8
+
+    @property
+    def butterflies(self) -> Size:
+        return size.floor_divide(self.length, self.radix)
+
+    @property
+    def runs(self) -> Size:
+        return size.floor_divide(self.butterflies, self.stride)
+
+    @property
+    def first_twiddle(self) -> Size:
+        """In real numbers. Each pass before has `radix - 1` complex ones for each of its runs."""
+        earlier = size.subtract(self.length, size.floor_divide(self.length, self.stride))
+        return 0 if self.transposes else size.multiply(2, size.add(earlier, OVERRUN))
+
+
+@dataclass
+class ThreadPass(TileWork):
+    """A butterfly to a thread, which computes its own twiddles: a GPU does that faster than it loads them."""
+
+    step: Pass
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.name, self.last, self.vectorises = f"radix{self.step.radix}_", self.step.butterflies, False
+
+    def stores(self, point: Point) -> list[Store]:
+        step, number = self.step, point.coordinates[-1]
+        apart, stride = point.size(step.butterflies), point.size(step.stride)
+        place = apply("remainder", number.cast(I32), stride.cast(I32)).cast(I64)
+        results = butterflies.transform(
+            [self.tile.load(point, number + j * apart) for j in range(step.radix)]
+        )
+        if not step.is_last:
+            turn = butterflies.root(number - place, point.size(step.length), self.tile.buffer.dtype)
+            results[1:] = map(operator.mul, results[1:], butterflies.powers(turn, step.radix - 1))
+        first = (number - place) * step.radix + place
+        return [
+            store for k, z in enumerate(results) for store in self.tile.store(point, first + k * stride, z)
+        ]
+
+
+@dataclass
+class VectorPass(TileWork):
+    """A vector of butterflies to a column. The last vector of a run overlaps the one before. If a run is
+    shorter than a vector, the spare lanes store rubbish, which the stores after them overwrite."""
+
+    step: Pass
+    twiddles: Buffer
+    lanes: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        step, self.name = self.step, f"radix{self.step.radix}_"
+        along, across = (step.runs, 1) if step.transposes else (step.stride, step.runs)
+        self.last = size.multiply(size.ceil_divide(along, self.lanes), across)
+
+    def begin(self, point: Point) -> list[Node]:
+        """Where the run starts, the place in it, and where its twiddles are."""
+        return [constant(0, I64), constant(0, I64), point.size(self.step.first_twiddle)]
+
+    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
+        step, lanes, (run, wanted, twiddle) = self.step, self.lanes, states
+        stride, apart = point.size(step.stride), point.size(step.butterflies)
+        place = apply("min", wanted, apply("max", stride - lanes, 0))
+        x = [self.tile.load(point, run + place + j * apart, lanes) for j in range(step.radix)]
+        following = twiddle + 2 * (step.radix - 1) * (lanes if step.transposes else 1)
+        prefetches = self._prefetches(point)
+        if step.transposes:
+            results = [self._turned(point, z, k, twiddle) for k, z in enumerate(butterflies.transform(x))]
+            parts = (
+                vectors.transposed([z.real for z in results]),
+                vectors.transposed([z.imag for z in results]),
+            )
+            pairs = (
+                self.tile.store(point, (run + k) * lanes, z, lanes) for k, z in enumerate(map(Z, *parts))
+            )
+            return [*prefetches, *(store for pair in pairs for store in pair)], [
+                run + lanes,
+                wanted,
+                following,
+            ]
+
+        batches = [dict(enumerate(butterflies.transform(x)))]
+        if step.in_halves:
+            again = [Z(vectors.reloaded(z.real), vectors.reloaded(z.imag)) for z in x]
+            halves = butterflies.even_results(x), butterflies.odd_results(again)
+            batches = [dict(zip(range(k, step.radix, 2), half, strict=True)) for k, half in enumerate(halves)]
+        stores = prefetches
+        for k, z in (item for batch in batches for item in batch.items()):
+            first, second = self.tile.store(
+                point, run * step.radix + place + k * stride, self._turned(point, z, k, twiddle), lanes
+            )
+            stores += [replace(first, waits=True), second]
+        goes_on = wanted + lanes < stride
+        return stores, [
+            select(goes_on, run, run + stride),
+            select(goes_on, wanted + lanes, 0),
+            select(goes_on, twiddle, following),
+        ]
+
+    @property
+    def _lines_a_column(self) -> int:
+        """Of the cache. Four passes then fetch as much as the lines themselves hold."""
+        return self.step.radix // 4
+
+    def _prefetches(self, point: Point) -> list[Store]:
+        first = (point.instance * point.size(self.last) + point.coordinates[-1]) * self._lines_a_column
+        offsets = [(first + k) * (CACHE_LINE // I32.size) for k in range(self._lines_a_column)]
+        return [
+            Prefetch(Buffer(address, 0, I32), offset) for address in self.tile.upcoming for offset in offsets
+        ]
+
+    def move_on(self) -> list[plan.Set]:
+        """After the launch: past what it has prefetched."""
+        fetched = size.multiply(self.lines, self.last, self._lines_a_column * CACHE_LINE)
+        return [
+            plan.Set(address, size.add(address, fetched)) for address in self.tile.upcoming if fetched != 0
+        ]
+
+    def _turned(self, point: Point, z: Z, k: int, twiddle: Node) -> Z:
+        if self.step.is_last or not k:
+            return z
+        block = self.lanes if self.step.transposes else 1
+        return z * Z(
+            *(
+                point.code.load(self.twiddles, twiddle + (2 * k - 2 + part) * block, 0, block)
+                for part in (0, 1)
+            )
+        )
+
+
+@dataclass
+class MakeTwiddles(Work):
+    """Those of one `VectorPass`, in the order in which it reads them. They are computed in f64."""
+
+    length: Size
+    radix: Size
+    stride: Size
+    block: Size
+    """The runs whose twiddles lie side by side."""
+    twiddles: Buffer
+
+    def __post_init__(self) -> None:
+        self.name, self.instances, self.outer, self.vectorises = (
+            "twiddles",
+            1,
+            [size.subtract(self.radix, 1)],
+            True,
+        )
+        self.last = size.round_up(
+            size.floor_divide(self.length, size.multiply(self.radix, self.stride)), self.block
+        )
+
+    def stores(self, point: Point) -> list[Store]:
+        k, length, block = point.coordinates[0], point.size(self.length), point.size(self.block)
+        power = point.index(-1).cast(I32) * ((k + 1) * point.size(self.stride)).cast(I32)
+        w = butterflies.root(apply("min", power, length.cast(I32)), length, F64)
+        first = select(block > 1, 0, point.size(Pass(self.length, 1, self.stride).first_twiddle))
+        stores = []
+        for lane in range(point.lanes):
+            run = point.coordinates[-1] + lane
+            in_block = run & (block - 1)
+            offset = first + 2 * ((run - in_block) * point.size(self.outer[0]) + k * block) + in_block
+            for part, value in enumerate((w.real, w.imag)):
+                stores.append(
+                    Store(
+                        self.twiddles,
+                        offset + part * block,
+                        (vectors.extract(value.cast(self.twiddles.dtype), lane),),
+                    )
+                )
+        return stores

@@ -1,0 +1,132 @@
+"""The steps of a polyphase filter.
+
+Its kernel computes whole tiles, and tests for no edge. Tiles in the middle of a segment go straight from
+the source to the result. For those at its ends, the inputs are first copied to one padded run, history
+and zeros included, and the outputs that belong to the segment are then copied out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kairo_plugins.kernels.fir.filters import Filter
+from kairo_tool.api import Buffer, Point, Size, Store, Work, plan, select, size
+
+Launcher = Callable[[Work], Sequence[plan.Step]]
+
+
+def filter_steps(job: Filter, copy: Launcher, run: Launcher) -> Sequence[plan.Step]:
+    storage, source = job.storage, job.value.operands[0]
+    positions, source_positions = storage.positions(job.value), storage.positions(source)
+    most_tiles = size.ceil_divide(
+        size.add(size.subtract(positions.end, positions.origin), job.alignment), job.tile
+    )
+    padded_inputs = storage.reserve(job.inputs_for(most_tiles), job.value.dtype)
+    padded_outputs = storage.reserve(
+        size.add(size.multiply(most_tiles, job.tile), job.overrun), job.value.dtype
+    )
+
+    start = size.subtract(positions.first, size.remainder(positions.first, job.alignment))
+    tiles = storage.name(
+        size.select(
+            size.less(positions.first, positions.last),
+            size.ceil_divide(size.subtract(positions.last, start), job.tile),
+            0,
+        )
+    )
+    first, last = _middle(job, start)
+    has_middle = size.both(int(storage.homes[source].width == 1), size.less(first, last))
+    middle_first, middle_last = (
+        storage.name(size.select(has_middle, bound, tiles.variable)) for bound in (first, last)
+    )
+
+    part = f"{job.variables}.part"
+    direct, staged = size.equal(part, 1), size.subtract(1, size.equal(part, 1))
+    first_tile = size.select(part, size.select(direct, middle_first.variable, middle_last.variable), 0)
+    last_tile = size.select(
+        part, size.select(direct, middle_last.variable, tiles.variable), middle_first.variable
+    )
+    copies = size.both(staged, size.less(0, job.tiles))
+    body = [
+        plan.Set(job.origin, size.add(start, size.multiply(first_tile, job.tile))),
+        plan.Set(job.tiles, size.subtract(last_tile, first_tile)),
+        *job.source.bind(direct, storage.homes[source], padded_inputs),
+        *job.result.bind(direct, storage.homes[job.value], padded_outputs),
+        plan.Set(
+            job.source_skip, size.select(direct, size.subtract(job.source_origin, source_positions.origin), 0)
+        ),
+        plan.Set(job.result_skip, size.select(direct, size.subtract(job.origin, positions.origin), 0)),
+        *copy(CopyIn(storage, job, padded_inputs, when=copies)),
+        *run(job),
+        *copy(CopyOut(storage, job, padded_outputs, when=copies)),
+    ]
+    return [tiles, middle_first, middle_last, plan.Loop(part, 3, tuple(body))]
+
+
+def _present(job: Filter) -> Size:
+    """How far the source has been computed, or where it ended."""
+    positions = job.storage.positions(job.value.operands[0])
+    return size.minimum(positions.available, positions.last)
+
+
+def _middle(job: Filter, start: Size) -> tuple[Size, Size]:
+    """The range of tiles whose inputs all lie in this call's buffer, and whose outputs in this segment."""
+    positions, source_positions = (
+        job.storage.positions(job.value),
+        job.storage.positions(job.value.operands[0]),
+    )
+
+    def tiles_before(source_position: Size) -> Size:
+        position = size.rescale(size.subtract(source_position, job.start), job.advance_by, job.period)
+        return size.ceil_divide(size.subtract(position, start), job.tile)
+
+    first = size.maximum(tiles_before(source_positions.origin), size.less(start, positions.first))
+    whole = size.floor_divide(size.subtract(size.subtract(positions.last, job.overrun), start), job.tile)
+    return first, size.minimum(tiles_before(size.subtract(_present(job), job.span)), whole)
+
+
+@dataclass
+class CopyIn(Work):
+    filter: Filter
+    padded: Buffer
+
+    def __post_init__(self) -> None:
+        self.name, self.vectorises = "copy_in", True
+        self.first = self.filter.source_origin
+        self.last = size.add(self.first, self.filter.inputs_for(self.filter.tiles))
+
+    def stores(self, point: Point) -> list[Store]:
+        source, position, present = (
+            self.filter.value.operands[0],
+            point.coordinates[-1],
+            _present(self.filter),
+        )
+        if point.lanes > 1:
+            point.limits.append(present)
+            sample = point.read(source)
+        else:
+            # What lies before the history, or is not there yet, feeds only outputs that are thrown away.
+            oldest = point.size(self.storage.positions(source).origin) - self.storage.rings[source].length
+            exists = (position >= oldest) & (position < point.size(present))
+            sample = select(exists, point.sample(source, select(exists, position, oldest)), 0)
+        offset = point.instance * point.size(self.padded.stride) - point.size(self.first) + position
+        return [Store(self.padded, offset, (sample,), point.lanes)]
+
+
+@dataclass
+class CopyOut(Work):
+    filter: Filter
+    padded: Buffer
+
+    def __post_init__(self) -> None:
+        job, self.positions = self.filter, self.storage.positions(self.filter.value)
+        self.name, self.vectorises = "copy_out", True
+        self.first = size.maximum(job.origin, self.positions.first)
+        self.last = size.minimum(
+            size.add(job.origin, size.multiply(job.tiles, job.tile)), self.positions.last
+        )
+
+    def stores(self, point: Point) -> list[Store]:
+        value, start = self.filter.value, point.instance * point.size(self.padded.stride)
+        offset = start - point.size(self.filter.origin) + point.coordinates[-1]
+        sample = point.code.load(self.padded, offset, 0, point.lanes)
+        return [point.store(self.storage.homes[value], value.space, self.positions, [sample])]

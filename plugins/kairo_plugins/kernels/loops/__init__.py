@@ -1,0 +1,47 @@
+"""The general kernel: maps, gathers, reductions and flows, as plain loop nests. It takes all that no
+specialist claims, and its code at a point is every specialist's prologue and epilogue."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kairo_plugins.kernels.loops.flows import CpuSunkFlow, Recording, SunkFlow
+from kairo_plugins.kernels.loops.gathers import Gathers
+from kairo_plugins.kernels.loops.maps import Maps
+from kairo_plugins.kernels.loops.reductions import CpuReduction, GpuReduction
+from kairo_plugins.kernels.loops.rewrites import contract_products, narrow_tables
+from kairo_plugins.kernels.loops.rows_cpu import CpuRows
+from kairo_plugins.kernels.loops.rows_gpu import GpuRows
+from kairo_plugins.kernels.loops.transposes import Transposing
+from kairo_tool.api import Kernel, Primitive, Rewrite, hookimpl
+
+
+@hookimpl
+def kairo_primitives() -> Iterable[type[Primitive]]:
+    return [*Maps.primitives, *Gathers.primitives, *CpuReduction.primitives, *Recording.primitives]
+
+
+@hookimpl
+def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
+    return [
+        Maps,
+        Gathers,
+        CpuReduction,
+        GpuReduction,
+        CpuRows,
+        GpuRows,
+        Transposing,
+        Recording,
+        CpuSunkFlow,
+        SunkFlow,
+    ]
+
+
+@hookimpl
+def kairo_rewrites() -> Iterable[Rewrite]:
+    # Tables are narrowed again once their rows have been picked, and products are fused when nothing else
+    # moves.
+    return [
+        Rewrite("narrow-tables", 10, narrow_tables),
+        Rewrite("narrow-picked-tables", 30, narrow_tables),
+        Rewrite("contract-products", 90, contract_products),
+    ]

@@ -1,0 +1,62 @@
+"""The registers in which a reduction goes along a row."""
+
+import functools
+from dataclasses import dataclass
+
+from kairo_tool.api import THREAD, Buffer, Code, Node, Point, Store, apply, primitives, select, vectors
+
+DELICATE_CHUNK = 256
+"""The columns of a delicate sum that a CPU adds up at once."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    """That of a node which is a reduction."""
+
+    value: Node
+
+    @property
+    def identity(self) -> Node:
+        return primitives.Reduction.of(self.value).identity(self.value)
+
+    @property
+    def is_delicate(self) -> bool:
+        """Whether it is a sum whose terms are as precise as its partial sums, so that it is taken in
+        chunks."""
+        is_sum = primitives.Reduction.of(self.value).operation == "sum" and self.value.dtype.is_float
+        return is_sum and not self.value.operands[0].is_a(primitives.Cast)
+
+    def __call__(self, a: Node, b: Node) -> Node:
+        return primitives.Reduction.of(self.value).combine(a, b)
+
+
+class Accumulator:
+    """One for vectors, and one for single points."""
+
+    def __init__(self, code: Code, operation: Operation, lanes: int) -> None:
+        self.operation = operation
+        self.variables = {n: code.variable(operation.identity, n) for n in dict.fromkeys((lanes, 1))}
+
+    def added(self, point: Point, value: Node) -> tuple[Node, Node]:
+        """The variable for that point, and what it becomes."""
+        value = value if point.is_new is None else select(point.is_new, value, self.operation.identity)
+        return self.variables[point.lanes], self.operation(self.variables[point.lanes], value)
+
+    @property
+    def total(self) -> Node:
+        return functools.reduce(
+            self.operation, (vectors.across_lanes(v, self.operation) for v in self.variables.values())
+        )
+
+
+def across_threads(code: Code, operation: Operation, value: Node, bits: Node, exchange: Buffer) -> Node:
+    """What the `2 ** bits` threads along a row make of their values. In each round they exchange them with a
+    partner half as far away, so that in the end all have the result. The whole block must come here."""
+    total = code.variable(value)
+    with code.loop(0, bits) as turn:
+        code.store(Store(exchange, THREAD, (total,)))
+        code.barrier()
+        partner = THREAD ^ apply("shift_left", 1, bits - 1 - turn)
+        code.assign([total], [operation(total, code.load(exchange, partner))])
+        code.barrier()
+    return total

@@ -1,0 +1,221 @@
+"""The steps of a reduction: passes that each shorten the axis many times, until one value is left.
+
+The chunks depend only on the shape, so reruns give the same bits, and errors grow as in a pairwise sum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from kairo_plugins.kernels.loops.accumulators import DELICATE_CHUNK, Accumulator, Operation, across_threads
+from kairo_plugins.kernels.loops.folds import (
+    FoldLayers,
+    FoldLayersInMemory,
+    FoldLayersInRegisters,
+    FoldNothing,
+    FoldRows,
+    Partials,
+    Stack,
+)
+from kairo_tool.api import (
+    BLOCK,
+    F64,
+    ROW,
+    TASK,
+    THREAD,
+    Body,
+    Buffer,
+    Compute,
+    CpuEmitter,
+    Emitter,
+    GpuEmitter,
+    Group,
+    Kernel,
+    Node,
+    Size,
+    apply,
+    place_in_row,
+    plan,
+    share,
+    size,
+    variables,
+)
+from kairo_tool.api import primitives as p
+
+E = TypeVar("E", bound=Emitter)
+FOLDED_BY_A_THREAD = 16
+
+
+class _Reduction(Kernel[E]):
+    primitives, prologue = (p.Reduce, p.ReduceBatch), (0,)
+    layers: ClassVar[type[FoldLayers]]
+
+    def steps(self, emitter: E, group: Group) -> Sequence[plan.Step]:
+        assert group.anchor is not None
+        return _Passes(emitter, self, group.anchor, group.prologue[0]).steps()
+
+    def chunk(self, emitter: E, operation: Operation) -> int:
+        """The columns of a piece."""
+        raise NotImplementedError
+
+    def fold_rows(self, emitter: E, work: FoldRows) -> Sequence[plan.Step]:
+        raise NotImplementedError
+
+    def fold_layers(self, emitter: E, work: FoldLayers) -> Sequence[plan.Step]:
+        raise NotImplementedError
+
+
+class CpuReduction(_Reduction[CpuEmitter]):
+    processors, layers = ("cpu",), FoldLayersInMemory
+
+    def chunk(self, emitter: CpuEmitter, operation: Operation) -> int:
+        return DELICATE_CHUNK if operation.is_delicate else 4096
+
+    def fold_rows(self, emitter: CpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
+        """A task takes a band of pieces."""
+        code, costs, lanes = emitter.code(), emitter.costs, 2 * emitter.costs.lanes if work.vectorises else 1
+        with code.aside() as statements:
+            work.accumulator = Accumulator(code, work.operation, lanes)
+            row, left, right = work.locate(code, ROW)
+            emitter.row(code, work, row, left, right, lanes)
+            code.store(work.store(work.point(code, row, left), ROW, work.accumulator.total))
+        points = costs.points_a_task(emitter.footprint(work).instructions) // 2
+        band = costs.rows_a_task(size.minimum(work.columns, work.chunk), points)
+        with code.loop(*share(code, TASK, band, 0, work.pieces), counter=ROW):
+            code.extend(statements)
+        return [emitter.launch(code, work.name, size.ceil_divide(work.pieces, band), like=work)]
+
+    def fold_layers(self, emitter: CpuEmitter, work: FoldLayers) -> Sequence[plan.Step]:
+        """A task adds to its partial results again and again, so they must stay in the cache."""
+        costs, footprint = emitter.costs, emitter.footprint(work)
+        band = costs.rows_a_task(work.columns, costs.points_a_task(footprint.instructions))
+        tile = costs.first_level_bytes // (2 * F64.size)
+        return emitter.tiled(work, costs.lanes_for(footprint), tile, size.round_up(band, work.turns))
+
+
+class GpuReduction(_Reduction[GpuEmitter]):
+    processors, layers = ("gpu",), FoldLayersInRegisters
+
+    def chunk(self, emitter: GpuEmitter, operation: Operation) -> int:
+        return FOLDED_BY_A_THREAD * emitter.costs.threads
+
+    def fold_rows(self, emitter: GpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
+        """Some threads lie along each piece. Spare ones go through the last again, to reach the barriers."""
+        code, threads = emitter.code(), emitter.costs.threads
+        along, bits = emitter.costs.threads_a_row(size.ceil_divide(size.minimum(work.columns, work.chunk), 4))
+        wanted, x, across = place_in_row(BLOCK * threads + THREAD, code.size(bits))
+        piece = apply("min", wanted, code.size(work.pieces) - 1)
+        (row, left, right), work.accumulator = work.locate(code, piece), Accumulator(code, work.operation, 1)
+        with code.loop(left + x, right, across) as column:
+            work.emit(work.point(code, row, column))
+        exchange = code.array(work.result.dtype, threads)
+        total = across_threads(code, work.operation, work.accumulator.total, code.size(bits), exchange)
+        code.store(
+            work.store(work.point(code, row, left), piece, total, when=x.equal(0) & wanted.equal(piece))
+        )
+        blocks = size.ceil_divide(work.pieces, size.floor_divide(threads, along))
+        return [emitter.launch(code, work.name, blocks, threads, work)]
+
+    def fold_layers(self, emitter: GpuEmitter, work: FoldLayers) -> Sequence[plan.Step]:
+        return emitter.sequential(work, emitter.costs.threads)
+
+
+@dataclass
+class _Passes(Generic[E]):
+    emitter: E
+    kernel: _Reduction[E]
+    value: Node
+    operand: Body
+
+    def __post_init__(self) -> None:
+        value, self.storage, self.operation = self.value, self.emitter.storage, Operation(self.value)
+        over_batch = value.is_a(p.ReduceBatch)
+        axis = None if over_batch else p.Reduce.of(value).axis
+        self.over_all = axis is None and not over_batch
+        self.source = Compute(self.storage, self.operand, may_flatten=axis is None)
+        self.along_rows = self.over_all or axis == len(self.operand.space) - 1
+        self.chunk = self.kernel.chunk(self.emitter, self.operation)
+
+        outer = self.source.outer
+        if over_batch:
+            self.stack = Stack(plan.GROUPS, 1, variables.GROUP, size.multiply(*outer))
+        elif axis is None or self.along_rows:
+            self.stack = Stack(
+                plan.BATCH, 1 if self.over_all else size.multiply(*outer), self.source.columns, 1
+            )
+        else:
+            before, after = size.multiply(*outer[:axis]), size.multiply(*outer[axis + 1 :])
+            self.stack = Stack(plan.BATCH, before, outer[axis], after)
+        self.layer_size = 1 if self.along_rows else size.multiply(self.stack.after, self.source.columns)
+
+        name = self.storage.fresh_name()
+        self.count = f"{name}.count"
+        self.result, self.partials = (
+            Buffer(f"{name}.{x}", f"{name}.{x}_stride", value.dtype) for x in ("to", "from")
+        )
+
+    def steps(self) -> Sequence[plan.Step]:
+        count, first_pass = self._pass(self.source, self.stack)
+        if count == 1:
+            return [*self._bind(1, self.result), *first_pass]
+        most = self.storage.in_any_segment(size.multiply(self.stack.before, count, self.layer_size))
+        one, other = (self.storage.reserve(most, self.result.dtype, self.stack.instances) for _ in range(2))
+
+        shape = [self.stack.before, self.count, *([] if self.along_rows else [self.layer_size])]
+        partials = Partials(self.storage, self.partials, self.stack.instances, shape)
+        fewer, later_pass = self._pass(
+            partials, Stack(self.stack.instances, self.stack.before, self.count, 1)
+        )
+        free = size.select(size.equal(self.partials.address, one.address), other.address, one.address)
+        body = [
+            plan.Set(self.partials.address, self.result.address),
+            plan.Set(str(self.partials.stride), one.stride),
+            *self._bind(fewer, one, free),
+            *later_pass,
+            plan.Set(self.count, fewer),
+        ]
+        unfinished = size.negate(size.equal(self.count, 1))
+        return [
+            plan.Set(self.count, count),
+            *self._bind(self.count, one),
+            *first_pass,
+            plan.While(unfinished, tuple(body)),
+        ]
+
+    def _pass(self, source: Compute | Partials, stack: Stack) -> tuple[Size, Sequence[plan.Step]]:
+        """How many partial results it leaves of each, and its steps."""
+        is_first = source is self.source
+        if self.along_rows:
+            rows = FoldRows(self.storage, source, self.operation, self.chunk, self.result)
+            joined = source.outer if is_first and self.over_all else ()
+            return size.multiply(rows.chunks, *joined), self.kernel.fold_rows(self.emitter, rows)
+        when = size.less(0, stack.depth) if is_first else 1
+        layers = self.kernel.layers(self.storage, source, self.operation, stack, self.result, when=when)
+        steps = list(self.kernel.fold_layers(self.emitter, layers))
+        if when != 1:
+            count = size.multiply(stack.before, self.layer_size)
+            empty = FoldNothing(
+                self.storage, self.operation, stack, count, self.result, when=size.negate(when)
+            )
+            steps += self.emitter.map(empty)
+        return layers.chunks, steps
+
+    def _bind(self, count: Size, scratch: Buffer, address: Size | None = None) -> list[plan.Set]:
+        """The last pass writes to the value's own buffer."""
+        value, is_last = self.value, size.equal(count, 1)
+        home, earlier = self.storage.homes[value], self._earlier_segments()
+        own = size.add(home.address, size.multiply(earlier, value.dtype.size))
+        return [
+            plan.Set(self.result.address, size.select(is_last, own, address or scratch.address)),
+            plan.Set(str(self.result.stride), size.select(is_last, home.stride, scratch.stride)),
+        ]
+
+    def _earlier_segments(self) -> Size:
+        """How many of the result's values they have stored in this call."""
+        value = self.value
+        if not (timing := self.storage.fusion.timings.get(value)):
+            return 0
+        positions = self.storage.clocks[timing]
+        return size.multiply(
+            size.subtract(positions.first, positions.origin), *self.storage.extents(value.space, None)
+        )

@@ -1,0 +1,175 @@
+"""Merged loops on a CPU. A task takes a band of rows, and keeps what passes between the loops in its
+cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kairo_plugins.kernels.loops.accumulators import DELICATE_CHUNK, Accumulator, Operation
+from kairo_plugins.kernels.loops.rows import Nest, PassWork, merged
+from kairo_tool.api import (
+    ROW,
+    TASK,
+    WORKER,
+    Buffer,
+    Code,
+    CpuEmitter,
+    Group,
+    Kernel,
+    Level,
+    Neighbour,
+    Node,
+    Schedule,
+    Size,
+    Storage,
+    Work,
+    apply,
+    divided,
+    instructions_for,
+    plan,
+    share,
+    size,
+)
+
+_OVERLAP_A_BAND = 8
+"""A band has so many rows for each that its neighbour computes too."""
+
+
+@dataclass(frozen=True)
+class _Ring:
+    """The last few rows of a value, in a thread's own memory."""
+
+    buffer: Buffer
+    origin: Node
+    """The offset of the column 0."""
+    pitch: Node
+    rows: int
+    row: Node
+
+    def start(self, down: Node | int) -> Node:
+        return (
+            self.origin + ((self.row + down) & (self.rows - 1)) * self.pitch if self.rows > 1 else self.origin
+        )
+
+
+class CpuRows(Kernel[CpuEmitter]):
+    processors = ("cpu",)
+
+    def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
+        return merged(storage, schedule, slides=True)
+
+    def claims(self, emitter: CpuEmitter, group: Group) -> Size:
+        if not group.parts or not (nest := Nest(emitter.storage, group.parts)).has_reduction:
+            return int(bool(group.parts))
+        return size.less(nest.longest, emitter.costs.longest_fused_row + 1)
+
+    def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
+        storage, nest, claim = (
+            emitter.storage,
+            Nest(emitter.storage, group.parts),
+            self.claims(emitter, group),
+        )
+        storage.temporaries |= {storage.homes[value].address: size.negate(claim) for value in nest.private}
+        like = Work(storage)
+        like.versions = tuple(Level)
+        code = emitter.code()
+        tasks = (
+            _whole_rows(emitter, code, nest, claim) if nest.has_reduction else _sliding(emitter, code, nest)
+        )
+        return [emitter.launch(code, "rows", tasks, like=like)]
+
+
+def _rings(emitter: CpuEmitter, code: Code, nest: Nest, columns: Size, left: Node) -> dict[Node, _Ring]:
+    # An odd number of cache lines, so that the rows do not compete for the same sets.
+    storage, pitch = emitter.storage, emitter.storage.prepared(size.add(size.round_up(columns, 32), 16))
+    rings = {}
+    for value in nest.arrays:
+        rows = nest.rows_of(value)
+        buffer = storage.reserve(size.multiply(rows, pitch), storage.homes[value].dtype, plan.WORKERS)
+        rings[value] = _Ring(buffer, WORKER * code.size(buffer.stride) - left, code.size(pitch), rows, ROW)
+    return rings
+
+
+def _instructions(emitter: CpuEmitter, nest: Nest) -> int:
+    """At one column, in all passes."""
+    bodies = (body for each in nest.passes for body in (*each.bodies, *each.reductions.values()))
+    values = (value for body in bodies for value in emitter.storage.fusion.computed(body))
+    return instructions_for(value for value in values if value.space)
+
+
+def _whole_rows(emitter: CpuEmitter, code: Code, nest: Nest, claim: Size) -> Size:
+    """Gives the number of tasks."""
+    costs, rows, scalars = emitter.costs, size.multiply(plan.BATCH, *nest.outer), dict[Node, Node]()
+    band = costs.rows_a_task(nest.longest, costs.points_a_task(_instructions(emitter, nest)))
+    rings = _rings(emitter, code, nest, size.multiply(nest.longest, claim), code.size(0))
+    with code.loop(*share(code, TASK, band, 0, rows), counter=ROW):
+        for each in nest.passes:
+            work = PassWork(emitter.storage, nest, each, scalars, rings)
+            if each.columns == 1:
+                work.single_column(code, ROW)
+            else:
+                work.conclude(code, ROW, _along_row(emitter, code, work))
+    return size.ceil_divide(rows, band)
+
+
+def _along_row(emitter: CpuEmitter, code: Code, work: PassWork) -> dict[Node, Node]:
+    lanes, operations = 2 * emitter.costs.lanes, {value: Operation(value) for value in work.operands}
+
+    def totals(left: Node, right: Node) -> dict[Node, Node]:
+        work.accumulators = {
+            value: Accumulator(code, operation, lanes) for value, operation in operations.items()
+        }
+        emitter.row(code, work, ROW, left, right, lanes)
+        return {value: accumulator.total for value, accumulator in work.accumulators.items()}
+
+    if not any(operation.is_delicate for operation in operations.values()):
+        return totals(code.size(0), code.size(work.last))
+    sums = {value: code.variable(operation.identity) for value, operation in operations.items()}
+    with code.loop(0, work.last, DELICATE_CHUNK) as left:
+        parts = totals(left, apply("min", left + DELICATE_CHUNK, code.size(work.last)))
+        code.assign(list(sums.values()), [operations[value](sums[value], parts[value]) for value in sums])
+    return sums
+
+
+def _sliding(emitter: CpuEmitter, code: Code, nest: Nest) -> Size:
+    """A front moves down a tile of the band. Each pass runs as far ahead of it as later ones read. Rows
+    beyond the edges are computed only if a periodic boundary reads them. Gives the number of tasks."""
+    costs, columns, (*sheets, height) = emitter.costs, nest.longest, nest.outer or (1,)
+    ahead, margin = max(each.ahead for each in nest.passes), max(each.margin for each in nest.passes)
+    periodic = [a.offsets for _, _, a in nest.reads if isinstance(a, Neighbour) and a.boundary == "periodic"]
+    wraps_rows = any(any(offsets[:-1]) for offsets in periodic)
+    column_bytes = sum(nest.rows_of(value) * value.dtype.size for value in nest.arrays)
+    is_tiled = not any(offsets[-1] for offsets in periodic)
+    most = max(costs.cached_bytes(1 / 4) // max(column_bytes, 1), 16 * margin, 256)
+    tile = size.round_up(size.evenly(columns, most), 16) if is_tiled else size.maximum(columns, 1)
+    wanted = costs.rows_a_task(tile, costs.points_a_task(_instructions(emitter, nest)))
+    band = size.evenly(height, size.maximum(wanted, 2 * ahead * _OVERLAP_A_BAND))
+    tiles, bands = size.ceil_divide(columns, tile), size.ceil_divide(height, band)
+
+    rest, tile_number = divided(TASK, code.size(tiles))
+    sheet, band_number = divided(rest, code.size(bands))
+    (left, right), (top, bottom) = (
+        share(code, tile_number, tile, 0, columns),
+        share(code, band_number, band, 0, height),
+    )
+    rings, scalars = (
+        _rings(emitter, code, nest, size.add(tile, 2 * margin), left - margin),
+        dict[Node, Node](),
+    )
+    with code.loop(top - 2 * ahead, bottom) as front:
+        for each in nest.passes:
+            line, count = front + each.ahead, code.size(height)
+            is_ours = (line >= top) & (line < bottom) if each.ahead else None
+            kept = {value: replace(ring, row=line) for value, ring in rings.items()}
+            work = PassWork(emitter.storage, nest, each, scalars, kept, is_ours)
+            is_due = line >= top - each.ahead
+            with code.when(is_due if wraps_rows else is_due & (line >= 0) & (line < count)):
+                actual = (
+                    apply("remainder", apply("remainder", line, count) + count, count) if wraps_rows else line
+                )
+                code.define(ROW, sheet * count + actual)
+                first, last = (
+                    apply("max", left - each.margin, 0),
+                    apply("min", right + each.margin, code.size(each.columns)),
+                )
+                emitter.row(code, work, ROW, first, last, emitter.costs.lanes * 2, ends=True)
+    return size.multiply(plan.BATCH, *sheets, bands, tiles)

@@ -1,0 +1,66 @@
+"""Matrix products, with the element-wise work before and after them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from kairo_plugins.kernels.matmul.compact import compact
+from kairo_plugins.kernels.matmul.cpu import CpuProduct
+from kairo_plugins.kernels.matmul.gpu import GpuProduct
+from kairo_plugins.kernels.matmul.multiplication import Multiplication
+from kairo_tool.api import (
+    CpuEmitter,
+    Emitter,
+    Fusion,
+    GpuEmitter,
+    Group,
+    Kernel,
+    Node,
+    Placement,
+    Primitive,
+    Rewrite,
+    hookimpl,
+    plan,
+)
+from kairo_tool.api import primitives as p
+
+E = TypeVar("E", bound=Emitter)
+_RANK = 1
+
+
+class _Product(Kernel[E]):
+    """What follows it is done while the product is still in the cache, or in a block's shared memory."""
+
+    primitives, prologue = (p.Matmul,), (0, 1)
+    is_standalone, rereads_prologue = False, True
+
+    def place(self, fusion: Fusion, cycle: Sequence[Node], earliest: Placement) -> Placement:
+        return Placement(earliest.level, _RANK, len(fusion.placements), anchor=cycle[0])
+
+
+class CpuMatmul(_Product[CpuEmitter]):
+    processors = ("cpu",)
+
+    def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
+        return CpuProduct(emitter, Multiplication(emitter.storage, group)).steps()
+
+
+class GpuMatmul(_Product[GpuEmitter]):
+    processors = ("gpu",)
+
+    def steps(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
+        return GpuProduct(emitter, Multiplication(emitter.storage, group)).steps()
+
+
+@hookimpl
+def kairo_primitives() -> Iterable[type[Primitive]]:
+    return [p.Matmul, p.Pick, p.Spread, p.Flags]
+
+
+@hookimpl
+def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
+    return [CpuMatmul, GpuMatmul]
+
+
+@hookimpl
+def kairo_rewrites() -> Iterable[Rewrite]:
+    return [Rewrite("compact", 20, compact)]

@@ -1,0 +1,93 @@
+"""A matrix product as all targets see it: two factors and a result, each computed or used point by point.
+
+The rows of all instances are counted as one run. Those that share a right factor can then be multiplied
+together, so a batch of vectors is as fast as a matrix.
+"""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from kairo_tool.api import (
+    Buffer,
+    Code,
+    Compute,
+    DType,
+    Group,
+    Node,
+    Point,
+    Size,
+    Storage,
+    Store,
+    Work,
+    distinct_instances,
+    primitives,
+    size,
+)
+
+LEFT, RIGHT = 0, 1
+
+
+@dataclass
+class Multiplication:
+    storage: Storage
+    group: Group
+
+    def __post_init__(self) -> None:
+        assert self.group.anchor is not None
+        storage, value, matmul = self.storage, self.group.anchor, primitives.Matmul.of(self.group.anchor)
+        self.left, self.right, self.result = (
+            Compute(storage, body) for body in (*self.group.prologue, *self.group.bodies)
+        )
+        self.value, self.dtype, self.factor_dtype = value, value.dtype, value.operands[0].dtype
+        self.sparse, self.two_of_four, self.tiles = matmul.sparse, matmul.two_of_four, matmul.tile_flags()
+        """For each 16 rows of a left factor, or columns of a right one, a flag for each 16 inner
+        positions."""
+        *stacks, depth = self.right.outer
+        self.depth: Size = depth if isinstance(depth, int) else self.left.columns
+        self.columns = self.right.columns
+        self._stacks = Work(storage)
+        self._stacks.outer = stacks
+
+        outer, is_shared = self.left.outer, size.less(distinct_instances(value.operands[1]), 2)
+        self.sharing = outer[-1] if stacks else size.select(is_shared, self.left.rows, size.multiply(*outer))
+        """How many rows in a run have the same right factor."""
+        has_layout = self.has_zeros_on(LEFT) or self.constant(LEFT) is not None
+        self.sheet = size.multiply(*outer[-1:]) if has_layout else self.sharing
+        """How many are multiplied together."""
+        self.sheets = size.floor_divide(self.left.rows, size.maximum(self.sheet, 1))
+
+    def has_zeros_on(self, side: int) -> bool:
+        return self.sparse == side and (self.tiles is not None or self.two_of_four)
+
+    def constant(self, side: int) -> np.ndarray | None:
+        """A factor that can be packed at build time."""
+        factor = self.value.operands[side]
+        is_matrix = factor.is_a(primitives.Table) and len(factor.space) == 2
+        return primitives.Table.of(factor).values(factor, self.storage.program.tables) if is_matrix else None
+
+    def gathers_columns(self, side: int) -> bool:
+        return any(map(_gathers_columns, (self.left, self.right)[side].nodes))
+
+    def packed(self, values: np.ndarray, dtype: DType) -> Buffer:
+        data = np.ascontiguousarray(values, dtype.numpy).tobytes()
+        return self.storage.table(f"packed_{hashlib.sha256(data).hexdigest()[:16]}", data, dtype)
+
+    def left_point(self, code: Code, row: Node, inner: Node, lanes: int = 1) -> Point:
+        return self.left.point(code, row, inner, lanes)
+
+    def right_point(self, code: Code, number: Node, inner: Node, column: Node, lanes: int = 1) -> Point:
+        """In the right factor of that number."""
+        point = self._stacks.point(code, number, column, lanes)
+        point.coordinates = [*point.coordinates[:-1], inner, column]
+        return point
+
+    def stores(self, point: Point, value: Node) -> list[Store]:
+        """At a point of `result`, where the product has that value."""
+        return self.result.stores(point, {self.value: value})
+
+
+def _gathers_columns(value: Node) -> bool:
+    last = value.operands[-1] if value.is_a(primitives.Take) else None
+    return last is not None and last.primitive != primitives.Index(len(last.space) - 1)

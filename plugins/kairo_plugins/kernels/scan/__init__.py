@@ -1,0 +1,20 @@
+"""Recurrences. Linear ones run in parallel over time, as scans."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kairo_plugins.kernels.scan.counters import Counters
+from kairo_plugins.kernels.scan.cpu import CpuRecurrences
+from kairo_plugins.kernels.scan.gpu import GpuRecurrences
+from kairo_plugins.kernels.scan.recurrences import Recurrences
+from kairo_tool.api import Kernel, Primitive, hookimpl
+
+
+@hookimpl
+def kairo_primitives() -> Iterable[type[Primitive]]:
+    return [*Recurrences.primitives, *Counters.primitives]
+
+
+@hookimpl
+def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
+    return [CpuRecurrences, GpuRecurrences, Counters]

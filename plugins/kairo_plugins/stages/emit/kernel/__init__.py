@@ -1,1 +1,0 @@
-"""The code at one point of a kernel."""

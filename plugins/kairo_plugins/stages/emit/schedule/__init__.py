@@ -1,1 +1,0 @@
-"""What is computed when, and where it is kept."""

@@ -1,1 +1,0 @@
-"""How each kind of target drives its kernels."""
