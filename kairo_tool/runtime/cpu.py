@@ -53,6 +53,8 @@ class ArrayField:
     dtype: np.dtype
     components: int | None
     component_axis: tuple[int, ...]
+    own_axes: int
+    """How many of an array's axes are not the batch."""
     data: int
     stride: int
     shape: int
@@ -77,7 +79,9 @@ class ArgsLayout:
         data, stride, shape = range(self._words, self._words + 3)
         self._words = shape + (len(port.shape) if port else 0)
         components, axis = (port.components, port.component_axis) if port else (None, ())
-        return ArrayField(name, dtype, components, axis, data, stride, shape, self._words)
+        return ArrayField(
+            name, dtype, components, axis, self._words - shape + len(axis), data, stride, shape, self._words
+        )
 
 
 class CpuExecutor:

@@ -11,6 +11,7 @@ from kairo_tool.runtime.arguments import checked_options
 from kairo_tool.runtime.cpu import CpuExecutor
 from kairo_tool.runtime.devices import open_device
 from kairo_tool.runtime.executor import Executor, SceneFiles
+from kairo_tool.runtime.fast_path import FastCalls
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
 from kairo_tool.runtime.stream import OPEN_STREAMS, Stream
@@ -31,8 +32,13 @@ class Scene:
             if device == "cpu"
             else GpuExecutor(files, signature, *open_device(device, sanitize))
         )
+        self._fast_path = None
+        if isinstance(self._executor, CpuExecutor) and not signature.reduces_batch:
+            self._fast_path = FastCalls(self._executor, signature)
 
     def __call__(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:
+        if self._fast_path and not positional and (outputs := self._fast_path.call(given)) is not None:
+            return outputs
         return Stream(self, {})._run(positional, given, final=True)
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:

@@ -19,8 +19,8 @@ from kairo_tool.runtime.arguments import DEFAULT_OPTIONS, CallOptions, Shape, ow
 from kairo_tool.runtime.cpu import CpuInstance
 from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
 from kairo_tool.runtime.executor import Array, Block, Event, Instance
+from kairo_tool.runtime.fast_path import FastBlocks
 from kairo_tool.runtime.signature import Port
-from kairo_tool.runtime.steady import SteadyBlocks
 
 if TYPE_CHECKING:
     from kairo_tool.runtime.scene import Scene
@@ -67,7 +67,7 @@ class Stream:
         """Start again, as just after `open`."""
         with self._turn:
             self._instance: Instance | None = None
-            self._steady: SteadyBlocks | None = None
+            self._steady: FastBlocks | None = None
             self._batch: Shape = ()
             self._options = self._opening_options
             self._position = 0
@@ -93,7 +93,7 @@ class Stream:
                     return outputs
                 self._unfinished = False
             outputs = self._run(positional, given, final=False)
-            self._steady = self._steady or self._short_way()
+            self._steady = self._steady or self._fast_path()
             return outputs
 
     def flush(self) -> dict[str, np.ndarray]:
@@ -119,10 +119,10 @@ class Stream:
             self._instance = self._scene._executor.open(math.prod(self._batch))
             self._instance.restore(state["_instance"])
 
-    def _short_way(self) -> SteadyBlocks | None:
+    def _fast_path(self) -> FastBlocks | None:
         moves_channels = self._batch and self._options.channels == "last"
         if isinstance(self._instance, CpuInstance) and self._signature.only_streams and not moves_channels:
-            return SteadyBlocks(self._instance, self._batch, self._options.threads)
+            return FastBlocks(self._instance, self._signature, self._batch, self._options.threads)
         return None
 
     def _copies(self, given: Mapping[str, Any]) -> dict[str, Array]:

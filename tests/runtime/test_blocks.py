@@ -96,6 +96,14 @@ def test_steady_blocks_take_out_and_plain_numbers_the_short_way(cpu, monkeypatch
         assert y.tolist() == [gain] * 4
 
 
+def test_so_do_whole_calls_whatever_their_shapes(cpu, monkeypatch):
+    monkeypatch.delattr(Stream, "_run")
+    for shape in [(5,), (2, 7), (2, 7), (7,), (1, 7), (2, 3, 4), (0, 3), (0,)]:
+        x = noise(*shape)
+        assert_array_equal(cpu["Gain"](x=x, gain=3, options={"threads": 1})["y"], 3 * x)
+        assert_array_equal(cpu["Gain"](x=x)["y"], cpu["Gain"](x=x, gain=2.0)["y"])
+
+
 def test_blocks_may_be_processed_in_place(bundle):
     x = noise(256)
     buffer, stream = x.copy(), bundle["Filter"].open()

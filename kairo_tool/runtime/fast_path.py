@@ -1,0 +1,190 @@
+"""The fast path on `cpu`, for calls and blocks whose arguments need no conversion.
+
+It takes dense arrays of the right type, and plain numbers for params. With anything else it gives None,
+having changed nothing, and the general path converts the arguments or says what is wrong with them.
+"""
+
+import ctypes
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kairo_tool.errors import KairoError
+from kairo_tool.runtime import channels
+from kairo_tool.runtime.arguments import (
+    LARGEST_F32,
+    LONGEST,
+    Shape,
+    can_write_directly,
+    checked_options,
+    new_array,
+)
+from kairo_tool.runtime.cpu import (
+    GROUP_WORD,
+    SAMPLES_WORD,
+    THREADS_WORD,
+    UNCHECKED_WORD,
+    ArrayField,
+    CpuExecutor,
+    CpuInstance,
+    address_of,
+)
+from kairo_tool.runtime.signature import Signature
+
+Outputs = dict[str, np.ndarray]
+_NO_ARRAYS: dict[str, Any] = {}
+_LARGEST_I32 = 2**31 - 1
+
+
+class _Arguments:
+    """An argument struct, which is filled again for each call."""
+
+    def __init__(self, executor: CpuExecutor, signature: Signature) -> None:
+        layout = executor.layout
+        self.words, self._generates = layout.new_args(), signature.generates
+        self._inputs, self._outputs = layout.inputs, layout.outputs
+        self._shapes: dict[str, tuple[Shape, Shape]] = {}
+        """Each input's in the last call, with that call's batch."""
+        cells = {field: ctypes.c_double() for field in layout.params}
+        self._params = [
+            (f.name, f.data, f.dtype.kind == "f", c, ctypes.addressof(c)) for f, c in cells.items()
+        ]
+
+    def bind(self, given: Mapping[str, Any], batch: Shape, other_keywords: int = 0) -> bool:
+        """The inputs, the length and the params. An input has that batch, or none."""
+        words = self.words
+        for field in self._inputs:
+            array = given.get(field.name)
+            if type(array) is not np.ndarray or array.dtype != field.dtype:
+                return False
+            flags, shapes = array.flags, (array.shape, batch)
+            if not (flags.c_contiguous and flags.aligned):
+                return False
+            if shapes != self._shapes.get(field.name) and not self._bind_shape(field, *shapes):
+                return False
+            words[field.data] = address_of(array)
+        if self._generates:
+            if type(samples := given.get("samples")) is not int or not 0 <= samples < LONGEST:
+                return False
+            words[SAMPLES_WORD] = samples
+        understood = len(self._inputs) + self._generates + ("out" in given) + other_keywords
+        for name, word, is_float, cell, address in self._params:
+            value = given.get(name)
+            is_plain = type(value) is int or (is_float and isinstance(value, float))
+            if is_plain and abs(value) <= (LARGEST_F32 if is_float else _LARGEST_I32):
+                cell.value, words[word] = value, address
+                understood += 1
+            else:
+                words[word] = 0
+        return understood == len(given)
+
+    def _bind_shape(self, field: ArrayField, shape: Shape, batch: Shape) -> bool:
+        first = len(shape) - field.own_axes
+        last = first + field.end - field.shape
+        if first < 0 or shape[:first] not in ((), batch) or shape[last:] != field.component_axis:
+            return False
+        self.words[field.stride] = math.prod(shape[first:last]) if math.prod(shape[:first]) > 1 else 0
+        self.words[field.shape : field.end] = shape[first:last]
+        self._shapes[field.name] = (shape, batch)
+        return True
+
+    def bind_outputs(self, given: Mapping[str, Any], batch: Shape) -> Outputs | None:
+        """Once their shapes have been measured."""
+        words, out = self.words, given.get("out", _NO_ARRAYS)
+        if type(out) is not dict:
+            return None
+        outputs: Outputs = {}
+        for field in self._outputs:
+            own = words[field.shape : field.end]
+            shape = (*batch, *own, *field.component_axis)
+            if field.name in out:
+                array = out[field.name]
+                fits = type(array) is np.ndarray and array.shape == shape and array.dtype == field.dtype
+                in_use = [given[source.name] for source in self._inputs]
+                if not fits or not can_write_directly(array, (*in_use, *outputs.values())):
+                    return None
+            else:
+                try:
+                    array = new_array(shape, field.dtype)
+                except KairoError:
+                    return None
+            outputs[field.name] = array
+            words[field.data], words[field.stride] = address_of(array), math.prod(own)
+        return outputs if not out or out.keys() <= outputs.keys() else None
+
+
+class FastBlocks:
+    """For a stream that has begun, and whose inputs and outputs are all streams."""
+
+    def __init__(self, instance: CpuInstance, signature: Signature, batch: Shape, threads: int) -> None:
+        executor = instance.executor
+        self.instance, self._batch, self._arguments = instance, batch, _Arguments(executor, signature)
+        self._measure, self._process = executor.functions["measure"], executor.functions["process"]
+        self._words = self._arguments.words
+        self._words[GROUP_WORD], self._words[THREADS_WORD] = math.prod(batch[-1:]), threads
+        self._length_word = executor.layout.inputs[0].shape if signature.inputs else SAMPLES_WORD
+
+    @property
+    def samples(self) -> int:
+        """The length of the last block."""
+        length: int = self._words[self._length_word]
+        return length
+
+    def process(self, given: Mapping[str, Any]) -> Outputs | None:
+        handle, words = self.instance.handle, self._words
+        if not self._arguments.bind(given, self._batch) or self._measure(handle, words, False):
+            return None
+        outputs = self._arguments.bind_outputs(given, self._batch)
+        if outputs is not None and (status := self._process(handle, words)):
+            raise self.instance.failure(status, words, final=False)
+        return outputs
+
+
+class FastCalls:
+    """For whole calls of a scene that does not reduce over its batch. Threads may share it."""
+
+    def __init__(self, executor: CpuExecutor, signature: Signature) -> None:
+        self._executor, self._signature = executor, signature
+        self._measure, self._flush = executor.functions["measure"], executor.functions["flush"]
+        self._required = {name for name, param in signature.params.items() if param.default is None}
+        self._spare: list[_Arguments] = []
+
+    def call(self, given: Mapping[str, Any]) -> Outputs | None:
+        try:
+            arguments = self._spare.pop()
+        except IndexError:
+            arguments = _Arguments(self._executor, self._signature)
+        outputs = self._call(arguments, given)
+        self._spare.append(arguments)
+        return outputs
+
+    def _call(self, arguments: _Arguments, given: Mapping[str, Any]) -> Outputs | None:
+        options, batch, words = (
+            checked_options(given.get("options"), "cpu"),
+            self._batch(given),
+            arguments.words,
+        )
+        if options.channels == "last" or not self._required <= given.keys():
+            return None
+        if not arguments.bind(given, batch, "options" in given):
+            return None
+        for name, port in self._signature.inputs.items() if batch and not options.channels else ():
+            channels.refuse_if_in_doubt(name, port, given[name].shape)
+        words[THREADS_WORD], words[UNCHECKED_WORD] = options.threads, not options.check_promises
+        words[GROUP_WORD] = batch[-1] if batch else 1
+        instance = CpuInstance(self._executor, math.prod(batch))
+        if self._measure(instance.handle, words, True):
+            return None
+        outputs = arguments.bind_outputs(given, batch)
+        if outputs is not None and (status := self._flush(instance.handle, words)):
+            raise instance.failure(status, words, final=True)
+        return outputs
+
+    def _batch(self, given: Mapping[str, Any]) -> Shape:
+        """That of the first input which has one."""
+        for field in self._executor.layout.inputs:
+            if type(array := given.get(field.name)) is np.ndarray and array.ndim > field.own_axes:
+                return array.shape[: array.ndim - field.own_axes]
+        return ()
