@@ -55,6 +55,12 @@ class CpuCosts:
     """A task that can take long asks so often whether the call has been stopped."""
     most_doubled: Footprint = Footprint(120, 16, 0)
     """With more, two vectors at a time crowd each other out of the registers."""
+    state_bytes: int = 1024
+    """The registers that may go to what a loop carries: half of those of AVX-512."""
+    row_lanes: int = 32
+    """For a pass along a row that is in the cache, where only latency holds it up."""
+    transposed_tile: int = 256
+    """The side of a task's square in a transposition."""
     longest_fused_row: int = 1 << 15
     """A longer row leaves the cache between its passes, and is better shared among threads."""
 
@@ -71,6 +77,13 @@ class CpuCosts:
         """Two vectors at a time hide each other's latency."""
         most = self.most_doubled
         return self.lanes * (1 + (footprint.values <= most.values and footprint.accesses <= most.accesses))
+
+    def lanes_for_steps(self, footprint: Footprint, state_bytes: int) -> int:
+        """Each step waits for the one before, so more points go side by side than in a map: as many as have
+        room for their states."""
+        fitting = 1 << (self.state_bytes // max(state_bytes, 1)).bit_length() >> 1
+        is_small = self.lanes_for(footprint) > self.lanes
+        return max(min(fitting, 8 * self.lanes) if is_small else 0, 2 * self.lanes)
 
     def points_a_task(self, instructions: int) -> int:
         return 1 << max(self.task_instructions // (instructions + 8), 1024).bit_length()

@@ -3,17 +3,17 @@
 How work is split depends only on its shape, so results do not depend on the number of threads.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from kairo_tool.codegen.costs import CpuCosts
+from kairo_tool.codegen.costs import CpuCosts, Level
 from kairo_tool.codegen.emitter import COLUMN, ROW, Emitter, Module, footprint_of, written_aside
 from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.code import TASK, Code, divided, share
 from kairo_tool.codegen.loops.instructions import Poll
 from kairo_tool.codegen.loops.statements import Statement, Store
-from kairo_tool.codegen.plan import Step
+from kairo_tool.codegen.plan import Step, only_if
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
@@ -49,6 +49,14 @@ class CpuEmitter(Emitter):
         return [
             self.launch(code, work.name, size.multiply(tiles, size.ceil_divide(work.rows, band)), like=work)
         ]
+
+    def by_row_length(
+        self, columns: Size, lanes: int, steps: Callable[[int, tuple[Level, ...]], Sequence[Step]]
+    ) -> list[Step]:
+        """Steps with many lanes for every level; and, for rows that would not fill them, with one vector."""
+        is_long = size.less(lanes - 1, columns) if lanes > self.costs.lanes else 1
+        variants = ((is_long, lanes, tuple(Level)), (size.negate(is_long), self.costs.lanes, Work.versions))
+        return [step for when, n, levels in variants if when != 0 for step in only_if(when, steps(n, levels))]
 
     def sequential(self, work: Work) -> Sequence[Step]:
         with (code := self.code()).aside() as statements:

@@ -82,19 +82,30 @@ def shifted_over_edge(own: Node, opposite: Node, offset: int, boundary: str) -> 
 
 
 def transposed(rows: Sequence[Node]) -> list[Node]:
-    """Of 4 by 4 values or 8 by 8, in the shuffles that x86 has one instruction for."""
+    """Of a square with a side of 4, 8 or 16, in the shuffles that x86 has one instruction for."""
+    side, quads = len(rows), range(len(rows) // 4)
 
-    def mixed(vectors: Sequence[Node], apart: int, *orders: Sequence[int]) -> list[Node]:
-        firsts = (k for k in range(len(vectors)) if not k & apart)
-        return [shuffle(vectors[k], vectors[k + apart], order) for k in firsts for order in orders]
+    def mixed(vectors: Sequence[Node], apart: int, orders: Sequence[Sequence[int]]) -> list[Node]:
+        """Each pair that is so far apart gives its first member the first order, and the other the second."""
+        return [
+            shuffle(vectors[k & ~apart], vectors[k | apart], orders[bool(k & apart)]) for k in range(side)
+        ]
 
-    if len(rows) == 4:
-        columns = mixed(mixed(rows, 1, (0, 4, 2, 6), (1, 5, 3, 7)), 2, (0, 1, 4, 5), (2, 3, 6, 7))
-    else:
-        pairs = mixed(rows, 1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
-        fours = mixed(pairs, 2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
-        columns = mixed(fours, 4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
-    return columns[::2] + columns[1::2]
+    if side == 4:
+        return mixed(mixed(rows, 1, [(0, 4, 2, 6), (1, 5, 3, 7)]), 2, [(0, 1, 4, 5), (2, 3, 6, 7)])
+    # First each square of 4 by 4 is transposed in its place, and then those squares are.
+    for apart in (2, 1):
+        rows = mixed(
+            rows,
+            apart,
+            [
+                [4 * q + half + k + other for q in quads for k in (0, 1) for other in (0, side)]
+                for half in (0, 2)
+            ],
+        )
+    for apart in (4, 8)[: side // 8]:
+        rows = mixed(rows, apart, [[8 * q + 4 * odd + k for q in quads for k in range(4)] for odd in (0, 1)])
+    return list(rows)
 
 
 def prefetch_of(load: Node, ahead: Node | int = 0) -> Store:

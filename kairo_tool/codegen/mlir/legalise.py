@@ -8,8 +8,9 @@ from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.instructions import Load, RareCall
 from kairo_tool.codegen.loops.statements import Store
 from kairo_tool.codegen.loops.vectors import lanes_of
-from kairo_tool.ir.maps import Apply, Broadcast
-from kairo_tool.ir.node import Node, apply, node, select, walk
+from kairo_tool.ir.dtype import BOOL
+from kairo_tool.ir.maps import Apply, Broadcast, Cast
+from kairo_tool.ir.node import Node, apply, constant, node, select, walk
 
 WIDEST_ACCESS = 16
 """The bytes that an aligned load or store takes at once."""
@@ -76,12 +77,13 @@ class Legaliser:
                 return self.routines[function](*operands)
             case Apply("min" | "max" as function) if value.dtype.is_float:
                 a, b = sorted(operands, key=lambda operand: operand.value is not None)
-                b_wins = a < b if function == "max" else b < a
-                # A comparison with NaN fails, which passes `a` on; against a constant this is one
-                # instruction.
-                return select(
-                    b_wins if b.value is not None and b.value == b.value else b_wins | b.differs(b), b, a
-                )
+                chosen = select(a < b if function == "max" else b < a, b, a)
+                # That is one instruction on x86. A comparison with NaN fails, which passes only `a` on.
+                if b.value is not None and b.value == b.value:
+                    return chosen
+                return select(b.differs(b), math.nan, chosen)
+            case Cast() if operands[0].dtype is BOOL and value.dtype.is_float:
+                return select(operands[0], constant(1, value.dtype), 0)
             case Apply("neg") if not value.dtype.is_float:
                 return 0 - operands[0]
             case Apply("abs") if not value.dtype.is_float:

@@ -1,14 +1,22 @@
 """Flows that record, and flows whose loop can go inside a kernel."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from kairo_tool.api import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
     SAME_POINT,
     Body,
     Buffer,
+    Code,
     Compute,
     CpuEmitter,
     Emitter,
@@ -18,15 +26,20 @@ from kairo_tool.api import (
     Level,
     Node,
     Point,
+    Size,
     Store,
+    apply,
+    constant,
     plan,
     size,
+    vectors,
     walk,
 )
 from kairo_tool.api import primitives as p
 
 MOST_STEPS_A_LAUNCH = 1024
 """Between launches a call can be stopped, and no GPU's watchdog minds."""
+_STRETCH = 16
 
 
 class Recording(Kernel[Emitter]):
@@ -88,16 +101,16 @@ class CpuSunkFlow(SunkFlow):
     processors = ("cpu",)
 
     def launches(self, emitter: CpuEmitter, work: "_Steps") -> Sequence[plan.Step]:
-        """Each step waits for the one before, so twice as many vectors as in a map go side by side."""
-        costs, footprint, work.versions = emitter.costs, emitter.footprint(work), tuple(Level)
-        lanes, steps = (
-            2 * costs.lanes_for(footprint),
-            size.maximum(size.minimum(work.flow.steps, MOST_STEPS_A_LAUNCH), 1),
-        )
-        points = size.round_up(
-            size.ceil_divide(costs.points_a_task(footprint.instructions), steps), 4 * lanes
-        )
-        return emitter.tiled(work, lanes, points, costs.rows_a_task(work.columns, points))
+        costs, footprint = emitter.costs, emitter.footprint(work)
+        steps = size.maximum(size.minimum(work.flow.steps, MOST_STEPS_A_LAUNCH), 1)
+        wanted = size.ceil_divide(costs.points_a_task(footprint.instructions), steps)
+
+        def tiled(lanes: int, levels: tuple[Level, ...]) -> Sequence[plan.Step]:
+            work.versions, points = levels, size.round_up(wanted, 4 * lanes)
+            return emitter.tiled(work, lanes, points, costs.rows_a_task(work.columns, points))
+
+        state_bytes = sum(value.dtype.size for value in work.nodes if value in work.following)
+        return emitter.by_row_length(work.columns, costs.lanes_for_steps(footprint, state_bytes), tiled)
 
 
 @dataclass
@@ -124,10 +137,35 @@ class _Steps(Compute):
     def emit(self, point: Point) -> None:
         code, first = point.code, size.multiply(self.round, MOST_STEPS_A_LAUNCH)
         registers = {v: code.variable(point.read(v).cast(v.dtype)) for v in self.nodes if v in self.following}
-        with code.loop(first, size.minimum(size.add(first, MOST_STEPS_A_LAUNCH), self.flow.steps)) as step:
-            code.bound[self.flow.counter] = step
-            values = self.evaluate(point, (self.following[v] for v in registers), registers)
-            code.assign(list(registers.values()), [values[self.following[v]] for v in registers])
+        last = code.size(size.minimum(size.add(first, MOST_STEPS_A_LAUNCH), self.flow.steps))
+        step = code.bound[self.flow.counter] = vectors.variable("step")
+        values = self.evaluate(point, (self.following[v] for v in registers), registers)
+        state, following = list(registers.values()), [values[self.following[v]] for v in registers]
+        whole = nullcontext((first, last))
+        stretches = whole if step in walk(following) else _until_settled(code, state, first, last)
+        with stretches as (start, stop), code.loop(start, stop, counter=step):
+            code.assign(state, following)
         code.store(
             *(point.store(v.following, v.value.space, self.positions, [registers[v.value]]) for v in self.own)
         )
+
+
+@contextmanager
+def _until_settled(code: Code, state: Sequence[Node], first: Size, last: Node) -> Iterator[tuple[Node, Node]]:
+    """Stretches of steps that depend on the state alone. If one leaves the state as it was, so would all
+    that are as long, and those are left out. That is how the points of a fractal stop once they escape."""
+    is_changing = code.variable(constant(True, BOOL))
+    with code.loop(first, last, _STRETCH) as start, code.when(is_changing | (last - start < _STRETCH)):
+        before = code.variables(state)
+        yield start, apply("min", start + _STRETCH, last)
+        changes = (_bits(old).differs(_bits(new)) for old, new in zip(before, state, strict=True))
+        code.assign(
+            [is_changing], [vectors.across_lanes(functools.reduce(operator.or_, changes), operator.or_)]
+        )
+
+
+def _bits(value: Node) -> Node:
+    """They tell 0 from -0, and a NaN equals itself."""
+    if value.dtype is F64:
+        return value.bitcast(I64)
+    return value.cast(F32).bitcast(I32) if value.dtype.is_float else value

@@ -110,6 +110,13 @@ class Nest:
         """The kept values that have more than one column."""
         return [value for value in self.kept if not is_one_a_row(value, self.outer)]
 
+    def in_memory(self, each: RowPass) -> list[Node]:
+        """The values of which a pass reads or writes a whole row in their homes."""
+        reads = (read for group in each.groups for read in _reads(self.storage, group))
+        values = [value for value, access in reads if access == SAME_POINT and value not in self.kept]
+        values += (value for value in each.made if value not in self.private)
+        return [value for value in values if value.space == (*self.outer, each.columns)]
+
     def rows_of(self, value: Node) -> int:
         """How many must be there at once. It is a power of two."""
         lags = (reader.ahead - _reach(access)[0] for reader, read, access in self.reads if read is value)

@@ -1,26 +1,30 @@
 """Merged loops on a CPU. A task takes a band of rows, and keeps what passes between the loops in its
 cache."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from kairo_plugins.kernels.loops.accumulators import DELICATE_CHUNK, Accumulator, Operation
-from kairo_plugins.kernels.loops.rows import Nest, PassWork, merged
+from kairo_plugins.kernels.loops.rows import Nest, PassWork, RowPass, merged
 from kairo_tool.api import (
     ROW,
     TASK,
     WORKER,
     Buffer,
     Code,
+    CpuCosts,
     CpuEmitter,
     Group,
     Kernel,
     Level,
     Neighbour,
     Node,
+    Point,
+    Prefetch,
     Schedule,
     Size,
     Storage,
+    Store,
     Work,
     apply,
     divided,
@@ -32,6 +36,8 @@ from kairo_tool.api import (
 
 _OVERLAP_A_BAND = 8
 """A band has so many rows for each that its neighbour computes too."""
+_Memory = Mapping[Node, tuple[Buffer, Size]]
+"""For each kept value, a buffer with a part for each thread, and the distance between its rows."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,22 @@ class _Ring:
         )
 
 
+@dataclass
+class _Prefetching(PassWork):
+    """While one pass computes, the memory would be idle. So it fetches what the lighter ones will need."""
+
+    upcoming: Mapping[Node, Size] = field(default_factory=dict)
+
+    def stores(self, point: Point) -> list[Store]:
+        stores = super().stores(point)
+        for value, ahead in self.upcoming.items() if point.lanes > 1 else ():
+            home = self.storage.homes[value]
+            offset = point.store(home, value.space, None, ()).offset + point.size(ahead)
+            lanes_a_line = CpuCosts.cache_line // (home.dtype.size * home.width)
+            stores += (Prefetch(home, offset + lane) for lane in range(0, point.lanes, lanes_a_line))
+        return stores
+
+
 class CpuRows(Kernel[CpuEmitter]):
     processors = ("cpu",)
 
@@ -63,56 +85,81 @@ class CpuRows(Kernel[CpuEmitter]):
         return size.less(nest.longest, emitter.costs.longest_fused_row + 1)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
-        storage, nest, claim = (
-            emitter.storage,
-            Nest(emitter.storage, group.parts),
-            self.claims(emitter, group),
-        )
+        storage, nest = emitter.storage, Nest(emitter.storage, group.parts)
+        claim, like = self.claims(emitter, group), Work(storage)
         storage.temporaries |= {storage.homes[value].address: size.negate(claim) for value in nest.private}
-        like = Work(storage)
-        like.versions = tuple(Level)
-        code = emitter.code()
-        tasks = (
-            _whole_rows(emitter, code, nest, claim) if nest.has_reduction else _sliding(emitter, code, nest)
-        )
-        return [emitter.launch(code, "rows", tasks, like=like)]
+        if not nest.has_reduction:
+            like.versions, code = tuple(Level), emitter.code()
+            return [emitter.launch(code, "rows", _sliding(emitter, code, nest), like=like)]
+        memory = _ring_memory(storage, nest, size.multiply(nest.longest, claim))
+
+        def whole_rows(lanes: int, levels: tuple[Level, ...]) -> Sequence[plan.Step]:
+            like.versions, code = levels, emitter.code()
+            rings = _rings(code, nest, memory, code.size(0))
+            return [emitter.launch(code, "rows", _whole_rows(emitter, code, nest, rings, lanes), like=like)]
+
+        return emitter.by_row_length(nest.longest, emitter.costs.row_lanes, whole_rows)
 
 
-def _rings(emitter: CpuEmitter, code: Code, nest: Nest, columns: Size, left: Node) -> dict[Node, _Ring]:
+def _ring_memory(storage: Storage, nest: Nest, columns: Size) -> _Memory:
     # An odd number of cache lines, so that the rows do not compete for the same sets.
-    storage, pitch = emitter.storage, emitter.storage.prepared(size.add(size.round_up(columns, 32), 16))
-    rings = {}
-    for value in nest.arrays:
-        rows = nest.rows_of(value)
-        buffer = storage.reserve(size.multiply(rows, pitch), storage.homes[value].dtype, plan.WORKERS)
-        rings[value] = _Ring(buffer, WORKER * code.size(buffer.stride) - left, code.size(pitch), rows, ROW)
-    return rings
+    pitch = storage.prepared(size.add(size.round_up(columns, 32), 16))
+    return {
+        value: (
+            storage.reserve(
+                size.multiply(nest.rows_of(value), pitch), storage.homes[value].dtype, plan.WORKERS
+            ),
+            pitch,
+        )
+        for value in nest.arrays
+    }
 
 
-def _instructions(emitter: CpuEmitter, nest: Nest) -> int:
-    """At one column, in all passes."""
-    bodies = (body for each in nest.passes for body in (*each.bodies, *each.reductions.values()))
+def _rings(code: Code, nest: Nest, memory: _Memory, left: Node) -> dict[Node, _Ring]:
+    return {
+        value: _Ring(
+            buffer, WORKER * code.size(buffer.stride) - left, code.size(pitch), nest.rows_of(value), ROW
+        )
+        for value, (buffer, pitch) in memory.items()
+    }
+
+
+def _instructions(emitter: CpuEmitter, passes: Sequence[RowPass]) -> int:
+    """At one column."""
+    bodies = (body for each in passes for body in (*each.bodies, *each.reductions.values()))
     values = (value for body in bodies for value in emitter.storage.fusion.computed(body))
     return instructions_for(value for value in values if value.space)
 
 
-def _whole_rows(emitter: CpuEmitter, code: Code, nest: Nest, claim: Size) -> Size:
+def _whole_rows(emitter: CpuEmitter, code: Code, nest: Nest, rings: Mapping[Node, _Ring], lanes: int) -> Size:
     """Gives the number of tasks."""
     costs, rows, scalars = emitter.costs, size.multiply(plan.BATCH, *nest.outer), dict[Node, Node]()
-    band = costs.rows_a_task(nest.longest, costs.points_a_task(_instructions(emitter, nest)))
-    rings = _rings(emitter, code, nest, size.multiply(nest.longest, claim), code.size(0))
+    band = costs.rows_a_task(nest.longest, costs.points_a_task(_instructions(emitter, nest.passes)))
+    longest = max(nest.passes, key=lambda each: _instructions(emitter, [each]) * (each.columns != 1))
     with code.loop(*share(code, TASK, band, 0, rows), counter=ROW):
         for each in nest.passes:
-            work = PassWork(emitter.storage, nest, each, scalars, rings)
+            work = _Prefetching(emitter.storage, nest, each, scalars, rings)
+            work.upcoming = _upcoming(nest, each) if each is longest else {}
             if each.columns == 1:
                 work.single_column(code, ROW)
             else:
-                work.conclude(code, ROW, _along_row(emitter, code, work))
+                work.conclude(code, ROW, _along_row(emitter, code, work, lanes))
     return size.ceil_divide(rows, band)
 
 
-def _along_row(emitter: CpuEmitter, code: Code, work: PassWork) -> dict[Node, Node]:
-    lanes, operations = 2 * emitter.costs.lanes, {value: Operation(value) for value in work.operands}
+def _upcoming(nest: Nest, current: RowPass) -> dict[Node, Size]:
+    """What the other passes will need next, and how far that lies beyond this pass's row."""
+    turn = nest.passes.index(current)
+    return {
+        value: each.columns if number < turn else 0
+        for number, each in reversed(list(enumerate(nest.passes)))
+        if number != turn and each.columns == current.columns
+        for value in nest.in_memory(each)
+    }
+
+
+def _along_row(emitter: CpuEmitter, code: Code, work: PassWork, lanes: int) -> dict[Node, Node]:
+    operations = {value: Operation(value) for value in work.operands}
 
     def totals(left: Node, right: Node) -> dict[Node, Node]:
         work.accumulators = {
@@ -141,7 +188,7 @@ def _sliding(emitter: CpuEmitter, code: Code, nest: Nest) -> Size:
     is_tiled = not any(offsets[-1] for offsets in periodic)
     most = max(costs.cached_bytes(1 / 4) // max(column_bytes, 1), 16 * margin, 256)
     tile = size.round_up(size.evenly(columns, most), 16) if is_tiled else size.maximum(columns, 1)
-    wanted = costs.rows_a_task(tile, costs.points_a_task(_instructions(emitter, nest)))
+    wanted = costs.rows_a_task(tile, costs.points_a_task(_instructions(emitter, nest.passes)))
     band = size.evenly(height, size.maximum(wanted, 2 * ahead * _OVERLAP_A_BAND))
     tiles, bands = size.ceil_divide(columns, tile), size.ceil_divide(height, band)
 
@@ -151,10 +198,8 @@ def _sliding(emitter: CpuEmitter, code: Code, nest: Nest) -> Size:
         share(code, tile_number, tile, 0, columns),
         share(code, band_number, band, 0, height),
     )
-    rings, scalars = (
-        _rings(emitter, code, nest, size.add(tile, 2 * margin), left - margin),
-        dict[Node, Node](),
-    )
+    memory = _ring_memory(emitter.storage, nest, size.add(tile, 2 * margin))
+    rings, scalars = _rings(code, nest, memory, left - margin), dict[Node, Node]()
     with code.loop(top - 2 * ahead, bottom) as front:
         for each in nest.passes:
             line, count = front + each.ahead, code.size(height)

@@ -15,6 +15,7 @@ from kairo_tool.api import (
     Fusion,
     Group,
     Kernel,
+    Level,
     Node,
     Point,
     Size,
@@ -28,9 +29,8 @@ from kairo_tool.api import (
     vectors,
 )
 
-SIDE = 8
-"""Of the squares that are transposed."""
-_TILE = 256
+NARROW, WIDE = 8, 16
+"""The sides of the squares that are transposed: with AVX2, and with AVX-512."""
 
 
 class Transposing(Kernel[CpuEmitter]):
@@ -39,12 +39,32 @@ class Transposing(Kernel[CpuEmitter]):
     def claims(self, emitter: CpuEmitter, group: Group) -> Size:
         if not group.is_plain or group.domain.timing or group.bodies[0].in_place:
             return 0
-        axes = _crossing(emitter.storage.fusion, group.bodies[0])
-        return size.less(SIDE - 1, group.domain.sizes[next(iter(axes.values()))]) if axes else 0
+        if not (axes := _crossing(emitter.storage.fusion, group.bodies[0])):
+            return 0
+        length = group.domain.sizes[next(iter(axes.values()))]
+        return size.less(_height(length) - 1, length)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
-        work = _Blocks(emitter.storage, group.bodies[0])
-        return emitter.tiled(work, SIDE, _TILE, _TILE // SIDE)
+        work, tile = _Blocks(emitter.storage, group.bodies[0]), emitter.costs.transposed_tile
+        has_room = work.height == WIDE and all(take.dtype.size <= 4 for take in work.takes)
+        is_wide = size.both(
+            int(has_room), size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDE - 1, work.columns)
+        )
+        steps: list[plan.Step] = []
+        for when, side, levels in (
+            (size.negate(is_wide), NARROW, work.versions),
+            (is_wide, WIDE, (Level.AVX512,)),
+        ):
+            work.versions = levels
+            steps += plan.only_if(
+                when, emitter.tiled(work, side, tile, tile // work.height) if when != 0 else ()
+            )
+        return steps
+
+
+def _height(length: Size) -> int:
+    """The rows that are computed together. Sixteen use up a cache line of f32."""
+    return NARROW if isinstance(length, int) and length < WIDE else WIDE
 
 
 def _crossing(fusion: Fusion, body: Body) -> dict[Node, int]:
@@ -75,7 +95,7 @@ def _crossing(fusion: Fusion, body: Body) -> dict[Node, int]:
 
 @dataclass
 class _Blocks(Compute):
-    """Each of its rows stands for `SIDE` of the body's. The last such block overlaps the one before."""
+    """Each of its rows stands for `height` of the body's. The last such block overlaps the one before."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,27 +105,28 @@ class _Blocks(Compute):
         # That axis goes last, so that a task's rows are neighbours in the source.
         outer = list(self.outer)
         self.length = outer.pop(self.axis + 1)
-        self.outer = [*outer, size.ceil_divide(self.length, SIDE)]
+        self.height = _height(self.length)
+        self.outer = [*outer, size.ceil_divide(self.length, self.height)]
 
     def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[Store]:
         *outer, block, column = point.coordinates
-        first = apply("min", block * SIDE, point.size(self.length) - SIDE)
+        first = apply("min", block * self.height, point.size(self.length) - self.height)
 
         def at(row: int, right: int, lanes: int) -> Point:
             coordinates = [*outer, column + right]
             coordinates.insert(len(coordinates) + 1 + self.axis, first + row)
             return replace(point, coordinates=coordinates, lanes=lanes)
 
-        squares = {}
+        columns, side = {}, point.lanes
         for take in self.takes if point.lanes > 1 else ():
-            corners = (self.evaluate(at(0, k, 1), [take])[take] for k in range(SIDE))
-            loads = [corner if corner.is_a(instructions.Load) else None for corner in corners]
-            if None not in loads:
-                squares[take] = vectors.transposed(
-                    [vectors.part_of_load(x, 0, SIDE) for x in loads if x is not None]
+            corners = [self.evaluate(at(0, k, 1), [take])[take] for k in range(side)]
+            if all(corner.is_a(instructions.Load) for corner in corners):
+                squares = (
+                    [vectors.part_of_load(x, k, side) for x in corners] for k in range(0, self.height, side)
                 )
+                columns[take] = [column for square in squares for column in vectors.transposed(square)]
         rows = (
-            (at(k, 0, point.lanes), {take: square[k] for take, square in squares.items()})
-            for k in range(SIDE)
+            (at(k, 0, point.lanes), {take: each[k] for take, each in columns.items()})
+            for k in range(self.height)
         )
         return [store for row, taken in rows for store in Compute.stores(self, row, taken)]
