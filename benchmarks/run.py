@@ -11,6 +11,8 @@ NAMES = (
     "transforms",
     "tensors",
     "elementwise",
+    "loops",
+    "dtw",
     "streams",
     "programs",
     "simulator",
