@@ -1,5 +1,6 @@
 """`kairo profile`"""
 
+import textwrap
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import ChannelsOption, only_scene, open_inputs, request_for, sound_rates
 from kairo_tool.cli.report import Reporter
 from kairo_tool.engine.load import load_scenes
+from kairo_tool.engine.messages import Message
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime import Scene
 from kairo_tool.verify.cases import Case, cases
@@ -30,7 +32,7 @@ def command(
     *,
     flags: Flags,
 ) -> None:
-    """Show what each kernel of one call costs: time, registers and spills, and the simulator's counters.
+    """Show each kernel of one call: its source lines, time, registers, spills and the simulator's counters.
 
     Without -i, the inputs are random.
     """
@@ -38,11 +40,32 @@ def command(
     with open_inputs(options.parse_inputs(inputs), channels) as files:
         request = replace(request_for(subject, scene), input_rates=sound_rates(files), **flags)
         for device in dict.fromkeys(devices):
-            chosen = only_scene(load_scenes(request, device, Reporter(), sanitize=device == "sim"), subject)
+            reporter = _Remarks()
+            chosen = only_scene(load_scenes(request, device, reporter, sanitize=device == "sim"), subject)
             case = given_cases(chosen, cases(chosen), files, values, duration)[-1]
             case, kernels = _first_taken(chosen, case)
             typer.echo(f"{chosen.name} on {chosen.device}, with {case.label}")
             typer.echo(_table(kernels))
+            typer.echo(reporter.on(kernels))
+
+
+class _Remarks(Reporter):
+    """Keeps what the compiler says of each kernel: its lines, and why it stands alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._remarks: list[tuple[list[str], str]] = []
+
+    def remark(self, message: Message) -> None:
+        if message.diagnostic.lines:
+            _label, _scene, names, text = message.rendered.split(": ", 3)
+            self._remarks.append((names.split(", "), text))
+
+    def on(self, kernels: Profile) -> str:
+        launched = (([name for name in names if name in kernels], text) for names, text in self._remarks)
+        return "".join(
+            textwrap.indent(f"{', '.join(names)}: {text}\n", "  ") for names, text in launched if names
+        )
 
 
 def _first_taken(scene: Scene, case: Case) -> tuple[Case, Profile]:

@@ -266,7 +266,8 @@ class _Fuser:
                 is_in_time = value in self.costly and all(key == own or key[0] > own[0] for key in kernels)
                 if (anchor := own[0].anchor) is not None:
                     self.stored.setdefault(
-                        value, f"it comes of a {anchor.primitive.name}, and a later kernel needs it"
+                        value,
+                        f"it ends the epilogue of a {anchor.primitive.name}, and a later kernel needs it",
                     )
                 elif is_in_time and any(placement.is_serial for placement, _ in kernels):
                     self.stored.setdefault(value, "it is costly, and its reader goes sample by sample")

@@ -90,6 +90,12 @@ def make_plan(
     steps.prepare[:0] = plan.only_if(plan.CHECKED, [step for check in promises for step in apart(check)])
     steps.vet += apart(*early)
 
+    explained = {name for remark in remarks for name in remark.kernels}
+    if others := tuple(name for name in module.names.values() if name not in explained):
+        remarks.append(
+            Remark(others, (), "serves the whole call, with a stream's history, a copy or a check")
+        )
+
     # A factor that was packed at build time needs its table no more.
     read = set(plan.variables_read([*steps.prepare, *steps.vet, *steps.segment, *steps.finish]))
     tables = {name: data for name, data in storage.tables.items() if f"${name}" in read}
@@ -158,21 +164,21 @@ class _Planner:
         for item in schedule:
             yield from self._flow(item) if isinstance(item, Repeat) else self._group(item)
 
-    def _group(self, group: Group) -> Iterator[Step]:
+    def _group(self, group: Group, when: Size = 1) -> Iterator[Step]:
         """Each kernel that claims it has the calls which those before it have left."""
         unclaimed: Size = 1
         for kernel in self.fusion.kernels.all:
             if unclaimed != 0 and (claim := size.both(unclaimed, kernel.claims(self.emitter, group))) != 0:
                 make = functools.partial(kernel.steps, self.emitter, group)
-                steps = self._explained(
-                    group, functools.partial(self.storage.over, group.domain, make), claim
-                )
+                make = functools.partial(self.storage.over, group.domain, make)
+                steps = self._explained(group, make, size.both(when, claim))
                 yield from plan.only_if(claim, steps or ())
                 unclaimed = size.subtract(unclaimed, claim)
         if unclaimed != 0 and not group.parts:
             raise TypeError(f"no kernel claims {group.anchor} for all sizes")
         if unclaimed != 0:
-            yield from plan.only_if(unclaimed, [step for part in group.parts for step in self._group(part)])
+            steps = [step for part in group.parts for step in self._group(part, unclaimed)]
+            yield from plan.only_if(unclaimed, steps)
 
     def _flow(self, repeat: Repeat) -> Iterator[Step]:
         flow = Flow.of(self.storage, repeat)

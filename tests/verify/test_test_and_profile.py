@@ -124,7 +124,9 @@ def test_refused_sizes_are_shown_and_fail_if_another_device_takes_them(project, 
 
 def test_profile_shows_time_on_cpu_and_counters_on_sim(project):
     np.save("x.npy", noise(4096))
-    tables = project.ok("profile", "S", "-i", "x=x.npy").out.strip().split("\n\n")
+    parts = project.ok("profile", "S", "-i", "x=x.npy").out.strip().split("\n\n")
+    tables, remarks = parts[::2], parts[1::2]
+    assert remarks == ["  map0: writes the output 'y'\n    from main.kairo:1"] * 2
     assert [table.split(",")[0] for table in tables] == ["S on cpu", "S on sim"]
     cpu, sim = (
         {label: float(cell.replace(",", "")) for label, cell in map(str.split, table.splitlines()[2:])}
