@@ -8,6 +8,7 @@ from kairo_tool.codegen import plan
 from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.checks import distinct_instances as distinct_instances
 from kairo_tool.codegen.costs import MOST_DIRECT_TAPS as MOST_DIRECT_TAPS
+from kairo_tool.codegen.costs import SUMMED_AT_ONCE as SUMMED_AT_ONCE
 from kairo_tool.codegen.costs import CpuCosts, GpuCosts, Level
 from kairo_tool.codegen.cpu import CpuEmitter
 from kairo_tool.codegen.emitter import COLUMN as COLUMN

@@ -13,10 +13,11 @@ def walk(roots: Iterable[T], inputs: Callable[[T], Iterable[T]]) -> Iterator[T]:
     stack: list[tuple[T | None, Iterator[T]]] = [(None, iter(roots))]
     while stack:
         current, pending = stack[-1]
-        following = next((candidate for candidate in pending if candidate not in seen), None)
-        if following is not None:
-            seen.add(following)
-            stack.append((following, iter(inputs(following))))
+        for following in pending:
+            if following not in seen:
+                seen.add(following)
+                stack.append((following, iter(inputs(following))))
+                break
         else:
             stack.pop()
             if current is not None:

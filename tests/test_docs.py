@@ -1,5 +1,6 @@
 """The docs say what the product does, and their samples run."""
 
+import json
 import re
 import runpy
 import shlex
@@ -102,7 +103,7 @@ def test_the_commands(folder):
     folder.ok("init")
     folder.ok("build")
     soundfile.write("voice.wav", tone(220, 4800), 48000)
-    pages = ("commands", "make-and-ci", "vulkan-and-rocm", "plugins")
+    pages = ("commands", "make-and-ci", "vulkan-and-rocm", "linalg", "plugins")
     lines = [line for page in pages for sample in samples(page, "sh") for line in sample.splitlines()]
     for program, *arguments in (shlex.split(line, comments=True) for line in lines):
         assert program == "kairo"
@@ -146,6 +147,33 @@ def test_the_simulator(folder):
     folder.ok("build")
     shutil.copy("build/ptx/sm_80/kernels.ptx", ".")
     assert run_python(samples("simulator", "python")[0])["x"][0] == 2
+
+
+def assert_is_excerpt(sample, text):
+    """Its lines come in that order. "..." stands for what is left out."""
+    position = 0
+    for line in filter(None, (line.removesuffix("...").strip() for line in sample.splitlines())):
+        position = text.index(line, position)
+    assert position
+
+
+def test_the_scene_that_goes_through_every_stage(folder):
+    write_project(folder.root, samples("architecture", "kairo")[0], main="slope.kairo")
+    (dialect, loops), (primitives, remarks) = (samples("architecture", kind) for kind in ("mlir", "text"))
+    assert_is_excerpt(dialect, folder.ok("opt", "slope.kairo", "--until", "frontend").out)
+    assert folder.ok("opt", "slope.kairo", "--until", "lower").out == primitives
+    assert_is_excerpt(remarks, folder.ok("build", "--explain", "--keep-ir").err)
+    assert_is_excerpt(loops, Path("build/ir/Slope/emit.cpu-llvm.kernels.mlir").read_text())
+    manifest = json.dumps(json.loads(Path("build/manifest.json").read_text()))
+    assert all(
+        step.removesuffix("...") in manifest for step in samples("architecture", "json")[0].splitlines()
+    )
+    assert_is_excerpt(samples("architecture", "ptx")[0], Path("build/ptx/sm_80/Slope.ptx").read_text())
+
+
+def test_the_kernels_are_those_of_the_example():
+    for sample in samples("plugins", "py"):
+        assert_is_excerpt(sample, (ROOT / "examples/plugins/dtw/kairo_dtw.py").read_text())
 
 
 def test_the_plugin(folder, build):

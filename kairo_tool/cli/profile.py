@@ -15,8 +15,8 @@ from kairo_tool.engine.messages import Message
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime import Scene
 from kairo_tool.verify.cases import Case, cases
-from kairo_tool.verify.given import given_cases
 from kairo_tool.verify.profile import Profile, profile
+from kairo_tool.verify.user_cases import user_cases
 from kairo_tool.verify.variations import variations
 
 
@@ -42,7 +42,7 @@ def command(
         for device in dict.fromkeys(devices):
             reporter = _Remarks()
             chosen = only_scene(load_scenes(request, device, reporter, sanitize=device == "sim"), subject)
-            case = given_cases(chosen, cases(chosen), files, values, duration)[-1]
+            case = user_cases(chosen, cases(chosen), files, values, duration)[-1]
             case, kernels = _first_taken(chosen, case)
             typer.echo(f"{chosen.name} on {chosen.device}, with {case.label}")
             typer.echo(_table(kernels))

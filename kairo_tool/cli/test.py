@@ -19,9 +19,9 @@ from kairo_tool.media.files import writing
 from kairo_tool.tools.storage import write_whole
 from kairo_tool.verify.check import Verdict
 from kairo_tool.verify.first_steps import verdicts_on
-from kairo_tool.verify.given import given_cases
 from kairo_tool.verify.junit import junit_xml
 from kairo_tool.verify.modules import NO_REFERENCE, build_modules
+from kairo_tool.verify.user_cases import user_cases
 
 _MOST_FAILURES_SHOWN = 3
 
@@ -58,7 +58,7 @@ def command(
         modules, request = build_modules(request, Reporter())
         for name in modules:
             typer.echo(f"skip {name}: it builds, but {NO_REFERENCE}")
-        choose = partial(given_cases, files=files, params=options.parse_params(params), duration=duration)
+        choose = partial(user_cases, files=files, params=options.parse_params(params), duration=duration)
         for verdict in verdicts_on(request, devices, Reporter(), seed, choose):
             _show(verdict)
             verdicts.append(verdict)

@@ -12,6 +12,8 @@ from kairo_tool.ir.size import Size
 
 MOST_DIRECT_TAPS = 256
 """A longer FIR filter is faster through the Fourier transform."""
+SUMMED_AT_ONCE = 256
+"""A long sum in the precision of its terms is taken in chunks of so many, which keeps its error small."""
 
 
 class Level(IntEnum):
@@ -61,6 +63,8 @@ class CpuCosts:
     """For a pass along a row that is in the cache, where only latency holds it up."""
     transposed_tile: int = 256
     """The side of a task's square in a transposition."""
+    reduced_at_once: int = 4096
+    """The columns of a reduction's chunk."""
     longest_fused_row: int = 1 << 15
     """A longer row leaves the cache between its passes, and is better shared among threads."""
 
@@ -88,6 +92,10 @@ class CpuCosts:
     def points_a_task(self, instructions: int) -> int:
         return 1 << max(self.task_instructions // (instructions + 8), 1024).bit_length()
 
+    def worth_a_task(self, instructions: float) -> int:
+        """How many units of work, of so many instructions each, are worth waking a thread for."""
+        return int(self.task_instructions / instructions)
+
     def rows_a_task(self, columns: Size, points: Size) -> Size:
         return size.maximum(
             size.floor_divide(points, size.add(size.maximum(columns, 0), self.row_overhead)), 1
@@ -107,12 +115,18 @@ class GpuCosts:
     """Elements a thread: 16 bytes of f32. It is 1 where kernels have no vectors."""
     has_tensor_cores: bool = False
     warp: int = 32
+    banks: ClassVar[int] = 32
+    """Of shared memory."""
     threads: int = 256
     """In a block."""
     threads_to_fill: int = 1 << 18
     """So many keep a whole GPU busy."""
     most_vector_accesses: int = 40
     """With more, a thread's vectors would not fit in its registers."""
+    reduced_by_a_thread: int = 16
+    """Columns, in one pass of a reduction."""
+    most_columns_a_thread: int = 32
+    """Of a row that stays in shared memory. One of 1,024 then goes to one warp."""
     most_passes: int = 8
     """A thread takes several stretches of its row, to spread the cost of finding its place."""
 

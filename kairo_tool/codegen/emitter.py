@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from kairo_tool.codegen.costs import Footprint
+from kairo_tool.codegen.costs import SUMMED_AT_ONCE, Footprint
 from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.code import Code
 from kairo_tool.codegen.loops.instructions import Load, LoadEither, Variable
@@ -21,7 +21,6 @@ from kairo_tool.ir.size import Size
 ROW, COLUMN = vectors.variable("row"), vectors.variable("column")
 """Variables for code that is written before the loops around it are."""
 _COSTLY_INSTRUCTIONS = 25
-_SUMMED_AT_ONCE = 256
 
 
 @dataclass
@@ -105,11 +104,11 @@ class Emitter:
 
         states = code.variables(work.begin(point))
         if work.sums:
-            with code.loop(start, stop, _SUMMED_AT_ONCE) as left:
+            with code.loop(start, stop, SUMMED_AT_ONCE) as left:
                 advance(
                     sums := code.variables(work.begin(point)),
                     left,
-                    apply("min", left + _SUMMED_AT_ONCE, stop),
+                    apply("min", left + SUMMED_AT_ONCE, stop),
                 )
                 code.assign(states, [total + part for total, part in zip(states, sums, strict=True)])
         else:

@@ -170,8 +170,8 @@ class _Planner:
         for kernel in self.fusion.kernels.all:
             if unclaimed != 0 and (claim := size.both(unclaimed, kernel.claims(self.emitter, group))) != 0:
                 make = functools.partial(kernel.steps, self.emitter, group)
-                make = functools.partial(self.storage.over, group.domain, make)
-                steps = self._explained(group, make, size.both(when, claim))
+                over_domain = functools.partial(self.storage.over, group.domain, make)
+                steps = self._explained(group, over_domain, size.both(when, claim))
                 yield from plan.only_if(claim, steps or ())
                 unclaimed = size.subtract(unclaimed, claim)
         if unclaimed != 0 and not group.parts:

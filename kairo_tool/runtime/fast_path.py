@@ -71,7 +71,7 @@ class _Arguments:
             words[SAMPLES_WORD] = samples
         understood = len(self._inputs) + self._generates + ("out" in given) + other_keywords
         for name, word, is_float, cell, address in self._params:
-            value = given.get(name)
+            value: Any = given.get(name)
             is_plain = type(value) is int or (is_float and isinstance(value, float))
             if is_plain and abs(value) <= (LARGEST_F32 if is_float else _LARGEST_I32):
                 cell.value, words[word] = value, address
@@ -86,7 +86,7 @@ class _Arguments:
         if first < 0 or shape[:first] not in ((), batch) or shape[last:] != field.component_axis:
             return False
         self.words[field.stride] = math.prod(shape[first:last]) if math.prod(shape[:first]) > 1 else 0
-        self.words[field.shape : field.end] = shape[first:last]
+        self.words[field.shape : field.end] = [*shape[first:last]]
         self._shapes[field.name] = (shape, batch)
         return True
 
@@ -186,5 +186,5 @@ class FastCalls:
         """That of the first input which has one."""
         for field in self._executor.layout.inputs:
             if type(array := given.get(field.name)) is np.ndarray and array.ndim > field.own_axes:
-                return array.shape[: array.ndim - field.own_axes]
+                return tuple(array.shape[: array.ndim - field.own_axes])
         return ()

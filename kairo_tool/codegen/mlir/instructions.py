@@ -38,6 +38,7 @@ INTEGER_OPS = {
     "shift_left": "arith.shli", "shift_right": "arith.shrsi", "shift_right_unsigned": "arith.shrui",
     "lt": "arith.cmpi slt,", "le": "arith.cmpi sle,", "eq": "arith.cmpi eq,", "ne": "arith.cmpi ne,",
 }  # fmt: skip
+_ENDLESS = 2**62
 _PACKING = {F16: "e", F32: "f", F64: "d"}
 
 
@@ -65,6 +66,8 @@ class InstructionPrinter:
         """The name of each that a statement has chosen, and the level of its scope."""
         self.is_volatile = False
         """Whether the value at hand reads memory that the kernel writes."""
+        self._terms: dict[str, Sequence[str]] = {}
+        """Of each sum that may be an offset: its last two terms, and the constants after them."""
         self.declarations: dict[str, None] = {}
         """What the module needs for it."""
 
@@ -114,6 +117,10 @@ class InstructionPrinter:
                     if value.space
                     else self.intrinsic("fmuladd", value, names)
                 )
+            case Apply("add") if value.dtype is I64 and not value.space:
+                rest = names[:1] if value.operands[1].value is None else self._terms.get(names[0], names[:1])
+                self._terms[total := emit(f"arith.addi {listed} : i64")] = [*rest, names[1]]
+                return total
             case Apply(function):
                 ops = FLOAT_OPS if value.operands[0].dtype.is_float else INTEGER_OPS
                 return emit(f"{ops[function]} {listed} : {types[0]}")
@@ -171,18 +178,25 @@ class InstructionPrinter:
         """The dialect that loads or stores the value there, and the op's operands and types."""
         dtype, vector = value.dtype, type_of(value)
         if aligned and value.space:
-            # LLVM 21's vector.load cannot state an alignment, but a memref of one vector implies it.
-            shift = self.emit(
-                f"arith.muli {offset}, {self.emit(f'arith.constant {dtype.size} : i64', 0)} : i64"
-            )
-            one = f"memref<{vector}{self.local_space * (pointer in self.arrays)}>"
-            name, _ = self.pointers.get(pointer, (pointer, 0))
-            view = self.emit(
-                f"memref.view {name}[{self.index(shift)}][] : {self.memref_type(pointer)} to {one}"
-            )
-            return "memref", f"{view}[] : {one}"
+            return "memref", self._aligned_place(pointer, offset, value)
         place = f"{self.view(pointer, dtype)}[{self.index(offset)}] : {self.memref_type(pointer, dtype)}"
         return ("vector", f"{place}, {vector}") if value.space else ("memref", place)
+
+    def _aligned_place(self, pointer: str, offset: str, vector: Node) -> str:
+        """LLVM 21's vector.load cannot state an alignment, but a memref of one vector implies it. Each term
+        of the offset gets a view of its own, as LLVM would not hoist a part of a scaled sum."""
+        (view, _), source = self.pointers.get(pointer, (pointer, 0)), self.memref_type(pointer)
+        terms, width = (
+            self._terms.get(offset, [offset]),
+            self.emit(f"arith.constant {vector.dtype.size} : i64", 0),
+        )
+        # No two have one type, or MLIR 21 would drop the second with its shift.
+        shapes = [*(f"{_ENDLESS - k}xi8" for k in range(1, len(terms))), type_of(vector)]
+        for term, shape in zip(terms, shapes, strict=True):
+            shift = self.index(self.emit(f"arith.muli {term}, {width} : i64"))
+            result = f"memref<{shape}{self.local_space * (pointer in self.arrays)}>"
+            view, source = self.emit(f"memref.view {view}[{shift}][] : {source} to {result}"), result
+        return f"{view}[] : {source}"
 
     def read(self, op: str) -> str:
         return self.scopes.effect(op) if self.is_volatile else self.emit(op)

@@ -1,4 +1,4 @@
-"""The steps that take a group of lines through a job, and those that make the tables for it."""
+"""The steps that take a group of lines through a chain, and those that make the tables for it."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -36,29 +36,30 @@ class Fourier:
     vector_bytes: int
     """0 if a thread takes one butterfly at a time, and needs no table of twiddles."""
     share_out: Callable[["Fourier", Lines], Sequence[plan.Step]]
-    """Gives a job's lines to the processor's threads."""
+    """Gives a chain's lines to the processor's threads."""
     _sizes: dict[tuple[Size, DType], _Size] = field(default_factory=dict)
 
     @property
     def storage(self) -> Storage:
         return self.emitter.storage
 
-    def lines(self, job: Lines) -> Sequence[plan.Step]:
-        return self.share_out(self, job)
+    def lines(self, chain: Lines) -> Sequence[plan.Step]:
+        return self.share_out(self, chain)
 
-    def room(self, job: Lines) -> Size:
+    def room(self, chain: Lines) -> Size:
         """The most values that one of its lines has in a plane of the tile."""
         rooms = (
-            size.maximum(self._size(t, job.dtype).padded, t.half + 1 if t.half else 1) for t in job.transforms
+            size.maximum(self._size(t, chain.dtype).padded, t.half + 1 if t.half else 1)
+            for t in chain.transforms
         )
         return functools.reduce(size.maximum, [1, *rooms])
 
-    def steps(self, job: Lines, tile: Tile, group: LineGroup, run: Launcher) -> list[plan.Step]:
+    def steps(self, chain: Lines, tile: Tile, group: LineGroup, run: Launcher) -> list[plan.Step]:
         steps = [tile.begin()]
-        for number in range(len(job.phases)):
-            steps += run(Phase(self.storage, job, number, tile, group))
-            if number < len(job.transforms):
-                steps += [tile.flip(), *self._transform(job.transforms[number], tile, group.lines, run)]
+        for number in range(len(chain.phases)):
+            steps += run(Phase(self.storage, chain, number, tile, group))
+            if number < len(chain.transforms):
+                steps += [tile.flip(), *self._transform(chain.transforms[number], tile, group.lines, run)]
         return steps
 
     def _transform(self, transform: Transform, tile: Tile, lines: Size, run: Launcher) -> Iterator[plan.Step]:
@@ -92,8 +93,8 @@ class Fourier:
         def launch(step: Pass, when: Size = 1) -> Sequence[plan.Step]:
             if not sized.twiddles:
                 return run(ThreadPass(storage, tile, lines, step, when=when))
-            job = VectorPass(storage, tile, lines, step, sized.twiddles, lanes)
-            return plan.only_if(when, [*self.emitter.sequential(job), *job.move_on()])
+            chain = VectorPass(storage, tile, lines, step, sized.twiddles, lanes)
+            return plan.only_if(when, [*self.emitter.sequential(chain), *chain.move_on()])
 
         def one_pass(stride: Size, radix: Size, transposes: Size) -> list[plan.Step]:
             if isinstance(radix, int):
@@ -179,10 +180,10 @@ class Fourier:
             chirp = bluestein.Chirp(length, padded, table)
             self._sizes[padded, dtype] = _Size(padded, 0, None, twiddles)
             phases = [bluestein.MakeChirp(storage, chirp), bluestein.KeepSpectrum(storage, chirp)]
-            job = Lines(
+            chain = Lines(
                 phases, [Transform("complex", padded, is_easy=True)], dtype, when=is_hard, is_rare=True
             )
-            steps += self.lines(job)
+            steps += self.lines(chain)
             del self._sizes[padded, dtype]
         storage.plan.prepare += plan.only_if(size.equal(made_for, 0), [*steps, plan.Set(made_for, length)])
         self._sizes[length, dtype] = _Size(padded, is_hard, chirp, twiddles)

@@ -12,8 +12,8 @@ from kairo_plugins.kernels.fft.convolution import convolution_steps
 from kairo_plugins.kernels.fft.cpu import cpu_lines
 from kairo_plugins.kernels.fft.frames import Clear, Resume
 from kairo_plugins.kernels.fft.fused import chain_job
-from kairo_plugins.kernels.fft.given_taps import given_convolution_steps
 from kairo_plugins.kernels.fft.gpu import gpu_lines
+from kairo_plugins.kernels.fft.runtime_taps import runtime_convolution_steps
 from kairo_tool.api import (
     CpuEmitter,
     DType,
@@ -79,9 +79,9 @@ class Transforms(Kernel[E]):
         return point.line.read(p.Fft.of(value).part)
 
     def steps(self, emitter: E, group: Group) -> Sequence[plan.Step]:
-        storage, (job, total) = emitter.storage, chain_job(emitter.storage, group)
+        storage, (chain, total) = emitter.storage, chain_job(emitter.storage, group)
         before = [] if total is None else [Resume(storage, total), Clear(storage, total)]
-        return [*(step for work in before for step in emitter.map(work)), *self.fourier(emitter).lines(job)]
+        return [*(step for work in before for step in emitter.map(work)), *self.fourier(emitter).lines(chain)]
 
 
 class CpuTransforms(Transforms[CpuEmitter]):
@@ -120,7 +120,7 @@ class LongFilters(Kernel[Emitter]):
         )
         if block := partitions.block_length(group.anchor):
             return convolution_steps(fourier, group.anchor, block)
-        return given_convolution_steps(fourier, group.anchor)
+        return runtime_convolution_steps(fourier, group.anchor)
 
 
 def _following(placement: Placement) -> Placement:

@@ -9,39 +9,41 @@ from kairo_plugins.kernels.fft.lines import LineGroup, Lines, strip
 from kairo_plugins.kernels.fft.tile import BANKS, Tile
 from kairo_tool.api import GpuEmitter, Size, Work, plan, size
 
-BLOCK_VALUES = 2048
-"""Enough for a butterfly of radix 8 on each thread."""
 
-
-def gpu_lines(emitter: GpuEmitter, fourier: Fourier, job: Lines) -> Sequence[plan.Step]:
+def gpu_lines(emitter: GpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[plan.Step]:
     storage = fourier.storage
-    pitch = storage.prepared(size.round_up(fourier.room(job), BANKS))
-    fits = 0 if job.is_rare else size.less(pitch, emitter.costs.shared_bytes // (4 * job.dtype.size) + 1)
+    pitch = storage.prepared(size.round_up(fourier.room(chain), BANKS))
+    fits = 0 if chain.is_rare else size.less(pitch, emitter.costs.shared_bytes // (4 * chain.dtype.size) + 1)
     # Lines that overlap are shared out among several launches.
-    colour = storage.fresh_name() if job.overlap > 1 else 0
+    colour = storage.fresh_name() if chain.overlap > 1 else 0
     lines = LineGroup(
-        colour, size.ceil_divide(size.subtract(job.sheets, colour), job.overlap), job.overlap, 0, job.width
+        colour,
+        size.ceil_divide(size.subtract(chain.sheets, colour), chain.overlap),
+        chain.overlap,
+        0,
+        chain.width,
     )
     steps: list[plan.Step] = []
     if fits != 0:
-        steps += plan.only_if(fits, [_in_shared_memory(emitter, fourier, job, lines, pitch)])
+        steps += plan.only_if(fits, [_in_shared_memory(emitter, fourier, chain, lines, pitch)])
     if fits != 1:
         steps += plan.only_if(
-            size.negate(fits), _in_global_memory(fourier, job, lines, pitch, size.negate(fits))
+            size.negate(fits), _in_global_memory(fourier, chain, lines, pitch, size.negate(fits))
         )
-    return [plan.Loop(colour, job.overlap, tuple(steps))] if isinstance(colour, str) else steps
+    return [plan.Loop(colour, chain.overlap, tuple(steps))] if isinstance(colour, str) else steps
 
 
 def _in_shared_memory(
-    emitter: GpuEmitter, fourier: Fourier, job: Lines, lines: LineGroup, pitch: Size
+    emitter: GpuEmitter, fourier: Fourier, chain: Lines, lines: LineGroup, pitch: Size
 ) -> plan.Step:
-    storage, capacity = fourier.storage, emitter.costs.shared_bytes // (4 * job.dtype.size)
-    wanted = capacity if job.across else min(capacity, BLOCK_VALUES)
+    storage, capacity = fourier.storage, emitter.costs.shared_bytes // (4 * chain.dtype.size)
+    # Enough for a butterfly of radix 8 on each thread.
+    wanted = capacity if chain.across else min(capacity, 8 * emitter.costs.threads)
     slots, name = storage.prepared(size.maximum(size.floor_divide(wanted, pitch), 1)), storage.fresh_name()
-    if job.across:
+    if chain.across:
         group, blocks = (
-            strip(job, BLOCK_NUMBER, slots),
-            size.multiply(job.sheets, size.ceil_divide(job.width, slots)),
+            strip(chain, BLOCK_NUMBER, slots),
+            size.multiply(chain.sheets, size.ceil_divide(chain.width, slots)),
         )
     else:
         earlier = size.multiply(BLOCK_NUMBER, slots)
@@ -49,21 +51,21 @@ def _in_shared_memory(
         group = LineGroup(first, size.minimum(size.subtract(lines.count, earlier), slots), lines.step)
         blocks = size.ceil_divide(lines.count, slots)
     program, elements = BlockProgram(emitter), size.multiply(4, pitch, slots)
-    shared = program.code.array(job.dtype, elements if isinstance(elements, int) else 4 * capacity)
+    shared = program.code.array(chain.dtype, elements if isinstance(elements, int) else 4 * capacity)
     tile, (naming, group) = Tile(shared, pitch, slots, f"{name}.side", banked=True), group.named(name)
-    return program.launch([*naming, *fourier.steps(job, tile, group, program.sweep)], blocks)
+    return program.launch([*naming, *fourier.steps(chain, tile, group, program.sweep)], blocks)
 
 
 def _in_global_memory(
-    fourier: Fourier, job: Lines, lines: LineGroup, pitch: Size, when: Size
+    fourier: Fourier, chain: Lines, lines: LineGroup, pitch: Size, when: Size
 ) -> Sequence[plan.Step]:
     storage = fourier.storage
-    most = size.multiply(storage.in_any_segment(size.ceil_divide(job.sheets, job.overlap)), job.width)
-    memory = storage.reserve(size.multiply(4, pitch, most, when), job.dtype, 1)
+    most = size.multiply(storage.in_any_segment(size.ceil_divide(chain.sheets, chain.overlap)), chain.width)
+    memory = storage.reserve(size.multiply(4, pitch, most, when), chain.dtype, 1)
 
     def run(work: Work) -> Sequence[plan.Step]:
         work.vectorises = False
         return fourier.emitter.map(work)
 
     tile = Tile(memory, pitch, most, storage.fresh_name())
-    return plan.only_if(size.less(0, lines.lines), fourier.steps(job, tile, lines, run))
+    return plan.only_if(size.less(0, lines.lines), fourier.steps(chain, tile, lines, run))

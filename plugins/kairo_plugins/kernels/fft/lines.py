@@ -89,12 +89,12 @@ class LineGroup:
         return steps, replace(self, **{name: f"{prefix}.{name}" for name in formulas})
 
 
-def strip(job: Lines, number: Size, width: Size) -> LineGroup:
+def strip(chain: Lines, number: Size, width: Size) -> LineGroup:
     """For lines that go `across`: one of the runs of neighbouring lines that the sheets are cut into."""
-    strips = size.ceil_divide(job.width, width)
+    strips = size.ceil_divide(chain.width, width)
     left = size.multiply(size.remainder(number, strips), width)
     return LineGroup(
-        size.floor_divide(number, strips), 1, 1, left, size.minimum(size.add(left, width), job.width)
+        size.floor_divide(number, strips), 1, 1, left, size.minimum(size.add(left, width), chain.width)
     )
 
 
@@ -102,24 +102,24 @@ def strip(job: Lines, number: Size, width: Size) -> LineGroup:
 class Phase(Work):
     """One phase, over the lines of one group."""
 
-    job: Lines
+    chain: Lines
     number: int
     tile: Tile
     group: LineGroup
 
     def __post_init__(self) -> None:
-        self.inner = inner = self.job.phases[self.number]
+        self.inner = inner = self.chain.phases[self.number]
         self.name, self.vectorises, self.repeatable = inner.name, inner.vectorises, inner.repeatable
         self.instances = self.group.count
-        if self.job.across:
+        if self.chain.across:
             self.outer, self.first, self.last = inner.outer[-1:], self.group.left, self.group.right
         else:
             self.first, self.last = inner.first, inner.last
 
     def point(self, code: Code, row: Node, column: Node, lanes: int = 1, aligned: bool = False) -> Point:
-        job, group, own = self.job, self.group, super().point(code, row, column)
+        chain, group, own = self.chain, self.group, super().point(code, row, column)
         sheet = own.size(group.first) + own.instance * own.size(group.step)
-        if job.across:
+        if chain.across:
             slot, index = (
                 own.instance * own.size(group.width) + (column - own.size(group.left)),
                 own.coordinates[0],
@@ -127,14 +127,14 @@ class Phase(Work):
             point = self.inner.point(code, sheet * own.size(self.outer[0]) + index, column, lanes)
         else:
             slot, index, point = row, column, self.inner.point(code, sheet, column, lanes)
-        incoming = job.transforms[self.number - 1].gives if self.number else Packing()
-        outgoing = job.transforms[self.number].takes if self.number < len(job.transforms) else Packing()
-        point.line = Place(self.tile, point, slot, index, job.across, incoming, outgoing)
+        incoming = chain.transforms[self.number - 1].gives if self.number else Packing()
+        outgoing = chain.transforms[self.number].takes if self.number < len(chain.transforms) else Packing()
+        point.line = Place(self.tile, point, slot, index, chain.across, incoming, outgoing)
         return point
 
     def stores(self, point: Point) -> list[Store]:
         stores = self.inner.stores(point)
-        if not self.job.across or point.lanes == 1:
+        if not self.chain.across or point.lanes == 1:
             return stores
         # The processor does not foresee accesses that are a whole row apart.
         distance, moved = point.size(self.inner.columns) * ROWS_AHEAD, list[Store]()

@@ -4,9 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kairo_plugins.kernels.fft.butterflies import Z
-from kairo_tool.api import I32, I64, Buffer, Node, Point, Size, Store, Work, constant, plan, size, vectors
+from kairo_tool.api import (
+    I32,
+    I64,
+    Buffer,
+    GpuCosts,
+    Node,
+    Point,
+    Size,
+    Store,
+    Work,
+    constant,
+    plan,
+    size,
+    vectors,
+)
 
-BANKS = 32
+BANKS = GpuCosts.banks
 
 
 @dataclass(frozen=True)

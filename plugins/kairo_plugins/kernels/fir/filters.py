@@ -134,7 +134,7 @@ class Direct(Filter):
         return list(sums)
 
 
-class GivenDirect(Direct):
+class RuntimeDirect(Direct):
     """The same for a few taps that come with the call."""
 
     def arrange(self) -> tuple[int, Size]:
@@ -251,7 +251,7 @@ class Dot(Filter):
 
 def choose_filter(storage: Storage, value: Node, lanes: int) -> Filter:
     if value.is_a(primitives.Convolution):
-        return GivenDirect(storage, value, lanes)
+        return RuntimeDirect(storage, value, lanes)
     (advance, period), (rows, count) = _ratio(storage, value), _taps(storage, value).shape
     if advance == period and rows == 1:
         return Direct(storage, value, lanes)

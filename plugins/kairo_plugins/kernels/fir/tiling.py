@@ -14,74 +14,74 @@ from kairo_tool.api import Buffer, Point, Size, Store, Work, plan, select, size
 Launcher = Callable[[Work], Sequence[plan.Step]]
 
 
-def filter_steps(job: Filter, copy: Launcher, run: Launcher) -> Sequence[plan.Step]:
-    storage, source = job.storage, job.value.operands[0]
-    positions, source_positions = storage.positions(job.value), storage.positions(source)
+def filter_steps(fir: Filter, copy: Launcher, run: Launcher) -> Sequence[plan.Step]:
+    storage, source = fir.storage, fir.value.operands[0]
+    positions, source_positions = storage.positions(fir.value), storage.positions(source)
     most_tiles = size.ceil_divide(
-        size.add(size.subtract(positions.end, positions.origin), job.alignment), job.tile
+        size.add(size.subtract(positions.end, positions.origin), fir.alignment), fir.tile
     )
-    padded_inputs = storage.reserve(job.inputs_for(most_tiles), job.value.dtype)
+    padded_inputs = storage.reserve(fir.inputs_for(most_tiles), fir.value.dtype)
     padded_outputs = storage.reserve(
-        size.add(size.multiply(most_tiles, job.tile), job.overrun), job.value.dtype
+        size.add(size.multiply(most_tiles, fir.tile), fir.overrun), fir.value.dtype
     )
 
-    start = size.subtract(positions.first, size.remainder(positions.first, job.alignment))
+    start = size.subtract(positions.first, size.remainder(positions.first, fir.alignment))
     tiles = storage.name(
         size.select(
             size.less(positions.first, positions.last),
-            size.ceil_divide(size.subtract(positions.last, start), job.tile),
+            size.ceil_divide(size.subtract(positions.last, start), fir.tile),
             0,
         )
     )
-    first, last = _middle(job, start)
+    first, last = _middle(fir, start)
     has_middle = size.both(int(storage.homes[source].width == 1), size.less(first, last))
     middle_first, middle_last = (
         storage.name(size.select(has_middle, bound, tiles.variable)) for bound in (first, last)
     )
 
-    part = f"{job.variables}.part"
+    part = f"{fir.variables}.part"
     direct, staged = size.equal(part, 1), size.subtract(1, size.equal(part, 1))
     first_tile = size.select(part, size.select(direct, middle_first.variable, middle_last.variable), 0)
     last_tile = size.select(
         part, size.select(direct, middle_last.variable, tiles.variable), middle_first.variable
     )
-    copies = size.both(staged, size.less(0, job.tiles))
+    copies = size.both(staged, size.less(0, fir.tiles))
     body = [
-        plan.Set(job.origin, size.add(start, size.multiply(first_tile, job.tile))),
-        plan.Set(job.tiles, size.subtract(last_tile, first_tile)),
-        *job.source.bind(direct, storage.homes[source], padded_inputs),
-        *job.result.bind(direct, storage.homes[job.value], padded_outputs),
+        plan.Set(fir.origin, size.add(start, size.multiply(first_tile, fir.tile))),
+        plan.Set(fir.tiles, size.subtract(last_tile, first_tile)),
+        *fir.source.bind(direct, storage.homes[source], padded_inputs),
+        *fir.result.bind(direct, storage.homes[fir.value], padded_outputs),
         plan.Set(
-            job.source_skip, size.select(direct, size.subtract(job.source_origin, source_positions.origin), 0)
+            fir.source_skip, size.select(direct, size.subtract(fir.source_origin, source_positions.origin), 0)
         ),
-        plan.Set(job.result_skip, size.select(direct, size.subtract(job.origin, positions.origin), 0)),
-        *copy(CopyIn(storage, job, padded_inputs, when=copies)),
-        *run(job),
-        *copy(CopyOut(storage, job, padded_outputs, when=copies)),
+        plan.Set(fir.result_skip, size.select(direct, size.subtract(fir.origin, positions.origin), 0)),
+        *copy(CopyIn(storage, fir, padded_inputs, when=copies)),
+        *run(fir),
+        *copy(CopyOut(storage, fir, padded_outputs, when=copies)),
     ]
     return [tiles, middle_first, middle_last, plan.Loop(part, 3, tuple(body))]
 
 
-def _present(job: Filter) -> Size:
+def _present(fir: Filter) -> Size:
     """How far the source has been computed, or where it ended."""
-    positions = job.storage.positions(job.value.operands[0])
+    positions = fir.storage.positions(fir.value.operands[0])
     return size.minimum(positions.available, positions.last)
 
 
-def _middle(job: Filter, start: Size) -> tuple[Size, Size]:
+def _middle(fir: Filter, start: Size) -> tuple[Size, Size]:
     """The range of tiles whose inputs all lie in this call's buffer, and whose outputs in this segment."""
     positions, source_positions = (
-        job.storage.positions(job.value),
-        job.storage.positions(job.value.operands[0]),
+        fir.storage.positions(fir.value),
+        fir.storage.positions(fir.value.operands[0]),
     )
 
     def tiles_before(source_position: Size) -> Size:
-        position = size.rescale(size.subtract(source_position, job.start), job.advance_by, job.period)
-        return size.ceil_divide(size.subtract(position, start), job.tile)
+        position = size.rescale(size.subtract(source_position, fir.start), fir.advance_by, fir.period)
+        return size.ceil_divide(size.subtract(position, start), fir.tile)
 
     first = size.maximum(tiles_before(source_positions.origin), size.less(start, positions.first))
-    whole = size.floor_divide(size.subtract(size.subtract(positions.last, job.overrun), start), job.tile)
-    return first, size.minimum(tiles_before(size.subtract(_present(job), job.span)), whole)
+    whole = size.floor_divide(size.subtract(size.subtract(positions.last, fir.overrun), start), fir.tile)
+    return first, size.minimum(tiles_before(size.subtract(_present(fir), fir.span)), whole)
 
 
 @dataclass
@@ -118,11 +118,11 @@ class CopyOut(Work):
     padded: Buffer
 
     def __post_init__(self) -> None:
-        job, self.positions = self.filter, self.storage.positions(self.filter.value)
+        fir, self.positions = self.filter, self.storage.positions(self.filter.value)
         self.name, self.vectorises = "copy_out", True
-        self.first = size.maximum(job.origin, self.positions.first)
+        self.first = size.maximum(fir.origin, self.positions.first)
         self.last = size.minimum(
-            size.add(job.origin, size.multiply(job.tiles, job.tile)), self.positions.last
+            size.add(fir.origin, size.multiply(fir.tiles, fir.tile)), self.positions.last
         )
 
     def stores(self, point: Point) -> list[Store]:

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 from kairo_tool.api import THREAD, Buffer, Code, Node, Point, Store, apply, primitives, select, vectors
 
-DELICATE_CHUNK = 256
-"""The columns of a delicate sum that a CPU adds up at once."""
-
 
 @dataclass(frozen=True)
 class Operation:

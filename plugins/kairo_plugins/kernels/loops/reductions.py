@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
-from kairo_plugins.kernels.loops.accumulators import DELICATE_CHUNK, Accumulator, Operation, across_threads
+from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, across_threads
 from kairo_plugins.kernels.loops.folds import (
     FoldLayers,
     FoldLayersInMemory,
@@ -21,6 +21,7 @@ from kairo_tool.api import (
     BLOCK,
     F64,
     ROW,
+    SUMMED_AT_ONCE,
     TASK,
     THREAD,
     Body,
@@ -43,7 +44,6 @@ from kairo_tool.api import (
 from kairo_tool.api import primitives as p
 
 E = TypeVar("E", bound=Emitter)
-FOLDED_BY_A_THREAD = 16
 
 
 class _Reduction(Kernel[E]):
@@ -69,7 +69,7 @@ class CpuReduction(_Reduction[CpuEmitter]):
     processors, layers = ("cpu",), FoldLayersInMemory
 
     def chunk(self, emitter: CpuEmitter, operation: Operation) -> int:
-        return DELICATE_CHUNK if operation.is_delicate else 4096
+        return SUMMED_AT_ONCE if operation.is_delicate else emitter.costs.reduced_at_once
 
     def fold_rows(self, emitter: CpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
         """A task takes a band of pieces."""
@@ -97,7 +97,7 @@ class GpuReduction(_Reduction[GpuEmitter]):
     processors, layers = ("gpu",), FoldLayersInRegisters
 
     def chunk(self, emitter: GpuEmitter, operation: Operation) -> int:
-        return FOLDED_BY_A_THREAD * emitter.costs.threads
+        return emitter.costs.reduced_by_a_thread * emitter.costs.threads
 
     def fold_rows(self, emitter: GpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
         """Some threads lie along each piece. Spare ones go through the last again, to reach the barriers."""

@@ -28,9 +28,6 @@ from kairo_tool.api import (
     written_aside,
 )
 
-_MOST_A_THREAD = 32
-"""Columns. A row of 1,024 then goes to one warp."""
-
 
 @dataclass(frozen=True)
 class _Row:
@@ -105,7 +102,7 @@ def _columns_a_thread(emitter: GpuEmitter, nest: Nest) -> int:
     """As many as shared memory has room for; 0 if that is less than a vector."""
     costs, column_bytes = emitter.costs, sum(emitter.storage.homes[value].dtype.size for value in nest.arrays)
     fitting = (costs.shared_bytes // costs.threads - F64.size) // max(column_bytes, 1)
-    return min(fitting - fitting % 4, _MOST_A_THREAD)
+    return min(fitting - fitting % 4, costs.most_columns_a_thread)
 
 
 def _along_row(emitter: GpuEmitter, code: Code, work: PassWork, is_real: Node, x: Node, across: Node) -> None:

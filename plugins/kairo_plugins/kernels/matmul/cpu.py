@@ -28,15 +28,13 @@ ROWS_AT_A_TIME = 48
 MOST_ROWS = 1024
 ROWS_AHEAD = 3
 """A panel takes too little of each row for the processor to see what comes next."""
-LEAST_TASK = 1 << 21
-"""Multiply-adds that are worth waking a thread for."""
 
 
 @dataclass
 class _Piece(Work):
     """A rectangle of one of the three matrices, and the thread's buffer that holds it."""
 
-    job: Multiplication
+    product: Multiplication
     buffer: Buffer
     row: Size
     count: Size
@@ -64,9 +62,11 @@ class _Piece(Work):
 
 class _Rows(_Piece):
     def stores(self, point: Point) -> list[Store]:
-        job, (row, y, x) = self.job, self.place(point)
-        inner = self.within(point, job.left_point(point.code, row, point.coordinates[-1], point.lanes))
-        return [Store(self.buffer, y * PITCH + x, (job.left.operand(inner).cast(job.dtype),), point.lanes)]
+        product, (row, y, x) = self.product, self.place(point)
+        inner = self.within(point, product.left_point(point.code, row, point.coordinates[-1], point.lanes))
+        return [
+            Store(self.buffer, y * PITCH + x, (product.left.operand(inner).cast(product.dtype),), point.lanes)
+        ]
 
 
 @dataclass
@@ -81,48 +81,51 @@ class _Panels(_Piece):
         self.repeatable = False
 
     def stores(self, point: Point) -> list[Store]:
-        job, (row, y, x), column = self.job, self.place(point), point.coordinates[-1]
+        product, (row, y, x), column = self.product, self.place(point), point.coordinates[-1]
         if point.lanes == 1:
-            column = apply("min", column, point.size(job.columns) - 1)
-        inner = job.right_point(point.code, point.size(self.number), row, column, point.lanes)
-        value = job.right.operand(inner).cast(job.dtype)
+            column = apply("min", column, point.size(product.columns) - 1)
+        inner = product.right_point(point.code, point.size(self.number), row, column, point.lanes)
+        value = product.right.operand(inner).cast(product.dtype)
         # No vector may straddle two panels.
         point.lowest += [
             (bound + (PANEL - 1)) & -PANEL if isinstance(bound, Node) else size.round_up(bound, PANEL)
             for bound in inner.lowest
         ]
-        point.limits += [*inner.limits, job.columns]
+        point.limits += [*inner.limits, product.columns]
         offset = (x >> (PANEL.bit_length() - 1)) * point.size(self.stride) + y * PANEL + (x & (PANEL - 1))
         stores = [Store(self.buffer, offset, (value,), point.lanes)]
         if point.lanes > 1:
-            later = apply("min", row + ROWS_AHEAD, point.size(job.depth) - 1)
-            ahead = job.right_point(point.code, point.size(self.number), later, column, point.lanes)
-            stores += vectors.prefetches(job.right.operand(ahead), later)
+            later = apply("min", row + ROWS_AHEAD, point.size(product.depth) - 1)
+            ahead = product.right_point(point.code, point.size(self.number), later, column, point.lanes)
+            stores += vectors.prefetches(product.right.operand(ahead), later)
         return stores
 
 
 class _Finish(_Piece):
     def stores(self, point: Point) -> list[Store]:
-        job, (row, y, x) = self.job, self.place(point)
-        inner = self.within(point, job.result.point(point.code, row, point.coordinates[-1], point.lanes))
+        product, (row, y, x) = self.product, self.place(point)
+        inner = self.within(point, product.result.point(point.code, row, point.coordinates[-1], point.lanes))
         total = point.code.load(self.buffer, y * point.size(self.buffer.stride) + x, 0, point.lanes)
-        return job.stores(inner, total)
+        return product.stores(inner, total)
 
 
 @dataclass
 class CpuProduct:
     emitter: CpuEmitter
-    job: Multiplication
+    product: Multiplication
 
     def __post_init__(self) -> None:
-        self.storage = self.job.storage
+        self.storage = self.product.storage
         self.named: list[plan.Step] = []
 
     def steps(self) -> Sequence[plan.Step]:
-        job, name = self.job, self._name
+        product, name = self.product, self._name
         height, width = self._block()
-        down, across = name(size.ceil_divide(job.sheet, height)), name(size.ceil_divide(job.columns, width))
-        tasks = size.multiply(job.sheets, down, across)
+        down, across = (
+            name(size.ceil_divide(product.sheet, height)),
+            name(size.ceil_divide(product.columns, width)),
+        )
+        tasks = size.multiply(product.sheets, down, across)
         shared = self._flushed()
         # Neighbouring tasks have the same columns, so they find a constant's panels in the last-level cache.
         sheet, block = (
@@ -130,63 +133,71 @@ class CpuProduct:
             size.floor_divide(plan.TASK, down),
         )
         self.top = name(size.multiply(size.remainder(plan.TASK, down), height))
-        self.row = name(size.add(size.multiply(sheet, job.sheet), self.top))
-        self.rows = name(size.minimum(size.subtract(job.sheet, self.top), height))
+        self.row = name(size.add(size.multiply(sheet, product.sheet), self.top))
+        self.rows = name(size.minimum(size.subtract(product.sheet, self.top), height))
         self.left = name(size.multiply(size.remainder(block, across), width))
-        self.right = name(size.minimum(size.add(self.left, width), job.columns))
+        self.right = name(size.minimum(size.add(self.left, width), product.columns))
         return [*shared, plan.Team(tasks, tuple(self._task()))]
 
     def _block(self) -> tuple[Size, Size]:
         """As large as the caches allow, and then smaller until all threads have work. No sum depends on
         it."""
-        job, name = self.job, self._name
-        columns = self.emitter.costs.cached_bytes(1 / 2) // (DEPTH * job.dtype.size)
-        self.widest = size.minimum(size.round_up(job.columns, WIDEST), columns)
+        product, name = self.product, self._name
+        columns = self.emitter.costs.cached_bytes(1 / 2) // (DEPTH * product.dtype.size)
+        self.widest = size.minimum(size.round_up(product.columns, WIDEST), columns)
         work = size.multiply(
-            size.maximum(job.sheet, 8), size.maximum(job.columns, PANEL), size.add(job.depth, 16)
+            size.maximum(product.sheet, 8), size.maximum(product.columns, PANEL), size.add(product.depth, 16)
         )
         busy = size.ceil_divide(
-            size.multiply(plan.WORKERS, self.emitter.costs.tasks_a_thread), size.maximum(job.sheets, 1)
+            size.multiply(plan.WORKERS, self.emitter.costs.tasks_a_thread), size.maximum(product.sheets, 1)
         )
-        wanted = name(size.maximum(size.minimum(busy, size.floor_divide(work, LEAST_TASK)), 1))
+        # A multiply-add runs in wider vectors than other work.
+        least = self.emitter.costs.worth_a_task(instructions=1 / 2)
+        wanted = name(size.maximum(size.minimum(busy, size.floor_divide(work, least)), 1))
         # Each cut across one factor makes the other be read once more, so the dearer one gets the cuts.
         left, right = (
-            size.multiply(self._price(side), n) for side, n in ((LEFT, job.sheet), (RIGHT, job.columns))
+            size.multiply(self._price(side), n)
+            for side, n in ((LEFT, product.sheet), (RIGHT, product.columns))
         )
         cuts: Size = 1
         for doubled in (2**power for power in range(1, 7)):
             pays = size.less(size.multiply(left, doubled**2 // 2), size.multiply(right, wanted))
             cuts = size.select(pays, doubled, cuts)
-        least_down = size.maximum(size.ceil_divide(job.sheet, MOST_ROWS), 1)
+        least_down = size.maximum(size.ceil_divide(product.sheet, MOST_ROWS), 1)
         cuts = size.minimum(cuts, size.ceil_divide(wanted, least_down))
-        cuts = size.minimum(cuts, size.ceil_divide(job.columns, WIDEST))
-        across = name(size.maximum(size.maximum(size.ceil_divide(job.columns, columns), cuts), 1))
+        cuts = size.minimum(cuts, size.ceil_divide(product.columns, WIDEST))
+        across = name(size.maximum(size.maximum(size.ceil_divide(product.columns, columns), cuts), 1))
         down = size.maximum(size.ceil_divide(wanted, across), least_down)
-        height = size.round_up(size.maximum(size.ceil_divide(job.sheet, down), 1), PANEL)
+        height = size.round_up(size.maximum(size.ceil_divide(product.sheet, down), 1), PANEL)
         return name(height), name(
-            size.round_up(size.maximum(size.ceil_divide(job.columns, across), 1), WIDEST)
+            size.round_up(size.maximum(size.ceil_divide(product.columns, across), 1), WIDEST)
         )
 
     def _price(self, side: int) -> int:
         """What getting a value of that factor costs, compared with the other."""
-        job = self.job
-        is_free = job.constant(side) is not None or (side == LEFT and reads_in_place(job))
-        return 1 if is_free else 4 if job.gathers_columns(side) else 2
+        product = self.product
+        is_free = product.constant(side) is not None or (side == LEFT and reads_in_place(product))
+        return 1 if is_free else 4 if product.gathers_columns(side) else 2
 
     def _task(self) -> list[plan.Step]:
-        job, name, stretch, part = self.job, self._name, self.storage.fresh_name(), self.storage.fresh_name()
-        stretches = size.maximum(size.ceil_divide(job.depth, DEPTH), 1)
+        product, name, stretch, part = (
+            self.product,
+            self._name,
+            self.storage.fresh_name(),
+            self.storage.fresh_name(),
+        )
+        stretches = size.maximum(size.ceil_divide(product.depth, DEPTH), 1)
         # With one stretch, each few rows are complete at once, so all can use the same memory.
         is_long = size.less(1, stretches)
         tallest = size.minimum(
-            self.storage.in_any_segment(job.left.rows), size.select(is_long, MOST_ROWS, ROWS_AT_A_TIME)
+            self.storage.in_any_segment(product.left.rows), size.select(is_long, MOST_ROWS, ROWS_AT_A_TIME)
         )
         pitch = self.storage.prepared(size.add(self.widest, PANEL))
         sums = self._own(size.multiply(tallest, pitch))
         head = self._flushed()
 
         start = name(size.multiply(stretch, DEPTH))
-        depth = name(size.minimum(size.subtract(job.depth, start), DEPTH))
+        depth = name(size.minimum(size.subtract(product.depth, start), DEPTH))
         panels, packing = self._panels(stretch, start, depth)
         outer = [*self._flushed(), *packing]
 
@@ -196,8 +207,10 @@ class CpuProduct:
             name(size.minimum(size.subtract(self.rows, skipped), ROWS_AT_A_TIME)),
         )
         own_sums = self._at(sums, size.multiply(skipped, is_long, pitch), pitch)
-        rows, packing = (None, ()) if reads_in_place(job) else self._rows(stretch, row, count, start, depth)
-        first_tile = size.add(self.top, skipped) if job.sparse == LEFT else self.left
+        rows, packing = (
+            (None, ()) if reads_in_place(product) else self._rows(stretch, row, count, start, depth)
+        )
+        first_tile = size.add(self.top, skipped) if product.sparse == LEFT else self.left
         operands = Operands(
             rows,
             row,
@@ -209,11 +222,11 @@ class CpuProduct:
             stretch,
             first_tile,
         )
-        finish = _Finish(self.storage, job, own_sums, row, count, self.left, self.right)
+        finish = _Finish(self.storage, product, own_sums, row, count, self.left, self.right)
         inner = [
             *self._flushed(),
             *packing,
-            *multiply_steps(self.emitter, job, operands),
+            *multiply_steps(self.emitter, product, operands),
             *plan.only_if(size.equal(size.add(stretch, 1), stretches), self.emitter.map(finish)),
         ]
         parts = plan.Loop(part, size.ceil_divide(self.rows, ROWS_AT_A_TIME), tuple(inner))
@@ -221,8 +234,8 @@ class CpuProduct:
 
     def _panels(self, stretch: Size, start: Size, depth: Size) -> tuple[Buffer, Sequence[plan.Step]]:
         """The buffer's stride is that from one panel to the next."""
-        job = self.job
-        if (values := job.constant(RIGHT)) is not None:
+        product = self.product
+        if (values := product.constant(RIGHT)) is not None:
             padded = np.pad(values, ((0, 0), (0, -values.shape[1] % WIDEST)))
             stretches = (padded[k : k + DEPTH] for k in range(0, len(padded) or 1, DEPTH))
             panels = [
@@ -231,28 +244,28 @@ class CpuProduct:
             ]
             offset = size.add(size.multiply(start, padded.shape[1]), size.multiply(self.left, depth))
             return self._at(
-                job.packed(np.concatenate(panels), job.dtype), offset, size.multiply(depth, PANEL)
+                product.packed(np.concatenate(panels), product.dtype), offset, size.multiply(depth, PANEL)
             ), ()
         # One row more, so that a row's pieces do not all compete for one set of the cache.
-        stride = self.storage.prepared(size.multiply(size.add(size.minimum(job.depth, DEPTH), 1), PANEL))
+        stride = self.storage.prepared(size.multiply(size.add(size.minimum(product.depth, DEPTH), 1), PANEL))
         buffer = self._own(size.multiply(size.floor_divide(self.widest, PANEL), stride), stride)
         number, right = (
-            size.floor_divide(self.row, size.maximum(job.sharing, 1)),
-            size.round_up(self.right, size.select(takes_wide_tiles(job), WIDEST, PANEL)),
+            size.floor_divide(self.row, size.maximum(product.sharing, 1)),
+            size.round_up(self.right, size.select(takes_wide_tiles(product), WIDEST, PANEL)),
         )
         return buffer, self.emitter.map(
-            _Panels(self.storage, job, buffer, start, depth, self.left, right, number, stride)
+            _Panels(self.storage, product, buffer, start, depth, self.left, right, number, stride)
         )
 
     def _rows(
         self, stretch: Size, row: Size, count: Size, start: Size, depth: Size
     ) -> tuple[Buffer, Sequence[plan.Step]]:
-        job = self.job
-        values = job.constant(LEFT)
+        product = self.product
+        values = product.constant(LEFT)
         if values is None:
             buffer = self._own(ROWS_AT_A_TIME * PITCH)
             return buffer, self.emitter.map(
-                _Rows(self.storage, job, buffer, row, count, start, size.add(start, depth))
+                _Rows(self.storage, product, buffer, row, count, start, size.add(start, depth))
             )
         height, length = values.shape
         packed = np.zeros((-(-length // DEPTH), height, PITCH), values.dtype)
@@ -261,11 +274,11 @@ class CpuProduct:
         offset = size.multiply(
             size.add(size.multiply(stretch, height), size.remainder(row, max(height, 1))), PITCH
         )
-        return self._at(job.packed(packed, job.dtype), offset, 0), ()
+        return self._at(product.packed(packed, product.dtype), offset, 0), ()
 
     def _own(self, count: Size, stride: Size = 0) -> Buffer:
         """Memory for each thread."""
-        memory = self.storage.reserve(count, self.job.dtype, plan.WORKERS)
+        memory = self.storage.reserve(count, self.product.dtype, plan.WORKERS)
         return self._at(memory, size.multiply(plan.WORKER, memory.stride), stride)
 
     def _at(self, buffer: Buffer, offset: Size, stride: Size) -> Buffer:

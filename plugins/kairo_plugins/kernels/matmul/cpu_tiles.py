@@ -66,45 +66,45 @@ class _Shape:
     vectors: int
 
 
-def multiply_steps(emitter: CpuEmitter, job: Multiplication, operands: Operands) -> Sequence[plan.Step]:
-    is_wide = takes_wide_tiles(job)
+def multiply_steps(emitter: CpuEmitter, product: Multiplication, operands: Operands) -> Sequence[plan.Step]:
+    is_wide = takes_wide_tiles(product)
     versions = ((size.negate(is_wide), (Level.BASELINE, Level.AVX2)), (is_wide, (Level.AVX512,)))
     steps = []
     for when, levels in versions:
-        work = Work(job.storage, when=when)
+        work = Work(product.storage, when=when)
         work.versions, code = levels, emitter.code()
-        _Tiles(code, job, operands, _shape(job, levels[-1])).write()
+        _Tiles(code, product, operands, _shape(product, levels[-1])).write()
         steps.append(emitter.launch(code, "product", 1, like=work))
     return steps
 
 
-def takes_wide_tiles(job: Multiplication) -> Size:
+def takes_wide_tiles(product: Multiplication) -> Size:
     """Those of AVX-512, unless most of their columns would be spare."""
-    return size.both(size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDEST // 2, job.columns))
+    return size.both(size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDEST // 2, product.columns))
 
 
-def reads_in_place(job: Multiplication) -> bool:
+def reads_in_place(product: Multiplication) -> bool:
     """Whether the left factor's rows already lie in memory. Few at a time do not crowd a set of the cache."""
-    factor = job.value.operands[LEFT]
-    is_plain = job.storage.fusion.is_loaded(factor, job.left.body) or (
-        factor.is_a(primitives.Take) and not job.gathers_columns(LEFT)
+    factor = product.value.operands[LEFT]
+    is_plain = product.storage.fusion.is_loaded(factor, product.left.body) or (
+        factor.is_a(primitives.Take) and not product.gathers_columns(LEFT)
     )
-    is_few = job.tiles is None or job.sparse == LEFT
+    is_few = product.tiles is None or product.sparse == LEFT
     return (
         is_plain
         and is_few
-        and job.constant(LEFT) is None
-        and job.factor_dtype is job.dtype
-        and not job.left.positions
+        and product.constant(LEFT) is None
+        and product.factor_dtype is product.dtype
+        and not product.left.positions
     )
 
 
-def _shape(job: Multiplication, level: Level) -> _Shape:
+def _shape(product: Multiplication, level: Level) -> _Shape:
     """Three quarters of the registers hold sums. A tile must lie within one of the sparse factor's."""
-    side = None if job.tiles is None else job.sparse
+    side = None if product.tiles is None else product.sparse
     if level is not Level.AVX512:
         return _Shape(32, (4, 1) if side == LEFT else (6, 4, 1), 2)
-    if side == RIGHT and job.dtype.size == 4:
+    if side == RIGHT and product.dtype.size == 4:
         return _Shape(64, (24, 8, 1), 1)
     if side == RIGHT:
         return _Shape(64, (12, 4, 1), 2)
@@ -116,12 +116,12 @@ class _Tiles:
     """Packed rows times panels. Each height of tile takes as many of the rows that are left as it can."""
 
     code: Code
-    job: Multiplication
+    product: Multiplication
     operands: Operands
     shape: _Shape
 
     def write(self) -> None:
-        code, self.lanes = self.code, self.shape.vector_bytes // self.job.dtype.size
+        code, self.lanes = self.code, self.shape.vector_bytes // self.product.dtype.size
         top, rows = code.size(0), code.size(self.operands.height)
         for height in self.shape.heights:
             bottom = rows - apply("remainder", rows - top, height)
@@ -142,7 +142,7 @@ class _Tiles:
         ]
         places = [(row + y) * code.size(operands.sums.stride) + x for y in range(height) for x in columns]
         code.store(*(Prefetch(operands.sums, place) for place in places))
-        sums = [code.variable(constant(0, self.job.dtype), lanes) for _ in places]
+        sums = [code.variable(constant(0, self.product.dtype), lanes) for _ in places]
         with (
             self._runs(row, left) as (start, stop),
             code.loop(start, stop, unroll=4 if height == self.shape.heights[0] else None) as inner,
@@ -162,25 +162,30 @@ class _Tiles:
                 )
 
     def _left(self, row: Node, y: int, inner: Node) -> Node:
-        code, operands, job = self.code, self.operands, self.job
+        code, operands, product = self.code, self.operands, self.product
         if operands.rows:
             return code.load(operands.rows, (row * PITCH + inner) + y * PITCH)
         start = code.size(operands.stretch) * DEPTH
-        return job.left.operand(job.left_point(code, code.size(operands.row) + row + y, start + inner))
+        return product.left.operand(
+            product.left_point(code, code.size(operands.row) + row + y, start + inner)
+        )
 
     @contextmanager
     def _runs(self, row: Node, left: Node) -> Iterator[tuple[Node, Node]]:
         """Goes through the runs of inner positions that count for a tile."""
-        job, operands, code = self.job, self.operands, self.code
+        product, operands, code = self.product, self.operands, self.code
         depth = code.size(operands.depth)
-        if job.tiles is None:
+        if product.tiles is None:
             yield code.size(0), depth
             return
-        table = _run_table(job.tiles)
-        line = (code.size(operands.first_tile) + (row if job.sparse == LEFT else left)) >> (
+        table = _run_table(product.tiles)
+        line = (code.size(operands.first_tile) + (row if product.sparse == LEFT else left)) >> (
             masks.TILE.bit_length() - 1
         )
-        buffer, entry = job.packed(table, I32), (line * table.shape[1] + code.size(operands.stretch)) * _RUNS
+        buffer, entry = (
+            product.packed(table, I32),
+            (line * table.shape[1] + code.size(operands.stretch)) * _RUNS,
+        )
         with code.loop(0, code.load(buffer, entry).cast(I64)) as run:
             start, stop = (code.load(buffer, entry + (2 * run + k)).cast(I64) for k in (1, 2))
             yield start, apply("min", stop, depth)

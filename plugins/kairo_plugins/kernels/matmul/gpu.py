@@ -44,24 +44,24 @@ _RESULT_PITCH = SIDE + 4
 @dataclass
 class GpuProduct:
     emitter: GpuEmitter
-    job: Multiplication
+    product: Multiplication
 
     def __post_init__(self) -> None:
-        job, self.code, self.near = self.job, self.emitter.code(), self.job.sparse
-        uses_tensor_cores = job.factor_dtype is F16 and self.emitter.costs.has_tensor_cores
-        self.totals = self.code.array(job.dtype, (SIDE + 1) * _RESULT_PITCH)
+        product, self.code, self.near = self.product, self.emitter.code(), self.product.sparse
+        uses_tensor_cores = product.factor_dtype is F16 and self.emitter.costs.has_tensor_cores
+        self.totals = self.code.array(product.dtype, (SIDE + 1) * _RESULT_PITCH)
         """The slices lie in the same memory, which is larger than they need."""
         self.warps: Warps = (
-            TensorCores(self.code, self.totals, job.two_of_four)
+            TensorCores(self.code, self.totals, product.two_of_four)
             if uses_tensor_cores
             else Cores(self.code, self.totals)
         )
-        self.lengths: tuple[Size, Size] = (job.sheet, job.columns)
+        self.lengths: tuple[Size, Size] = (product.sheet, product.columns)
         down, across = (size.ceil_divide(length, SIDE) for length in self.lengths)
-        self.blocks = size.multiply(job.sheets, down, across)
+        self.blocks = size.multiply(product.sheets, down, across)
         band, column = divided_in_32_bits(BLOCK, self.code.size(size.maximum(across, 1)))
         sheet, row = divided_in_32_bits(band, self.code.size(size.maximum(down, 1)))
-        self.corner, self.first_row = (row * SIDE, column * SIDE), sheet * self.code.size(job.sheet)
+        self.corner, self.first_row = (row * SIDE, column * SIDE), sheet * self.code.size(product.sheet)
 
     def steps(self) -> Sequence[plan.Step]:
         """In each turn the block loads a slice of both factors, and each warp multiplies its part."""
@@ -85,19 +85,19 @@ class GpuProduct:
     def _turns(self) -> tuple[Node, Node, Node]:
         """How many slices the block takes; and of the present one, its start and whether this warp needs
         it."""
-        job, step = self.job, self.warps.depth
-        if job.tiles is None:
-            return self.code.size(size.ceil_divide(job.depth, step)), _TURN * step, constant(True, BOOL)
+        product, step = self.product, self.warps.depth
+        if product.tiles is None:
+            return self.code.size(size.ceil_divide(product.depth, step)), _TURN * step, constant(True, BOOL)
         # For each block: a count, then each slice's number with a bit for each warp below it.
-        flags = np.pad(job.tiles, ((0, -len(job.tiles) % _WARPS), (0, 0))).reshape(
-            -1, _WARPS, job.tiles.shape[1]
+        flags = np.pad(product.tiles, ((0, -len(product.tiles) % _WARPS), (0, 0))).reshape(
+            -1, _WARPS, product.tiles.shape[1]
         )
         table = np.zeros((len(flags), 1 + flags.shape[2]), np.int32)
         for row, bits in zip(table, (1 << np.arange(_WARPS)) @ flags, strict=True):
             (used,) = bits.nonzero()
             row[: 1 + len(used)] = len(used), *(used << _WARPS | bits[used])
         buffer, first = (
-            job.packed(table, I32),
+            product.packed(table, I32),
             apply("quotient", self.corner[self.near], SIDE) * table.shape[1],
         )
         count, entry = (self.code.load(buffer, first + k).cast(I64) for k in (0, _TURN + 1))
@@ -106,9 +106,9 @@ class GpuProduct:
     def _slice(self, side: int, start: Node) -> list[Store]:
         """Neighbouring threads read neighbouring addresses: along a left factor's lines, and across all
         others."""
-        job, warps, is_near, depth = self.job, self.warps, side == self.near, self.warps.depth
-        is_compressed = is_near and job.two_of_four and isinstance(warps, TensorCores)
-        values = job.constant(side)
+        product, warps, is_near, depth = self.product, self.warps, side == self.near, self.warps.depth
+        is_compressed = is_near and product.two_of_four and isinstance(warps, TensorCores)
+        values = product.constant(side)
         if side == LEFT and values is None and not is_compressed:
             places = [
                 ((THREAD >> 3) + y, (THREAD & 7) + k)
@@ -129,11 +129,13 @@ class GpuProduct:
 
             def read(table: np.ndarray, dtype: Any, row: Node) -> Node:
                 return self.code.load(
-                    job.packed(table, dtype), row * lines.shape[1] + (self.corner[side] + line)
+                    product.packed(table, dtype), row * lines.shape[1] + (self.corner[side] + line)
                 )
 
             if not is_compressed:
-                return [warps.put(is_near, line, k, read(lines, job.factor_dtype, start + k)) for k in inner]
+                return [
+                    warps.put(is_near, line, k, read(lines, product.factor_dtype, start + k)) for k in inner
+                ]
             halves, words = compressed_values(lines)
             kept = [read(halves, F16, (start >> 1) + half * (depth // 4) + k) for k in range(depth // 4)]
             positions = read(words, I32, (start >> 4) + half)
@@ -142,14 +144,14 @@ class GpuProduct:
 
     def _value(self, side: int, line: Node, inner: Node) -> Node:
         """Beyond the inner axis it is 0. Lines beyond the last repeat that."""
-        job, code, depth = self.job, self.code, self.code.size(self.job.depth)
+        product, code, depth = self.product, self.code, self.code.size(self.product.depth)
         line = apply("min", self.corner[side] + line, self.code.size(self.lengths[side]) - 1)
         within = apply("min", inner, depth - 1)
         if side == RIGHT:
-            number = apply("quotient", self.first_row, self.code.size(size.maximum(job.sharing, 1)))
-            value = job.right.operand(job.right_point(code, number, within, line))
+            number = apply("quotient", self.first_row, self.code.size(size.maximum(product.sharing, 1)))
+            value = product.right.operand(product.right_point(code, number, within, line))
         else:
-            value = job.left.operand(job.left_point(code, self.first_row + line, within))
+            value = product.left.operand(product.left_point(code, self.first_row + line, within))
         return select(inner < depth, value, 0)
 
     def _finish(self) -> None:
@@ -162,8 +164,8 @@ class GpuProduct:
             code.when(x < columns),
             code.loop(apply("quotient", THREAD, SIDE), apply("min", rows, SIDE), THREADS // SIDE) as y,
         ):
-            point = self.job.result.point(code, self.first_row + self.corner[0] + y, self.corner[1] + x)
-            code.store(*self.job.stores(point, code.load(self.totals, _in_result(y, x))))
+            point = self.product.result.point(code, self.first_row + self.corner[0] + y, self.corner[1] + x)
+            code.store(*self.product.stores(point, code.load(self.totals, _in_result(y, x))))
 
 
 def _in_result(row: Node, column: Node) -> Node:

@@ -63,9 +63,14 @@ class CpuRecurrences(Recurrences[CpuEmitter]):
 
 
 class _Scan:
-    def __init__(self, emitter: CpuEmitter, job: Recurrence) -> None:
-        self.emitter, self.job, self.lanes, self.system = emitter, job, emitter.costs.lanes, LinearSystem(job)
-        storage, order = job.storage, len(self.system.states)
+    def __init__(self, emitter: CpuEmitter, recurrence: Recurrence) -> None:
+        self.emitter, self.recurrence, self.lanes, self.system = (
+            emitter,
+            recurrence,
+            emitter.costs.lanes,
+            LinearSystem(recurrence),
+        )
+        storage, order = recurrence.storage, len(self.system.states)
 
         self.splits = size.less(plan.BATCH, ENOUGH_INSTANCES) if self.system.joinable else 0
         self.most = size.select(self.splits, size.floor_divide(MOST_LANES, size.maximum(plan.BATCH, 1)), 1)
@@ -76,17 +81,21 @@ class _Scan:
         self.memory, self.settled = (Records.reserve(storage, 1, 1) for _ in range(2))
 
     def steps(self) -> Sequence[plan.Step]:
-        job, storage, sequential = self.job, self.job.storage, self.emitter.sequential
+        recurrence, storage, sequential = self.recurrence, self.recurrence.storage, self.emitter.sequential
         return [
             *self._cut(),
             *(self._find_starts() if self.system.joinable else ()),
             _Pass(self, self.ends, final=True).launch(),
             *sequential(joining.Settle(storage, self.system, self.count, self.ends, self.settled)),
-            *sequential(joining.Resume(storage, job.body, job.method, self.settled, self.count, self.length)),
+            *sequential(
+                joining.Resume(
+                    storage, recurrence.body, recurrence.method, self.settled, self.count, self.length
+                )
+            ),
         ]
 
     def _cut(self) -> Sequence[plan.Step]:
-        columns = self.job.columns
+        columns = self.recurrence.columns
         # A stretch must be long enough to pay for the powers of the matrix.
         shortest = max(TILE, len(self.system.states) ** 3 // 2)
         possible = size.maximum(size.minimum(self.most, size.floor_divide(columns, shortest)), 1)
@@ -100,7 +109,7 @@ class _Scan:
         ]
 
     def _find_starts(self) -> Sequence[plan.Step]:
-        system, storage, sequential = self.system, self.job.storage, self.emitter.sequential
+        system, storage, sequential = self.system, self.recurrence.storage, self.emitter.sequential
         summaries = Records.reserve(
             storage, size.multiply(self.splits, self.most), len(system.empty_summary())
         )
@@ -130,11 +139,15 @@ class _Scan:
 class _AlongTime(Work):
     """What feeds the core, or what is made of its results, in one lane's tile."""
 
-    job: Recurrence
+    recurrence: Recurrence
     at: Callable[[Point], list[Store]]
 
     def __post_init__(self) -> None:
-        self.first, self.last, self.vectorises = self.job.first, self.job.last, self.job.vectorises
+        self.first, self.last, self.vectorises = (
+            self.recurrence.first,
+            self.recurrence.last,
+            self.recurrence.vectorises,
+        )
 
     def stores(self, point: Point) -> list[Store]:
         return self.at(point)
@@ -146,8 +159,13 @@ class _Pass:
 
     def __init__(self, scan: _Scan, records: Records, final: bool) -> None:
         self.scan, self.records, self.final = scan, records, final
-        self.job, self.system, self.lanes, self.code = scan.job, scan.system, scan.lanes, scan.emitter.code()
-        system, job, storage = self.system, self.job, self.job.storage
+        self.recurrence, self.system, self.lanes, self.code = (
+            scan.recurrence,
+            scan.system,
+            scan.lanes,
+            scan.emitter.code(),
+        )
+        system, recurrence, storage = self.system, self.recurrence, self.recurrence.storage
         self.carried = system.filled([None] * len(system.states)) if final else system.empty_summary()
         self.phases = split_into_phases(system, PHASE_STATES, len(self.carried))
         self.tiles = Tiles(self.code, system, self.lanes * PITCH, outputs=final, share=False)
@@ -157,14 +175,14 @@ class _Pass:
         """Each lane's states and scalars pass between scalar and vector code through it."""
 
         def is_plain(value: Node) -> bool:
-            return storage.homes[value].width == 1 and storage.positions(value) == job.positions
+            return storage.homes[value].width == 1 and storage.positions(value) == recurrence.positions
 
         # Straight from memory, a long cascade computes while it waits. A short one would only have
         # all its lanes' rows, in and out, compete for the same cache sets.
         direct = len(self.phases) > 1
-        self.stored = {v: v.operands[0] if v.is_a(primitives.Output) else v for v in job.body.stored}
+        self.stored = {v: v.operands[0] if v.is_a(primitives.Output) else v for v in recurrence.body.stored}
         self.reads = direct and all(
-            storage.fusion.is_loaded(v, job.body) and is_plain(v) for v in system.inputs
+            storage.fusion.is_loaded(v, recurrence.body) and is_plain(v) for v in system.inputs
         )
         self.writes = direct and all(
             is_plain(v) and part in system.outputs for v, part in self.stored.items()
@@ -188,10 +206,10 @@ class _Pass:
             point, stretch = self._locate(lane)
             results = [self._word(lane + k * self.lanes, like) for k, like in enumerate(self.carried)]
             code.store(*self.records.stores(point, stretch, results))
-        self.job.versions = tuple(Level)
+        self.recurrence.versions = tuple(Level)
         tasks = size.ceil_divide(size.multiply(plan.BATCH, scan.count), self.lanes)
         name, when = ("scan", 1) if self.final else ("summarise", scan.joins)
-        return emitter.launch(code, name, size.select(when, tasks, 0), like=self.job)
+        return emitter.launch(code, name, size.select(when, tasks, 0), like=self.recurrence)
 
     def _locate(self, lane: Node | int, ahead: Node | int = 0, lanes: int = 1) -> tuple[Point, Node]:
         """A point so far into a lane's stretch, and the stretch's number. Spare lanes of the last task repeat
@@ -200,8 +218,8 @@ class _Pass:
         row, stretch = divided(
             apply("min", TASK * self.lanes + lane, code.size(plan.BATCH) * count - 1), count
         )
-        start = code.size(self.job.first) + stretch * code.size(self.scan.length)
-        return self.job.point(code, row, start + ahead, lanes), stretch
+        start = code.size(self.recurrence.first) + stretch * code.size(self.scan.length)
+        return self.recurrence.point(code, row, start + ahead, lanes), stretch
 
     def _enter(self) -> Node:
         """Sets what each lane starts with, and gives how many samples all of them may skip."""
@@ -218,7 +236,7 @@ class _Pass:
                 initial = [select(point.size(scan.count) > 1, start, own) for start, own in pairs]
             elif not self.system.varying:
                 forgotten = (point.size(scan.length) - scan.memory.load(point, 0, [nothing])[0]) & -STEP
-            scalars = self.job.evaluate(point, self.system.scalars)
+            scalars = self.recurrence.evaluate(point, self.system.scalars)
             numbers = [*initial, *(scalars[value] for value in self.system.scalars)]
             stores = (self._put(lane + k * self.lanes, value) for k, value in enumerate(numbers))
             code.assign([skipped], [apply("min", skipped, forgotten)], stores)
@@ -229,7 +247,9 @@ class _Pass:
             point, _ = self._locate(lane, done)
             left = point.coordinates[-1]
             work = _AlongTime(
-                self.job.storage, self.job, lambda p: stores(p, (lane * PITCH - left) + p.coordinates[-1])
+                self.recurrence.storage,
+                self.recurrence,
+                lambda p: stores(p, (lane * PITCH - left) + p.coordinates[-1]),
             )
             self.scan.emitter.row(self.code, work, point.instance, left, left + samples, self.lanes)
 
@@ -283,9 +303,9 @@ class _Pass:
             return [
                 Store(self.tiles.outputs[value], in_tile, (row.cast(self.tiles.outputs[value].dtype),), STEP)
             ]
-        homes = self.job.storage.homes
+        homes = self.recurrence.storage.homes
         return [
-            point.store(homes[v], v.space, self.job.positions, [row])
+            point.store(homes[v], v.space, self.recurrence.positions, [row])
             for v, part in self.stored.items()
             if part is value
         ]

@@ -39,8 +39,6 @@ LONGEST_BITS = 5
 """Of a thread's stretch."""
 MOST_ROUND_BITS = 32
 SHORTEST_ROW = 256
-ENOUGH_INSTANCES = 1 << 14
-"""From here on, a thread for each instance fills the GPU, and does far less arithmetic."""
 
 
 class GpuRecurrences(Recurrences[GpuEmitter]):
@@ -51,8 +49,8 @@ class GpuRecurrences(Recurrences[GpuEmitter]):
 
 
 class _Scan:
-    def __init__(self, emitter: GpuEmitter, job: Recurrence) -> None:
-        self.emitter, self.job, self.system = emitter, job, LinearSystem(job)
+    def __init__(self, emitter: GpuEmitter, recurrence: Recurrence) -> None:
+        self.emitter, self.recurrence, self.system = emitter, recurrence, LinearSystem(recurrence)
         self.summary = self.system.empty_summary()
         self.order = len(self.system.states)
         self.bits = next((bits for bits in range(LONGEST_BITS, 0, -1) if self._fits(bits)), 0)
@@ -68,11 +66,17 @@ class _Scan:
         return sum(code.arrays.values()) + exchange <= self.emitter.costs.shared_bytes
 
     def steps(self) -> Sequence[plan.Step]:
-        job, system, storage, positions = self.job, self.system, self.job.storage, self.job.positions
+        recurrence, system, storage, positions = (
+            self.recurrence,
+            self.system,
+            self.recurrence.storage,
+            self.recurrence.positions,
+        )
         assert positions
-        few = size.less(plan.BATCH, ENOUGH_INSTANCES)
-        parallel = size.both(few, size.less(SHORTEST_ROW, job.columns))
-        self.count = size.ceil_divide(job.columns, self.tile)
+        # With more, a thread for each instance keeps the GPU busy, and does far less arithmetic.
+        few = size.less(plan.BATCH, self.emitter.costs.threads_to_fill // 16)
+        parallel = size.both(few, size.less(SHORTEST_ROW, recurrence.columns))
+        self.count = size.ceil_divide(recurrence.columns, self.tile)
         round_bits = storage.name(
             size.ceil_log2(size.ceil_divide(self.count, 1 << JOIN_BITS), MOST_ROUND_BITS)
         )
@@ -94,34 +98,36 @@ class _Scan:
             steps += self.emitter.window(
                 joining.Square(storage, system, self.powers, levels, when=parallel), self.order
             )
-        self.job = replace(job, when=parallel)
+        self.recurrence = replace(recurrence, when=parallel)
         steps += [self._pass(final=False), self._join(), self._pass(final=True)]
-        return [*steps, *self.emitter.sequential(replace(job, when=size.subtract(1, parallel)))]
+        return [*steps, *self.emitter.sequential(replace(recurrence, when=size.subtract(1, parallel)))]
 
     def _pass(self, final: bool) -> plan.Step:
         """Over one tile. Threads lie side by side to read and write memory, and each has a stretch of its own
         in between. Unless it is `final`, it only summarises the tile."""
-        system, job, code, threads = self.system, self.job, self.emitter.code(), 1 << TILE_BITS
+        system, recurrence, code, threads = self.system, self.recurrence, self.emitter.code(), 1 << TILE_BITS
         tiles, count = (
             self._tiles(code, self.bits, final),
             self.count if final else size.subtract(self.count, 1),
         )
         row, tile = divided_in_32_bits(BLOCK, code.size(count))
-        left, right = share(code, tile, self.tile, job.first, job.last)
-        point, own_start = job.point(code, row, left), left + (THREAD << self.bits)
+        left, right = share(code, tile, self.tile, recurrence.first, recurrence.last)
+        point, own_start = recurrence.point(code, row, left), left + (THREAD << self.bits)
         steps = apply("min", right - own_start, 2**self.bits)
 
         def side_by_side(stores: Callable[[Point, Node], list[Store]]) -> None:
             with code.loop(left + THREAD, right, threads) as column:
                 code.store(
-                    *stores(job.point(code, row, column), (column - left) + ((column - left) >> self.bits))
+                    *stores(
+                        recurrence.point(code, row, column), (column - left) + ((column - left) >> self.bits)
+                    )
                 )
 
         def advance(summary: list[Node], store: bool) -> None:
             with code.loop(0, steps) as step:
                 place = THREAD * (2**self.bits + 1) + step
                 given = {v: code.load(each, place).cast(v.dtype) for v, each in tiles.inputs.items()}
-                following, values = system.extend(summary, job.evaluate(point, system.scalars) | given)
+                following, values = system.extend(summary, recurrence.evaluate(point, system.scalars) | given)
                 stores = [
                     Store(each, place, (values[v].cast(each.dtype),))
                     for v, each in tiles.outputs.items()
@@ -134,7 +140,9 @@ class _Scan:
         start = self.starts.load(point, tile, self.summary[: self.order]) if final else None
         results = self._block_scan(point, start, advance, TILE_BITS, constant(self.bits, I64))
         # One thread ends the tile, if it is summarised, or the whole row.
-        with code.when((steps > 0) & (own_start + steps).equal(code.size(job.last) if final else right)):
+        with code.when(
+            (steps > 0) & (own_start + steps).equal(code.size(recurrence.last) if final else right)
+        ):
             code.store(
                 *(
                     joining.final_stores(system, point, results)
@@ -146,7 +154,7 @@ class _Scan:
             code.barrier()
             side_by_side(tiles.drain)
         return self.emitter.launch(
-            code, "scan" if final else "summarise", size.multiply(plan.BATCH, count), threads, job
+            code, "scan" if final else "summarise", size.multiply(plan.BATCH, count), threads, recurrence
         )
 
     def _join(self) -> plan.Step:
@@ -154,7 +162,7 @@ class _Scan:
         a run of tiles."""
         system, code = self.system, self.emitter.code()
         point, level = (
-            self.job.point(code, BLOCK, code.size(self.job.first)),
+            self.recurrence.point(code, BLOCK, code.size(self.recurrence.first)),
             constant(self.bits + TILE_BITS, I64),
         )
         round_bits, summaries = code.size(self.round_bits), code.size(size.subtract(self.count, 1))
@@ -177,7 +185,7 @@ class _Scan:
             code.store(*self.starts.stores(point, 0, start))
         with code.when(summaries > 0):
             self._block_scan(point, start, advance, JOIN_BITS, level + round_bits)
-        return self.emitter.launch(code, "join", plan.BATCH, 1 << JOIN_BITS, self.job)
+        return self.emitter.launch(code, "join", plan.BATCH, 1 << JOIN_BITS, self.recurrence)
 
     def _matrix(self, point: Point, summary: Sequence[Node], level: Node) -> Matrix:
         """That of a stretch of `2 ** level` samples which has this summary."""

@@ -89,7 +89,7 @@ class Seed(_Joining):
 
     def stores(self, point: Point) -> list[Store]:
         system = self.system
-        weights = system.job.evaluate(point, system.scalars)
+        weights = system.recurrence.evaluate(point, system.scalars)
         columns = (system.filled(system.propagate(system.unit(j), weights)) for j in range(self.order))
         return self.powers.stores(point, 0, [entry for column in columns for entry in column])
 
@@ -238,11 +238,11 @@ class Resume(Recurrence):
 
 
 def initial_states(system: LinearSystem, point: Point) -> list[Node]:
-    return [value.cast(system.number_type(k)) for k, value in enumerate(system.job.begin(point))]
+    return [value.cast(system.number_type(k)) for k, value in enumerate(system.recurrence.begin(point))]
 
 
 def final_stores(system: LinearSystem, point: Point, states: Sequence[Node]) -> list[Store]:
-    return system.job.end(
+    return system.recurrence.end(
         point, [value.cast(state.dtype) for value, state in zip(states, system.states, strict=True)]
     )
 

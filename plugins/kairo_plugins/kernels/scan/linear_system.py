@@ -17,13 +17,13 @@ Matrix = Mapping[tuple[int, int], Node]
 
 
 class LinearSystem:
-    def __init__(self, job: Recurrence) -> None:
-        self.job, self.states = job, job.body.states
-        self.varying = job.method is Method.VARYING_SCAN
-        self.joinable = self.varying or job.method is Method.SCAN
+    def __init__(self, recurrence: Recurrence) -> None:
+        self.recurrence, self.states = recurrence, recurrence.body.states
+        self.varying = recurrence.method is Method.VARYING_SCAN
+        self.joinable = self.varying or recurrence.method is Method.SCAN
         self._kinds = dict.fromkeys(self.states, Linearity.INVARIANT)
-        for value in job.nodes:
-            if value not in self._kinds and not job.storage.fusion.is_loaded(value, job.body):
+        for value in recurrence.nodes:
+            if value not in self._kinds and not recurrence.storage.fusion.is_loaded(value, recurrence.body):
                 self._kinds[value] = linearity(value, self._kinds)
 
         self.core = self._find_core()
@@ -32,7 +32,7 @@ class LinearSystem:
             value for value in self.core if not value.is_a(p.State) and not self._core_operands(value)
         ]
         inside = set(self.core)
-        around = job.storage.fusion.computed(job.body, job.body.stored, inside)
+        around = recurrence.storage.fusion.computed(recurrence.body, recurrence.body.stored, inside)
         self.outputs = [value for value in around if value in inside and self._is_stateful(value)]
         operands = (operand for value in self.core if value not in self.inputs for operand in value.operands)
         self.scalars = [
@@ -55,8 +55,8 @@ class LinearSystem:
         )
 
     def _find_core(self) -> list[Node]:
-        core = dict.fromkeys(walk([*self.job.updates, *self.states], self._core_operands))
-        for value in self.job.nodes:
+        core = dict.fromkeys(walk([*self.recurrence.updates, *self.states], self._core_operands))
+        for value in self.recurrence.nodes:
             # Sums of what is there already join it, so that fewer values have to leave it.
             linear = self._is_stateful(value) and self._kinds[value] is not Linearity.NONLINEAR
             if linear and all(operand in core for operand in self._core_operands(value)):
@@ -95,7 +95,7 @@ class LinearSystem:
         return values
 
     def following(self, values: Mapping[Node, Node]) -> list[Node]:
-        return [values[update].cast(self.number_type(k)) for k, update in enumerate(self.job.updates)]
+        return [values[update].cast(self.number_type(k)) for k, update in enumerate(self.recurrence.updates)]
 
     def propagate(self, vector: Vector, values: Mapping[Node, Node]) -> Vector:
         """A times `vector`: the core with its inputs left out. `values` has the weights, from `step`."""
@@ -106,7 +106,7 @@ class LinearSystem:
                 parts[value] = _linear_part(
                     value, [parts.get(operand) for operand in value.operands], weights
                 )
-        return [parts.get(update) for update in self.job.updates]
+        return [parts.get(update) for update in self.recurrence.updates]
 
     def apply(self, matrix: Matrix, vector: Vector, plus: Vector | None = None) -> list[Node]:
         totals = list(plus or [None] * len(vector))

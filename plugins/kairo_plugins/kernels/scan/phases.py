@@ -33,7 +33,9 @@ def split_into_phases(system: LinearSystem, most_states: int, summary_length: in
 
     # A value belongs to the last phase whose states it depends on. One that depends on none has no phase.
     own = {system.states[k]: number for number, phase in enumerate(phases) for k in phase.states}
-    uses = [(update, own[state]) for state, update in zip(system.states, system.job.updates, strict=True)]
+    uses = [
+        (update, own[state]) for state, update in zip(system.states, system.recurrence.updates, strict=True)
+    ]
     for value in system.core:
         if value not in system.inputs and (known := [own[o] for o in value.operands if o in own]):
             own[value] = max(known)

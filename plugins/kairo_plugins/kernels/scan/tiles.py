@@ -7,7 +7,7 @@ from kairo_tool.api import Buffer, Code, Node, Point, Store
 class Tiles:
     def __init__(self, code: Code, system: LinearSystem, samples: int, outputs: bool, share: bool) -> None:
         """If `share`, an output overwrites an input of its type, sample by sample."""
-        self.job = system.job
+        self.recurrence = system.recurrence
         self.inputs = {value: code.array(tile_type(value), samples) for value in system.inputs}
         self.outputs: dict[Node, Buffer] = {}
         for value in system.outputs if outputs else ():
@@ -20,7 +20,7 @@ class Tiles:
 
     def feed(self, point: Point, offset: Node) -> list[Store]:
         """Compute the core's inputs at a point."""
-        values = self.job.evaluate(point, self.inputs)
+        values = self.recurrence.evaluate(point, self.inputs)
         return [
             Store(tile, offset, (values[v].cast(tile.dtype),), point.lanes) for v, tile in self.inputs.items()
         ]
@@ -31,4 +31,4 @@ class Tiles:
             value: point.code.load(tile, offset, 0, point.lanes).cast(value.dtype)
             for value, tile in self.outputs.items()
         }
-        return self.job.stores(point, given)
+        return self.recurrence.stores(point, given)

@@ -16,6 +16,7 @@ from kairo_tool.api import (
     Buffer,
     Code,
     Compute,
+    CpuCosts,
     CpuEmitter,
     Flow,
     Kernel,
@@ -30,8 +31,7 @@ from kairo_tool.api import (
 )
 
 MOST_STEPS = 16
-LEAST_BAND_UPDATES = 1 << 17
-STAGGER_BYTES = 17 * 64
+STAGGER_BYTES = 17 * CpuCosts.cache_line
 """Between the buffers' offsets in a page. Rows of 2 ** n bytes would else all compete for the same sets."""
 _WEDGES = "$wedges"
 
@@ -81,7 +81,9 @@ class _Sweep:
         # Two wedges must not meet, so a band is at least twice as high as one of them reaches.
         most = size.minimum(size.minimum(fitting, MOST_STEPS), size.floor_divide(self.height, 2 * reach))
         depth = storage.name(size.maximum(most, 1))
-        worthwhile = size.ceil_divide(LEAST_BAND_UPDATES, size.multiply(self.slab, depth.variable))
+        worthwhile = size.ceil_divide(
+            self.emitter.costs.worth_a_task(instructions=8), size.multiply(self.slab, depth.variable)
+        )
         band_height = size.maximum(worthwhile, size.multiply(size.add(depth.variable, -1), 4 * reach))
         bands = storage.name(size.maximum(size.floor_divide(self.height, band_height), 1))
 

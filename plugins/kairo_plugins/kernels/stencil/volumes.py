@@ -27,7 +27,6 @@ from kairo_tool.api import (
 
 PLANES_A_REACH = 32
 """A task goes through so many, which makes up for those that it reads beyond its ends."""
-LEAST_TASK_POINTS = 1 << 15
 
 
 class Volumes(Kernel[CpuEmitter]):
@@ -47,7 +46,7 @@ class Volumes(Kernel[CpuEmitter]):
         points = emitter.costs.cached_bytes(7 / 16) // (4 * (2 * reach + 1))
         fitting = size.add(size.floor_divide(points, columns), -2 * reach)
         strip = size.evenly(lines, size.maximum(size.minimum(fitting, size.ceil_divide(lines, 2)), 2 * reach))
-        least = size.ceil_divide(LEAST_TASK_POINTS, size.multiply(strip, columns))
+        least = size.ceil_divide(emitter.costs.worth_a_task(instructions=32), size.multiply(strip, columns))
         depth = size.evenly(planes, size.maximum(least, PLANES_A_REACH * reach))
         strips, layers = size.ceil_divide(lines, strip), size.ceil_divide(planes, depth)
 

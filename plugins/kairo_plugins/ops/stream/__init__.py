@@ -7,10 +7,10 @@ from kairo_plugins.ops.stream.delay import Delay
 from kairo_plugins.ops.stream.direct_form import DirectForm
 from kairo_plugins.ops.stream.envelope import Adsr
 from kairo_plugins.ops.stream.filters import Filter, Sosfilt
-from kairo_plugins.ops.stream.given import Convolve, GivenFilter, GivenSections
 from kairo_plugins.ops.stream.moving_sum import MovingSum
 from kairo_plugins.ops.stream.noise import Noise
 from kairo_plugins.ops.stream.routing import Pan, Sample
+from kairo_plugins.ops.stream.runtime_filters import Convolve, RuntimeFilter, RuntimeSections
 from kairo_tool.api import Op, hookimpl
 
 
@@ -27,8 +27,8 @@ def kairo_ops() -> Iterable[Op]:
         Filter(),
         DirectForm(),
         Sosfilt(),
-        GivenFilter(),
-        GivenSections(),
+        RuntimeFilter(),
+        RuntimeSections(),
         Convolve(),
         *biquads.OPS,
     )

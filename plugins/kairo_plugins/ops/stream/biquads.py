@@ -14,7 +14,7 @@ import numpy as np
 
 from kairo_plugins.ops.stream import sections
 from kairo_plugins.ops.stream.generator import control, per_sample
-from kairo_plugins.ops.stream.given import lfilter
+from kairo_plugins.ops.stream.runtime_filters import lfilter
 from kairo_tool.api import (
     F64,
     Builder,

@@ -7,7 +7,7 @@ import numpy as np
 from kairo_plugins.ops.stream import sections
 from kairo_plugins.ops.stream.direct_form import DirectForm
 from kairo_plugins.ops.stream.factoring import has_poles_outside, pole_sections
-from kairo_plugins.ops.stream.given import GivenFilter, GivenSections, lfilter
+from kairo_plugins.ops.stream.runtime_filters import RuntimeFilter, RuntimeSections, lfilter
 from kairo_plugins.ops.stream.sections import Section
 from kairo_tool.api import Attribute, Builder, Mismatch, Node, Op, Operand, Run, Site, Stream, Type, Value
 
@@ -44,7 +44,7 @@ class Filter(Op):
         """In dialect IR it may also take buffers of coefficients and of state."""
         buffers = _comes_at_run_time(given.get("b"), given.get("a"))
         if "type" not in given and "order" not in given and not (written and buffers):
-            return GivenFilter() if buffers else self, given
+            return RuntimeFilter() if buffers else self, given
         names = {"b": "coefficients", "a": "state"}
         return DirectForm().resolve({names.get(name, name): value for name, value in given.items()}, written)
 
@@ -101,7 +101,7 @@ class Sosfilt(Op):
     signature = (Operand("x", (Stream,)), Attribute("sos", np.ndarray))
 
     def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
-        return GivenSections() if _comes_at_run_time(given.get("sos")) else self, given
+        return RuntimeSections() if _comes_at_run_time(given.get("sos")) else self, given
 
     def infer(self, site: Site, x: Value, sos: np.ndarray) -> Type:
         _check(sos, "sos", "sosfilt")

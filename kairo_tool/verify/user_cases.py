@@ -14,7 +14,7 @@ from kairo_tool.runtime import Scene
 from kairo_tool.verify.cases import Case
 
 
-def given_cases(
+def user_cases(
     scene: Scene,
     seeded: Iterable[Case],
     files: Mapping[str, InputFile],

@@ -133,7 +133,7 @@ def lfilter(run: Run, key: Any, b: np.ndarray, a: np.ndarray, x: np.ndarray) -> 
     return np.asarray(y)
 
 
-class GivenFilter(Op):
+class RuntimeFilter(Op):
     """`filter`, with `b` or `a` given at run time: the zeros, and then the poles."""
 
     name = None
@@ -167,7 +167,7 @@ class GivenFilter(Op):
         return _transposed(builder, fir(builder, x.cast(F64), b), zeros, poles).cast(x.dtype)
 
 
-class GivenSections(Op):
+class RuntimeSections(Op):
     """`sosfilt`, with `sos` given at run time."""
 
     name = None

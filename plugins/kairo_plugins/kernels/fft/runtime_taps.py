@@ -17,7 +17,7 @@ from kairo_tool.api import Buffer, Node, Point, Size, Store, constant, plan, sel
 GROUP = 4
 
 
-def given_convolution_steps(fourier: Fourier, value: Node) -> Sequence[plan.Step]:
+def runtime_convolution_steps(fourier: Fourier, value: Node) -> Sequence[plan.Step]:
     storage = fourier.storage
     (taps,), positions, began_with = (
         sizes_of(value.operands[1].space),
