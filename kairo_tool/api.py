@@ -40,7 +40,6 @@ from kairo_tool.codegen.mlir.scopes import region as region
 from kairo_tool.codegen.planner import Planned, plan_for
 from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.point import Rows as Rows
-from kairo_tool.codegen.point import within as within
 from kairo_tool.codegen.storage import ROW_ALIGNMENT as ROW_ALIGNMENT
 from kairo_tool.codegen.storage import Positions as Positions
 from kairo_tool.codegen.storage import Storage
@@ -63,6 +62,10 @@ from kairo_tool.ir import regions as regions
 from kairo_tool.ir import scenes as scenes
 from kairo_tool.ir.access import SAME_POINT, Access, Along, Anywhere, Neighbour, Past, Window
 from kairo_tool.ir.array_builder import as_size as as_size
+from kairo_tool.ir.boundaries import Sides as Sides
+from kairo_tool.ir.boundaries import reference_within as reference_within
+from kairo_tool.ir.boundaries import within as within
+from kairo_tool.ir.boundaries import within_sides as within_sides
 from kairo_tool.ir.builder import Builder, zero_like
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.encoding import decode_program as decode_program

@@ -72,7 +72,7 @@ def _sizes(storage: Storage) -> Iterator[Step]:
                 yield Require(size.equal(extent, declared), message, (extent,))
             else:
                 yield Require(size.less(-1, extent), f"axis {axis} of '{name}' cannot be %ld long", (extent,))
-            if port not in streams[1:]:
+            if axis or port not in streams[1:]:
                 yield Set(variable, extent)
                 continue
             before, now = (size.rescale(n, program.rate, port["sample_rate"]) for n in (plan.SEEN, SAMPLES))
@@ -130,11 +130,10 @@ class _Remember(Work):
         (position, *column), ring, stream = point.coordinates, self.ring, self.stream
         place = position & (ring.length - 1)
         if column:
-            home, row = (
-                self.storage.homes[stream],
-                position - point.size(self.storage.positions(stream).origin),
-            )
-            sample = point.code.load(home, point.start(home) + row * point.size(self.last) + column[0])
+            home, origin = self.storage.homes[stream], point.size(self.storage.positions(stream).origin)
+            port = stream.primitive.port(stream)
+            offset = point.start(home) + (position - origin) * point.size(self.last) + column[0]
+            sample = point.code.load(home, offset, port.part if port else 0)
             place = place * point.size(self.last) + column[0]
         else:
             sample = point.recent_sample(stream, position)

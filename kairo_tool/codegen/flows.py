@@ -12,7 +12,7 @@ from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
-from kairo_tool.ir.node import Node
+from kairo_tool.ir.node import Node, constant
 from kairo_tool.ir.size import Size
 
 
@@ -58,30 +58,67 @@ class Flow:
         )
         return [group.bodies[0] for group in groups] if is_plain else None
 
-    def step_by_step(self, body: Sequence[plan.Step], leapfrogs: Sequence[Leapfrog] = ()) -> plan.Loop:
+    def step_by_step(self, body: Sequence[plan.Step], leapfrogs: Sequence[Leapfrog] = ()) -> list[plan.Step]:
         """Each variable alternates between two buffers, so that the last step writes to its result's."""
         to_result, binding = size.remainder(size.subtract(self.steps, self.counter), 2), []
         older = {pair.newer: self[pair.older] for pair in leapfrogs}
         for variable in (variable for variable in self.variables if variable not in older.values()):
             before = older.get(variable.value)
-            spare = (before and before.result) or self.storage.scratch(variable.value)
             result = variable.result or self.storage.scratch(variable.value)
+            if variable.current == variable.following:
+                binding += variable.current.bind(1, result, result)
+                continue
+            spare = (before and before.result) or self.storage.scratch(variable.value)
             binding += [
                 *variable.following.bind(to_result, result, spare),
                 *variable.current.bind(to_result, spare, result),
-                *variable.current.bind(self.counter, variable.current, variable.initial),
             ]
+            if variable.value not in self.storage.changed_variables:
+                binding += variable.current.bind(self.counter, variable.current, variable.initial)
             if before:
                 binding += before.current.bind(
                     size.less(1, self.counter), variable.following, variable.initial
                 )
                 binding += before.current.bind(self.counter, before.current, before.initial)
-        return plan.Loop(self.counter, self.steps, (*binding, *body))
+        if running := next((v for v in self.variables if v.value.primitive.stops_flow), None):
+            return self._while_any_runs(running, [*binding, *body], to_result)
+        return [plan.Loop(self.counter, self.steps, (*binding, *body))]
+
+    def _while_any_runs(
+        self, running: Variable, body: Sequence[plan.Step], to_result: Size
+    ) -> list[plan.Step]:
+        """It can end only after a step that has written to the results."""
+        found, position = self.storage.fresh_name(), self.storage.fresh_name()
+        search = plan.Search(
+            found, position, running.following.address, self.storage.instances_of(running.value)
+        )
+        goes_on = size.both(size.less(self.counter, self.steps), size.negate(size.equal(found, -1)))
+        step = (*body, *plan.only_if(to_result, [search]), plan.Set(self.counter, size.add(self.counter, 1)))
+        return [plan.Set(self.counter, 0), plan.Set(found, 0), plan.While(goes_on, step)]
+
+
+@dataclass
+class Clear(Work):
+    """Sets `count` elements of a buffer of the state to 0, from `start` on."""
+
+    buffer: Buffer
+    start: Size
+    count: Size
+
+    def __post_init__(self) -> None:
+        self.name, self.instances, self.last = "clear", 1, self.count
+
+    def stores(self, point: Point) -> list[Store]:
+        return [
+            Store(
+                self.buffer, point.size(self.start) + point.coordinates[-1], (constant(0, self.buffer.dtype),)
+            )
+        ]
 
 
 @dataclass
 class Copy(Work):
-    """For a flow of no steps, whose result is its initial value."""
+    """Of a variable's initial value: for a flow of no steps, or one that would else write to it."""
 
     variable: Node
     source: Buffer

@@ -7,12 +7,12 @@ that are stored at the same placement, over the same domain, share one kernel.
 
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from kairo_tool.codegen.groups import Body, Domain, Group, Placement, Repeat, Schedule
 from kairo_tool.codegen.kernel import Kernels
 from kairo_tool.codegen.timing import Timed
-from kairo_tool.diagnostics import CompileError
-from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, Past, Window
+from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, InPlace
 from kairo_tool.ir.node import Node, walk
 from kairo_tool.ir.program import Program
 from kairo_tool.ir.space import sizes_of
@@ -66,7 +66,7 @@ class Fusion:
         """The operands that it reads from memory, and how. A delay line is the stream that fills it."""
         kernel = self.kernels.of(value)
         for position, (operand, access) in enumerate(value.reads):
-            if position not in kernel.prologue and (kernel.is_standalone or access != SAME_POINT):
+            if position not in kernel.prologue_of(value) and (kernel.is_standalone or access != SAME_POINT):
                 is_line = operand.primitive.is_given and operand.primitive.keeps_state(operand)
                 yield self.program.updates[operand] if is_line else operand, access
 
@@ -117,19 +117,12 @@ class _Fuser:
             self.costly.add(value)
 
     def _store_for(self, reader: Node) -> None:
-        primitive, timing = reader.primitive, self.fusion.timings.get(reader)
+        primitive = reader.primitive
         if primitive.is_sink:
             self.stored.setdefault(reader, "")
         elif primitive.is_given and primitive.keeps_state(reader):
             self.stored.setdefault(self.program.updates[reader], "its own cycle reads its past")
-        reads_past = (
-            timing and not timing.whole and any(isinstance(a, Past | Window) for _, a in reader.reads)
-        )
         for source in self.program.inputs_of(reader):
-            if (reads_past or primitive.keeps_state(reader)) and (loop := self.scopes[source]) is not None:
-                message = "an op with memory, such as a filter or an oscillator, is fed by this flow's steps"
-                hint = "that needs a constant number of steps, 256 at most, and no field or tensor variable"
-                raise CompileError.at(self.program.loops[loop].place, message, hint)
             if self.fusion.is_in_memory(source):
                 continue
             is_cheap = not source.space or (source in self.generated and source not in self.costly)
@@ -143,6 +136,13 @@ class _Fuser:
         timings, kernel = self.fusion.timings, self.kernels.of(reader)
         if any(operand is source for operand, _ in self.fusion.gathered(reader)):
             return f"a {reader.primitive.name} reads it at other points"
+        changed = [copy.operands[0] for copy, access in reader.reads if access == InPlace()]
+        if (
+            changed
+            and source is not reader.operands[0]
+            and any(value in changed for value in self._fused_with(source))
+        ):
+            return "it comes of an array that is then changed in place"
         if not source.space:
             return None
         if source in timings and reader in timings and timings[source] != timings[reader]:
@@ -162,6 +162,15 @@ class _Fuser:
             return "it is broadcast, and would else be computed again and again"
         return None
 
+    def _fused_with(self, value: Node) -> Iterator[Node]:
+        """What a kernel computes or reads for it."""
+        return walk(
+            [value],
+            lambda v: (
+                () if v is not value and (v in self.stored or self.fusion.is_in_memory(v)) else v.operands
+            ),
+        )
+
     def schedule(self, scope: int | None) -> Schedule:
         """The groups and inner flows of one flow's body, or of the whole scene, in order."""
         fusion, waits = self.fusion, self.program.waits(scope)
@@ -174,9 +183,10 @@ class _Fuser:
                 if source in self.placements
             )
             earliest = max(ready, default=Placement())
-            self.placements |= dict.fromkeys(
-                vertices, earliest if isinstance(unit, int) else self._place(unit, earliest)
-            )
+            placement = earliest if isinstance(unit, int) else self._place(unit, earliest)
+            self.placements |= dict.fromkeys(vertices, placement)
+            if placement.is_closed and not isinstance(unit, int):
+                self._link(unit)
         members = [vertex for vertex in waits if isinstance(vertex, Node)]
         self._store_shared(members)
 
@@ -215,7 +225,9 @@ class _Fuser:
 
     def _prologue(self, value: Node) -> list[Body]:
         own, bodies = self.fusion.domain(value), []
-        for operand, access in (value.reads[position] for position in self.kernels.of(value).prologue):
+        for operand, access in (
+            value.reads[position] for position in self.kernels.of(value).prologue_of(value)
+        ):
             domain = self.fusion.domain(operand)._replace(late=own.late)
             if own.timing and domain.timing:
                 domain = domain._replace(timing=own.timing)
@@ -240,9 +252,25 @@ class _Fuser:
             self.follows_a_store.add(value)
         return placement
 
+    def _link(self, cycle: Sequence[Node]) -> None:
+        """A value that reads another at other points, or over other axes, comes in a later body."""
+        fusion, members = self.fusion, set(cycle)
+        for value in walk(cycle, lambda v: [operand for operand in v.operands if operand in members]):
+            links = (
+                self.placements[x].link + (access != SAME_POINT or fusion.domain(x) != fusion.domain(value))
+                for x, access in value.reads
+                if x in members and not x.primitive.is_given
+            )
+            self.placements[value] = replace(self.placements[value], link=max(links, default=0))
+
     def _earliest(self, reader: Node | int, source: Node | int) -> Placement:
         placement, fusion = self.placements[source], self.fusion
-        if isinstance(source, int) or isinstance(reader, int) or self.kernels.of(reader).prologue:
+        if (
+            placement.is_closed
+            or isinstance(source, int)
+            or isinstance(reader, int)
+            or self.kernels.of(reader).prologue
+        ):
             return placement.after()
         if fusion.is_in_memory(source):
             return placement
@@ -275,5 +303,5 @@ class _Fuser:
                     self.stored.setdefault(value, "it is costly, and several kernels need it")
             for operand in self.fusion.local_operands(value):
                 users[operand] |= {own} if value in self.stored else kernels
-            for position in self.kernels.of(value).prologue:
+            for position in self.kernels.of(value).prologue_of(value):
                 users[value.operands[position]].add(own)

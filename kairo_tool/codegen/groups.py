@@ -26,6 +26,8 @@ class Placement:
     """The value that the specialist came for."""
     is_serial: bool = field(default=False, compare=False)
     """Whether its kernel goes through the points in order, so that other work is better done elsewhere."""
+    is_closed: bool = field(default=False, compare=False)
+    """Whether it is for one cycle alone, whose values are linked in the order in which they are needed."""
 
     def after(self) -> "Placement":
         """The first at which all that this one stores can be read."""

@@ -41,6 +41,9 @@ class Kernel(Generic[E]):
     rereads_prologue: ClassVar[bool] = False
     """Whether it needs each of their values many times, so that costly ones are better stored."""
 
+    def prologue_of(self, value: Node) -> Sequence[int]:
+        return self.prologue
+
     def claims(self, emitter: E, group: Group) -> Size:
         """The condition on a call's sizes under which it computes the group."""
         return int(group.anchor is not None and group.anchor.is_a(*self.primitives))

@@ -7,11 +7,12 @@ from typing import Any
 
 from kairo_tool.codegen import checks, plan
 from kairo_tool.codegen.arena import share_memory
+from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.calls import begin_call, end_call
 from kairo_tool.codegen.costs import CpuCosts, GpuCosts
 from kairo_tool.codegen.cpu import CpuEmitter
 from kairo_tool.codegen.emitter import Emitter, Module
-from kairo_tool.codegen.flows import Copy, Flow
+from kairo_tool.codegen.flows import Clear, Copy, Flow
 from kairo_tool.codegen.fusion import Fusion
 from kairo_tool.codegen.gpu import GpuEmitter
 from kairo_tool.codegen.groups import Group, Repeat, Schedule, bodies_in
@@ -25,7 +26,7 @@ from kairo_tool.codegen.timing import signature_with_latency, time_streams
 from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.stage import Context
 from kairo_tool.ir import size
-from kairo_tool.ir.dtype import I64
+from kairo_tool.ir.dtype import I32, I64
 from kairo_tool.ir.node import Node
 from kairo_tool.ir.program import Program
 from kairo_tool.ir.size import Size
@@ -192,7 +193,29 @@ class _Planner:
                 return
         for pair in flow.leapfrogs:
             yield from self._in_place(flow, pair)
-        yield flow.step_by_step(list(self._steps(repeat.body)), flow.leapfrogs)
+        copies = [
+            step
+            for v in flow.variables
+            if v.value in self.storage.changed_variables
+            for step in self.emitter.map_like(v.value, Copy(self.storage, v.value, v.initial, v.current))
+        ]
+        first_state, first_counter = len(self.plan.state), len(self.plan.counters)
+        body = list(self._steps(repeat.body))
+        start = [*plan.only_if(size.equal(flow.counter, 0), copies), *self._forgetting(repeat, first_state)]
+        start += (Set(counter, 0) for counter in self.plan.counters[first_counter:])
+        yield from flow.step_by_step([*start, *body], flow.leapfrogs)
+
+    def _forgetting(self, repeat: Repeat, first_state: int) -> Iterator[Step]:
+        """In each step an op with memory starts from zeros. Its kernels' own state is from that number on."""
+        storage = self.storage
+        for state, (buffer, row) in storage.slots.items():
+            if self.program.scopes[state] == repeat.loop:
+                yield from self.emitter.map(
+                    Clear(storage, buffer, size.multiply(plan.INSTANCES, row), plan.INSTANCES)
+                )
+        for allocation in self.plan.state[first_state:]:
+            words = size.floor_divide(allocation.bytes, I32.size)
+            yield from self.emitter.map(Clear(storage, Buffer(allocation.variable, 0, I32), 0, words))
 
     def _in_place(self, flow: Flow, pair: Leapfrog) -> list[Step]:
         """Gives the copy that is left: after one step, the older variable is what the newer was at first."""

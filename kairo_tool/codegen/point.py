@@ -174,6 +174,8 @@ class Point:
         storage, part = self.storage, _part(value)
         buffer, timing = home or storage.homes[value], storage.fusion.timings.get(value)
         extents, ring = storage.extents(value.space, timing), storage.rings.get(value)
+        if ring and lanes > 1 and buffer.width > 1:
+            return self.element(value, [*place[:-1], place[-1] + vectors.lane(lanes)], 1, inside, home)
         if ring and inside is not None:
             safe = [select(inside, coordinate, 0) for coordinate in place[1:]]
             position = select(inside, place[0], self.size(storage.positions(value).origin) - 1)
@@ -181,7 +183,7 @@ class Point:
         origin = self.size(storage.positions(value).origin if timing else 0)
         offset = self._offset(self.start(buffer, value), extents, [place[0] - origin, *place[1:]])
         real_offset = offset * buffer.width + part
-        if ring and (lanes == 1 or buffer.width == 1):
+        if ring:
             slot = [place[0] & (ring.length - 1), *place[1:]]
             in_ring = self._offset(self.start(ring.buffer, value), extents, slot)
             return self.code.load_either(place[0] < origin, ring.buffer, in_ring, buffer, real_offset, lanes)
@@ -303,19 +305,6 @@ class Point:
         self.limits.append(self.size(limit) - shift)
         offset = self._stream_offset(buffer, positions, shift, value) + self.coordinates[-1]
         return self.code.load(buffer, offset, _part(value), self.lanes)
-
-
-def within(index: Node, length: Node, boundary: str) -> Node:
-    """The index that a boundary gives for one that may lie outside. With "zero" and "inside" it stays."""
-    if boundary in ("zero", "inside"):
-        return index
-    if boundary == "clamp":
-        return apply("min", apply("max", index, 0), length - 1)
-    periods = {"periodic": length, "reflect": 2 * length, "mirror": 2 * length - 2}
-    period = apply("max", periods[boundary], 1)
-    index = apply("remainder", index, period)
-    index = select(index < 0, index + period, index)
-    return select(index < length, index, period - int(boundary == "reflect") - index)
 
 
 def _part(value: Node) -> int:

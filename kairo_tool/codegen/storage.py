@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from kairo_tool.codegen import plan
 from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.fusion import Fusion
 from kairo_tool.codegen.groups import Domain, bodies_in, groups_in
+from kairo_tool.codegen.in_place import changed_copies, needless_copies
 from kairo_tool.codegen.plan import BATCH, Plan, Set, Step
 from kairo_tool.codegen.timing import Timing, history
 from kairo_tool.diagnostics import CompileError
 from kairo_tool.ir import size
-from kairo_tool.ir.access import Access, InPlace
+from kairo_tool.ir.access import Access
 from kairo_tool.ir.dtype import BOOL, I32, DType
 from kairo_tool.ir.node import Node
 from kairo_tool.ir.size import Size
@@ -87,6 +88,8 @@ class Storage:
         self.by_groups = False
         """Whether the work that is being planned has a row for each group of the batch, and not each
         instance."""
+        self.changed_variables: set[Node] = set()
+        """Those of flows that a step writes to where they lie."""
         self._prepared: dict[Size, str] = {}
         self._place_values()
         self._place_history()
@@ -186,20 +189,33 @@ class Storage:
                 homes[value] = Buffer(address, stride, value.dtype, port.width)
             elif value.primitive.is_given and (tables := value.primitive.tables):
                 homes[value] = self.table(tables[0], self.program.tables[tables[0]], value.dtype)
-        aliases = [value for value in nodes if self._can_alias(value)]
-        self._elide_copies(aliases)
-        changed = {
-            operand: value for value in nodes for operand, access in value.reads if access == InPlace()
-        }
+        aliases, needless = [value for value in nodes if self._can_alias(value)], needless_copies(fusion)
+        shared = changed_copies(fusion) | {copy.operands[0]: copy for copy in needless}
+        for variable in (value for value in self.program.variables() if value in shared):
+            self._change_variable_in_place(variable, shared)
+        self._elide_copies([*aliases, *needless])
         for value in nodes:
-            is_stored = (value in fusion.stored or self._is_made(value)) and fusion.kernels.of(
-                value
-            ).needs_buffer(value)
-            if is_stored and value not in homes and value not in changed:
+            is_stored = (value in fusion.stored or self._is_made(value)) and not value.primitive.is_view
+            if (
+                is_stored
+                and fusion.kernels.of(value).needs_buffer(value)
+                and value not in homes
+                and value not in shared
+            ):
                 homes[value] = self.scratch(value)
-        homes |= {start: homes[value] for start, value in changed.items()}
-        for alias in aliases:
-            homes[alias] = homes[alias.operands[0]]
+        homes |= {value: homes[_chain(value, shared)[-1]] for value in shared}
+        for value in nodes:
+            if value.primitive.is_view or value in aliases:
+                homes[value] = homes[value.operands[0]]
+
+    def _change_variable_in_place(self, variable: Node, shared: Mapping[Node, Node]) -> None:
+        """If a step ends with what it has changed, the variable needs no second buffer."""
+        chain, update = _chain(variable, shared), self.program.updates[variable]
+        self.changed_variables.add(variable)
+        self.homes |= dict.fromkeys(chain, self.homes[variable])
+        if update.operands[0] is chain[-1]:
+            self.homes[update] = self.homes[variable]
+            del self.fusion.stored[update]
 
     def _is_made(self, value: Node) -> bool:
         """Whether steps of its own leave it in memory."""
@@ -227,7 +243,7 @@ class Storage:
                 self._is_made(value) and not fusion.kernels.of(value).overrun(value)
             )
             is_alike = scopes[value] == scopes[sink] and self._are_laid_out_alike(value, sink)
-            if is_stored and is_alike and value not in self.homes:
+            if is_stored and is_alike and value not in self.homes and not value.primitive.is_view:
                 self.homes[value] = self.homes[sink]
                 del fusion.stored[sink]
         for body in bodies_in(fusion.schedule):
@@ -265,10 +281,20 @@ class Storage:
             self.slots |= {value: (buffer, row) for row, value in enumerate(alike)}
 
 
+def _chain(value: Node, shared: Mapping[Node, Node]) -> list[Node]:
+    """It, and those that have its memory after it."""
+    chain = [value]
+    while chain[-1] in shared:
+        chain.append(shared[chain[-1]])
+    return chain
+
+
 def _row_size(frames: Node) -> int:
     sizes = [n for n in sizes_of(frames.space) if isinstance(n, int)]
     if len(sizes) < len(frames.space) - 1:
-        raise CompileError.at(0, "frames that lag by different amounts can only meet if their size is fixed")
+        raise CompileError.at(
+            0, "a stream of tensors needs fixed sizes to be delayed, or to meet one that lags"
+        )
     return math.prod(sizes)
 
 

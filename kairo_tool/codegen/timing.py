@@ -19,7 +19,7 @@ from kairo_tool.ir import size
 from kairo_tool.ir.access import SAME_POINT, Access, Past, Window
 from kairo_tool.ir.lengths import stream_lengths
 from kairo_tool.ir.node import Node, walk
-from kairo_tool.ir.program import Program, Requirement, needs_whole
+from kairo_tool.ir.program import Program, Requirement
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Rate, clock_of, rate_of
 
@@ -144,7 +144,9 @@ def _propagated_leads(program: Program, limits: Mapping[Node, float]) -> dict[No
         ]
         # Whether a stream that has an end goes on is known no sooner than for the inputs.
         ends = any(clock and clock.length is not None for clock in (clock_of(v.space) for v in cycle))
-        leads += [0] * (ends or cycle[0].primitive.follows_events) + [_LAST] * any(map(needs_whole, cycle))
+        leads += [0] * (ends or cycle[0].primitive.follows_events) + [_LAST] * any(
+            map(program.waits_for_the_end, cycle)
+        )
         leads += [limits[value] for value in cycle if value in limits]
         furthest.update(dict.fromkeys(cycle, min(leads, default=math.inf)))
     return furthest

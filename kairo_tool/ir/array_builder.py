@@ -32,7 +32,7 @@ from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space
 from kairo_tool.ir.types import Mismatch
 from kairo_tool.ir.variables import GROUP, SAMPLES, param_variable
 
-REDUCTIONS = ("sum", "max", "min")
+REDUCTIONS = ("sum", "prod", "max", "min")
 SIZE_OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
     "add": size.add,
     "sub": size.subtract,
@@ -175,17 +175,21 @@ class ArrayBuilder:
             return self.take(value, [constant(index, I64) for index in position], "inside")
         return constant(values[tuple(position)], value.dtype)
 
-    def reduce(self, x: Node, operation: str, axis: int | None = None, keep: bool = False) -> Node:
-        """The "sum", "max" or "min" over an axis, or else over all, in the type of `x`. The order of
-        a sum depends only on the shape. If `keep`, the axes stay, with a length of 1."""
+    def reduce(
+        self, x: Node, operation: str, axis: int | None = None, keep: bool = False, count: int = 1
+    ) -> Node:
+        """The "sum", "prod", "max" or "min" over `count` axes from `axis` on, or else over all, in the type
+        of `x`. The order of a sum depends only on the shape. If `keep`, the axes stay, with a length of 1."""
         if operation not in REDUCTIONS or not x.space:
             raise TypeError(f"cannot take the {operation} of {x}")
-        gone = range(len(x.space)) if axis is None else [axis % len(x.space)]
+        gone = range(len(x.space)) if axis is None else range(axis % len(x.space), len(x.space))[:count]
         if 0 in gone:
             x = self.whole(x)
         space = tuple(1 if k in gone else n for k, n in enumerate(x.space) if keep or k not in gone)
-        where = None if len(gone) == len(x.space) else gone[0]
-        return node(Reduce(operation, where), x.dtype, space, x)
+        primitive = (
+            Reduce(operation, None) if len(gone) == len(x.space) else Reduce(operation, gone[0], count)
+        )
+        return node(primitive, x.dtype, space, x)
 
     def reduce_batch(self, x: Node, operation: str) -> Node:
         """The same over the last batch axis. What follows from it is computed once for each group."""

@@ -2,9 +2,11 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from fractions import Fraction
+from typing import Literal
 
 import numpy as np
 
@@ -13,15 +15,16 @@ from kairo_tool.ir.array_builder import SIZE_OPERATIONS
 from kairo_tool.ir.check_builder import CheckBuilder
 from kairo_tool.ir.dtype import BOOL, F32, F64, I64, DType
 from kairo_tool.ir.matrix_builder import MatrixBuilder
-from kairo_tool.ir.node import Node, broadcast, constant, node, select, walk
+from kairo_tool.ir.node import Node, apply, broadcast, constant, interpolate, node, select, walk
 from kairo_tool.ir.primitives import (
     BOUNDARIES,
     Apply,
+    Broadcast,
     Carried,
     Convolution,
     Delay,
     Feedback,
-    Fresh,
+    Index,
     Initial,
     Next,
     Param,
@@ -29,25 +32,26 @@ from kairo_tool.ir.primitives import (
     Ramp,
     Record,
     Result,
-    Scatter,
     Shift,
     State,
     Step,
     Table,
+    TakeInTime,
     Tap,
     Tick,
     TickFraction,
     Toggles,
 )
 from kairo_tool.ir.program import Loop, needs_whole
+from kairo_tool.ir.shape_builder import ShapeBuilder
 from kairo_tool.ir.size import Size
-from kairo_tool.ir.space import Clock, Space, clock_of, common_space
+from kairo_tool.ir.space import Clock, Rate, Space, clock_of, common_space, rate_of
 from kairo_tool.ir.transform_builder import TransformBuilder
 from kairo_tool.ir.types import Mismatch
 from kairo_tool.ir.variables import NO_OFFENCE
 
 
-class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
+class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
     def __init__(self, sample_rate: int = 1, first_serial: int = 0) -> None:
         """States and copies are told apart by numbers, which start at `first_serial`."""
         super().__init__(sample_rate)
@@ -56,6 +60,8 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         self.loops: list[Loop] = []
         self._serial = itertools.count(first_serial)
         self._current_loop: int | None = None
+        self._stopping: set[int] = set()
+        """The loops that may end early."""
 
     @property
     def in_flow(self) -> bool:
@@ -91,38 +97,72 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         """
         if not clock_of(source.space) or not source.dtype.is_float or taps.ndim != 2 or not taps.size:
             raise TypeError(f"cannot filter {source} with taps of shape {taps.shape}")
+        if len(source.space) > 1:
+            return self._polyphase_of_tensors(source, clock, taps, start)
         name = Table.of(self.table(taps, source.dtype)).table
         return node(Polyphase(name, taps.shape[1], start), source.dtype, (clock,), source)
+
+    def _polyphase_of_tensors(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
+        now, k, *others = self.positions((clock, taps.shape[1], *source.space[1:]))
+        advance, period = Fraction(rate_of(source.space), clock.rate).as_integer_ratio()
+        table, phase = self.table(taps, source.dtype), apply("remainder", now * advance, period)
+        if len(taps) == period:
+            weights = self.take(table, [phase, k], "inside")
+        else:
+            row, between = (apply(f, phase * (len(taps) - 1), period) for f in ("quotient", "remainder"))
+            rows = (self.take(table, [row + step, k], "inside") for step in (0, 1))
+            weights = interpolate(next(rows), next(rows), between.cast(source.dtype) * (1 / period))
+        samples = self.take_in_time(source, clock, k + start, others, range(start, start + taps.shape[1]))
+        return self.reduce(weights * samples, "sum", axis=1)
+
+    def take_in_time(
+        self,
+        source: Node,
+        clock: Clock,
+        offset: Node,
+        indices: Sequence[Node],
+        reach: range,
+        boundary: Literal["clamp", "zero"] = "zero",
+    ) -> Node:
+        """`source[floor(n * from / to) + offset, *indices]`, of a stream of tensors. The offset stays within
+        `reach`, and the indices within their axes."""
+        space = common_space(index.space for index in (offset, *indices))
+        space = common_space((space, (clock, *[1] * (len(space) - 1))))
+        return node(TakeInTime(boundary, reach[0], reach[-1]), source.dtype, space, source, offset, *indices)
 
     def tick(self, source: Node, clock: Clock, offset: int = 0) -> Node:
         """A stream read at another rate: `source[floor(n * from / to) + offset]`, clamped to its ends."""
         if not clock_of(source.space):
             raise TypeError(f"{source} is not a stream")
-        return node(Tick("clamp", offset), source.dtype, (clock,), source)
+        return self._ticks(source, clock, offset, "clamp")
+
+    def _ticks(self, source: Node, clock: Clock, offset: int, boundary: Literal["clamp", "zero"]) -> Node:
+        if len(source.space) == 1:
+            return node(Tick(boundary, offset), source.dtype, (clock,), source)
+        others = self.positions((clock, *source.space[1:]))[1:]
+        return self.take_in_time(
+            source, clock, constant(offset, I64), others, range(offset, offset + 1), boundary
+        )
 
     def extended(self, source: Node, length: Size) -> Node:
         """A stream with zeros after its end, up to a length that is at least its own."""
         source = self.ended(source)
         clock = clock_of(source.space)
-        if not clock or len(source.space) != 1:
+        if not clock:
             raise TypeError(f"{source} is not a stream")
         if clock.length == length:
             return source
-        return node(Tick("zero"), source.dtype, (replace(clock, length=length),), source)
+        return self._ticks(source, replace(clock, length=length), 0, "zero")
 
     def convolution(self, source: Node, taps: Node) -> Node:
         """The sum of `taps[k] * source[n - k]`, for a tensor of one or more taps."""
-        if not clock_of(source.space[-1:]) or len(taps.space) != 1 or taps.dtype is not source.dtype:
+        if len(source.space) > 1:
+            raise Mismatch(
+                "taps that come at run time cannot filter a stream of tensors", "take constant ones"
+            )
+        if not clock_of(source.space) or len(taps.space) != 1 or taps.dtype is not source.dtype:
             raise TypeError(f"cannot filter {source} with {taps}")
         return node(Convolution(), source.dtype, source.space, source, self.untimed(taps))
-
-    def scatter_add(self, x: Node, places: Node, values: Node) -> Node:
-        """`x` with `values[k]` added at the flat position `places[k]`, in order. One below 0 is skipped."""
-        if len(places.space) != 1 or places.dtype is not I64 or values.dtype is not x.dtype:
-            raise TypeError(f"cannot add {values} to {x} at {places}")
-        x = self.untimed(x)
-        start = node(Fresh(next(self._serial)), x.dtype, x.space, x)
-        return node(Scatter(), x.dtype, x.space, start, places, broadcast(values, places.space))
 
     def record(self, value: Node, every: Size) -> Node:
         """In a loop's body: the value at the last of `every` so many steps, on a new first axis. It can be
@@ -135,21 +175,39 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         return node(Result(loop, every), value.dtype, (count, *value.space), kept)
 
     def range_of(self, number: Node) -> tuple[Size, Size] | None:
-        """The least and the greatest that an integer scalar is in a call, if sizes and steps decide that."""
-        steps = [value for value in walk([number]) if value.is_a(Step)]
-        if not steps:
+        """The least and the greatest that an integer is in a call, if sizes, steps and positions decide
+        that."""
+        if not (counters := _counters_in(number)):
             with suppress(Mismatch):
-                return (self.size_of(number, ""),) * 2
+                return (self.size_of(_unstretched(number), ""),) * 2
             return None
-        if number.is_a(Step):
-            return 0, size.add(self.loops[Step.of(number).loop].steps, -1)
-        if not number.is_a(Apply) or Apply.of(number).function not in ("add", "sub", "mul", "min", "max"):
-            return None
-        a, b = map(self.range_of, number.operands)
-        if not a or not b or (a[0] != a[1] and b[0] != b[1] and len(steps) < 2):
-            return None
-        corners = [SIZE_OPERATIONS[Apply.of(number).function](m, n) for m in a for n in b]
-        return functools.reduce(size.minimum, corners), functools.reduce(size.maximum, corners)
+        match number.primitive:
+            case Step(loop) if loop not in self._stopping:
+                return 0, size.add(self.loops[loop].steps, -1)
+            case Index(axis) if not isinstance(number.space[axis], Clock):
+                return 0, size.add(self.length(number, axis), -1)
+            case Broadcast():
+                return self.range_of(number.operands[0])
+            case Apply("neg"):
+                return self.range_of(0 - number.operands[0])
+            case Apply(function) if function in SIZE_OPERATIONS:
+                a, b = map(self.range_of, number.operands)
+                # With a counter on both sides, the corners need not be reached.
+                is_tight = len(counters) == sum(len(_counters_in(x)) for x in number.operands)
+                if a and b and is_tight and (function != "floor_quotient" or number.operands[1].value):
+                    corners = [SIZE_OPERATIONS[function](m, n) for m in a for n in b]
+                    if function in ("add", "sub"):
+                        return corners[function == "sub"], corners[3 - (function == "sub")]
+                    return functools.reduce(size.minimum, corners), functools.reduce(size.maximum, corners)
+        return None
+
+    @contextmanager
+    def only_where(self, is_running: Node) -> Iterator[None]:
+        """In a loop: the checks that are made within count only for the instances that are still running."""
+        earlier = len(self.checks)
+        yield
+        for k, check in list(enumerate(self.checks))[earlier:]:
+            self.checks[k] = check.with_operands([select(is_running, check.operands[0], NO_OFFENCE)])
 
     @property
     def is_reached(self) -> Size:
@@ -160,7 +218,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
             loop = self.loops[loop].parent
         return size.both(*conditions)
 
-    def tick_fraction(self, source_rate: int, clock: Clock, dtype: DType) -> Node:
+    def tick_fraction(self, source_rate: Rate, clock: Clock, dtype: DType) -> Node:
         """What the floor in `tick` cuts off."""
         return node(TickFraction(source_rate), dtype, (clock,))
 
@@ -227,18 +285,21 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         initial: Sequence[Node],
         body: Callable[[Node, Sequence[Node]], Sequence[Node]],
         place: int | None = None,
+        stops: bool = False,
     ) -> list[Node]:
         """Replace `initial` by `body(step, values)`, `steps` times over. `body` is called again if
-        it stretches a value's axes."""
+        it stretches a value's axes. If the loop `stops`, the last value is an i64 scalar. Once that is -1 the
+        steps change nothing more, and when it is so in all instances the rest may be left out."""
         loop, parent = len(self.loops), self._current_loop
         self.loops.append(Loop(steps, parent, place))
         self._current_loop = loop
+        self._stopping |= {loop} if stops else set()
         spaces = [value.space for value in initial]
         earlier_checks, earlier_requirements = len(self.checks), len(self.requirements)
         while True:
             del self.checks[earlier_checks:], self.requirements[earlier_requirements:]
             carried = [
-                _variable(loop, k, value, space)
+                _variable(loop, k, value, space, stops and k == len(initial) - 1)
                 for k, (value, space) in enumerate(zip(initial, spaces, strict=True))
             ]
             following = body(node(Step(loop), I64, ()), carried)
@@ -267,9 +328,19 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder):
         return node(Result(loop), I64, (), first)
 
 
-def _variable(loop: int, index: int, initial: Node, space: Space) -> Node:
+def _variable(loop: int, index: int, initial: Node, space: Space, stops: bool = False) -> Node:
     start = node(Initial(loop, index), initial.dtype, space, initial)
-    return node(Carried(loop, index), initial.dtype, space, start)
+    return node(Carried(loop, index, stops), initial.dtype, space, start)
+
+
+def _counters_in(number: Node) -> set[object]:
+    """The loops and the axes that it counts along."""
+    leaves = (value for value in walk([number]) if value.is_a(Step, Index))
+    return {Index.of(leaf).axis - len(leaf.space) if leaf.space else leaf for leaf in leaves}
+
+
+def _unstretched(number: Node) -> Node:
+    return _unstretched(number.operands[0]) if number.is_a(Broadcast) else number
 
 
 def zero_like(value: Node) -> Node:

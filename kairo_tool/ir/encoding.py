@@ -10,7 +10,7 @@ from kairo_tool.ir.dtype import DType
 from kairo_tool.ir.node import Node, node
 from kairo_tool.ir.primitive import Primitive
 from kairo_tool.ir.program import Loop, Program, Requirement
-from kairo_tool.ir.space import Clock, Pace
+from kairo_tool.ir.space import Clock, Pace, as_rate
 
 
 def encode_program(program: Program) -> dict[str, Any]:
@@ -63,8 +63,10 @@ def _encoded(value: Any) -> Any:
     match value:
         case size.Formula():
             return {"size": size.to_json(value)}
+        case Fraction():
+            return {"fraction": str(value)}
         case Clock(rate, length, pace):
-            return {"rate": str(rate), "length": _encoded(length), "pace": pace}
+            return {"rate": _encoded(rate), "length": _encoded(length), "pace": pace}
         case tuple():
             return list(map(_encoded, value))
     return value
@@ -74,9 +76,10 @@ def _decoded(data: Any) -> Any:
     match data:
         case {"size": formula}:
             return size.from_json(formula)
-        case {"rate": text, "length": length, "pace": pace}:
-            rate = Fraction(text)
-            return Clock(rate.numerator if rate.denominator == 1 else rate, _decoded(length), Pace(pace))
+        case {"fraction": text}:
+            return as_rate(Fraction(text))
+        case {"rate": rate, "length": length, "pace": pace}:
+            return Clock(_decoded(rate), _decoded(length), Pace(pace))
         case list() | tuple():
             return tuple(map(_decoded, data))
     return data

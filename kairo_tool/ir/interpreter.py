@@ -68,9 +68,8 @@ class _Interpreter:
         return tuple(max(self.size(n), 0) for n in (*length, *sizes_of(value.space)))
 
     def indices(self, value: Node) -> tuple[np.ndarray, ...]:
-        if self.sample is not None:
-            return (np.array([self.sample]),)
-        return np.ix_(*map(np.arange, self.shape(value)))
+        ranges = list(map(np.arange, self.shape(value)))
+        return np.ix_(*(ranges if self.sample is None else [[self.sample], *ranges[1:]]))
 
     def outputs(self) -> dict[str, np.ndarray]:
         for requirement in self.program.requirements:
@@ -114,6 +113,8 @@ class _Interpreter:
             for kept in history.keys() - variables:
                 history[kept].append(values[kept])
             values |= {variable: values[program.updates[variable]] for variable in variables}
+            if any(v.primitive.stops_flow and (values[v] == -1).all() for v in variables):
+                break
         for result in results:
             (kept,) = result.operands
             arrays = [values[kept]] if kept in variables else history[kept]
@@ -126,8 +127,10 @@ class _Interpreter:
         """One sample after another. A state has its update's last sample, and a delay line all of them."""
         updates, values, members = self.program.updates, self.values, set(cycle)
         order = [v for v in graph.walk(cycle, lambda v: v.operands if v in members else ()) if v in members]
-        (length,) = self.shape(order[0])
-        values |= {value: np.zeros((self.instances, length + 1), value.dtype.numpy) for value in order}
+        length = self.shape(order[0])[0]
+        values |= {
+            v: np.zeros((self.instances, length + 1, *self.shape(v)[1:]), v.dtype.numpy) for v in order
+        }
         for self.sample in range(length):
             for value in (value for value in order if value not in updates):
                 values[value][:, self.sample, None] = self._evaluated(value)
@@ -151,7 +154,7 @@ class _Interpreter:
 
     def _aligned(self, operand: Node, reader: Node) -> np.ndarray:
         array: np.ndarray = self.values[operand]
-        if operand.space and self.sample is not None and operand.space[0] != 1:
+        if self.sample is not None and len(operand.space) == len(reader.space) and operand.space[0] != 1:
             return array[:, self.sample, None]
         if operand in self.lengths and reader in self.lengths:
             array = array[:, : self.shape(reader)[0]]

@@ -85,6 +85,8 @@ class Primitive:
     """Whether it stands for storing its operands."""
     may_alias: ClassVar[bool] = False
     """For a sink: whether its operand's own memory will do."""
+    is_view: ClassVar[bool] = False
+    """Whether it is its operand's memory, seen on other axes."""
     follows_events: ClassVar[bool] = False
     """Whether an event may change it within a call."""
     varies_by_instance: ClassVar[bool] = False
@@ -168,6 +170,10 @@ class Primitive:
         """The same value from single samples of its first operand, which depends on it."""
         raise NotImplementedError
 
+    def per_sample(self, value: Node) -> Node | None:
+        """The same value in a form that a cycle of tensors can compute for one sample, if it has one."""
+        return None
+
     # For batches and flows.
 
     def is_per_group(self, inherited: bool) -> bool:
@@ -182,6 +188,11 @@ class Primitive:
     def awaited_loop(self) -> int | None:
         """The flow whose end it waits for."""
         return None
+
+    @property
+    def stops_flow(self) -> bool:
+        """Whether it is a flow's variable that is -1 in the instances which have ended."""
+        return False
 
     def twin(self, number: int) -> Self:
         """The primitive for a copy of the node, which must not share memory with the first."""

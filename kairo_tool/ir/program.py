@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from kairo_tool import graph
-from kairo_tool.ir.access import InPlace
+from kairo_tool.ir.access import InPlace, Past, Window
 from kairo_tool.ir.node import Node, walk
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Pace, clock_of
@@ -80,13 +80,26 @@ class Program:
     @cached_property
     def scopes(self) -> dict[Node, int | None]:
         """The innermost flow that each value changes in. What changes in none is computed before them."""
-        scopes: dict[Node, int | None] = {}
-        for value in self.nodes:
-            loops = (loop for operand in value.operands if (loop := scopes[operand]) is not None)
-            scopes[value] = value.primitive.scope(max(loops, default=None), self.loops)
-            # What is changed in place must be made anew each time, even from an array that never changes.
-            scopes |= {operand: scopes[value] for operand, access in value.reads if access == InPlace()}
+        scopes: dict[Node, int | None] = dict.fromkeys(self.nodes)
+        # A state is in the flow of its update, which comes after it. So each cycle may take another round.
+        while self.loops:
+            before = dict(scopes)
+            for value in self.nodes:
+                sources = self.dependencies[value] if value.primitive.keeps_state(value) else value.operands
+                loops = (loop for source in sources if (loop := scopes[source]) is not None)
+                scopes[value] = value.primitive.scope(max(loops, default=None), self.loops)
+                # What is changed in place must be made anew each time, even from an array that never changes.
+                scopes |= {operand: scopes[value] for operand, access in value.reads if access == InPlace()}
+            if scopes == before:
+                break
         return scopes
+
+    def waits_for_the_end(self, value: Node) -> bool:
+        """Whether it needs whole signals: by itself, or because it has memory and each step of a flow starts
+        it again."""
+        if self.scopes[value] is None or needs_whole(value):
+            return needs_whole(value)
+        return value.primitive.keeps_state(value) or any(isinstance(a, Past | Window) for _, a in value.reads)
 
     def variables(self, loop: int | None = None) -> list[Node]:
         """Of one flow, or of all."""

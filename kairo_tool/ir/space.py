@@ -9,7 +9,12 @@ from typing import TypeAlias
 from kairo_tool.ir.size import Size, is_at_most_one
 
 Rate: TypeAlias = int | Fraction
-"""Samples a second. Only frames come at a rate that is not whole."""
+"""Samples a second. Only frames, and what is made of them, come at a rate that is not whole."""
+
+
+def as_rate(rate: Rate) -> Rate:
+    """An int if it is whole."""
+    return rate.numerator if rate.denominator == 1 else rate
 
 
 class Pace(IntEnum):

@@ -27,7 +27,7 @@ def changed_in_place_and_read():
         (node(primitives.Shift((1,), "zero"), F32, A.space, A), "an offset for each axis"),
         (node(primitives.Shift((1,), "zero"), F32, ROW.space, ROW, ROW), "takes 1 operands"),
         (node(primitives.Reduce("sum", 2), F32, (3,), A), "axes of its operand"),
-        (node(primitives.Reduce("product", 1), F32, (3,), A), "a sum, a max or a min"),
+        (node(primitives.Reduce("product", 1), F32, (3,), A), "a max or a min"),
         (node(primitives.Apply("add"), F32, ROW.space, ROW, ROW.cast(F64)), "type"),
         (node(primitives.Table("missing"), F32, (3,)), "lacks its table"),
         (array("late", 3, Clock(48000, "N")), "only a first axis is a clock"),

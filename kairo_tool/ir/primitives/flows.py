@@ -56,7 +56,12 @@ class Initial(_OfVariable):
 class Carried(_OfVariable):
     """A variable at the start of a step. Its operand is an `Initial`, and its update a `Next`."""
 
+    stops: bool = False
     is_given = varies_by_instance = True
+
+    @property
+    def stops_flow(self) -> bool:
+        return self.stops
 
     def port(self, value: Node) -> Port:
         return Port(f"$flow{self.loop}.{self.index}")

@@ -15,28 +15,22 @@ from kairo_tool.ir.access import (
     Past,
     Window,
 )
+from kairo_tool.ir.boundaries import BOUNDARIES, reference_within
 from kairo_tool.ir.dtype import I32, I64
 from kairo_tool.ir.maps import Apply, Broadcast, Identity
 from kairo_tool.ir.node import Node, apply, node, select
 from kairo_tool.ir.primitive import Call, Cycle, Primitive
 from kairo_tool.ir.primitives.ports import Index
-from kairo_tool.ir.space import clock_of, rate_of
-
-BOUNDARIES = ("clamp", "periodic", "reflect", "mirror", "zero")
-"""Beyond an edge, "reflect" repeats the edge's value and "mirror" does not."""
+from kairo_tool.ir.space import Rate, clock_of, rate_of
 
 
 def gathered(source: np.ndarray, indices: Sequence[np.ndarray], boundary: str) -> np.ndarray:
     """Each instance of `source` at these indices, which have the result's rank, the batch included."""
     inside, places = np.array(True), []
     for index, length in zip(indices, source.shape[1:], strict=True):
-        periods = {"periodic": length, "reflect": 2 * length, "mirror": 2 * length - 2}
-        if boundary in periods:
-            period = max(periods[boundary], 1)
-            index = index % period
-            index = np.where(index < length, index, period - (boundary == "reflect") - index)
-        inside = inside & ((index >= 0) & (index < length) | (boundary != "zero"))
-        places.append(index.clip(0, max(length - 1, 0)))
+        place, counts = reference_within(index, length, (boundary, boundary))
+        inside = inside & counts
+        places.append(place)
     padded = np.pad(source, [(0, int(not n)) for n in source.shape]) if not source.size else source
     instance = np.arange(len(source)).reshape(-1, *[1] * (indices[0].ndim - 1))
     return np.asarray(np.where(inside, padded[instance, *places], source.dtype.type(0)))
@@ -57,15 +51,22 @@ class Take(Primitive):
 
     def verify(self, value: Node) -> None:
         source, *indices = value.operands
-        self.require(0 < len(indices) <= len(source.space), "it takes at most an index for each axis")
+        self.require(len(indices) <= len(source.space), "it takes at most an index for each axis")
         self.require(all(index.dtype in (I32, I64) for index in indices), "an index is an integer")
         self.require(self.boundary in (*BOUNDARIES, "inside"), "its boundary is unknown")
         self.require(value.dtype is source.dtype, "it has its source's type")
 
-    def reads(self, value: Node) -> Sequence[Access]:
+    def follows(self, value: Node) -> tuple[int | None, ...]:
+        """As `Anywhere` has it."""
         source, *indices = value.operands
         kept = (axis - len(value.space) for axis in range(len(source.space) - len(indices)))
-        return [Anywhere((*kept, *map(_followed_axis, indices))), *[SAME_POINT] * len(indices)]
+        return (*kept, *map(_followed_axis, indices))
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [Anywhere(self.follows(value)), *[SAME_POINT] * (len(value.operands) - 1)]
+
+    def per_sample(self, value: Node) -> Node | None:
+        return None if self.needs_whole_signal(value) else value
 
     def needs_whole_signal(self, value: Node) -> bool:
         source, *indices = value.operands
@@ -128,7 +129,8 @@ class Delay(Identity):
         return cycle.past(value.operands[0], self.samples)
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
-        return samples_at(operands[0], call.indices(value)[0] - self.samples)
+        now, *others = (index[None] for index in call.indices(value))
+        return gathered(operands[0], [now - self.samples, *others], "zero")
 
 
 @dataclass(frozen=True)
@@ -157,8 +159,8 @@ class Tap(Primitive):
         return earlier if self.least else select(delay.equal(0), cycle.present(source), earlier)
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
-        source, delay = operands
-        return gathered(source, [call.indices(value)[0] - delay], "zero")
+        (source, delay), (now, *others) = operands, (index[None] for index in call.indices(value))
+        return gathered(source, [now - delay, *others], "zero")
 
 
 @dataclass(frozen=True)
@@ -184,10 +186,38 @@ class Tick(Identity):
 
 
 @dataclass(frozen=True)
+class TakeInTime(Primitive):
+    """`source[floor(n * from / to) + offset, *indices]`, for a stream of tensors. The offset is an operand
+    that stays from `earliest` to `latest`, and the indices are in range."""
+
+    boundary: Literal["clamp", "zero"]
+    earliest: int
+    latest: int
+    arity = None
+
+    def verify(self, value: Node) -> None:
+        source, *indices = value.operands
+        self.require(clock_of(value.space) and clock_of(source.space), "it reads a stream")
+        self.require(
+            len(indices) == len(source.space) > 1, "it takes an offset, and an index for each other axis"
+        )
+        self.require(all(index.dtype is I64 for index in indices), "an index is an i64")
+
+    def reads(self, value: Node) -> Sequence[Access]:
+        return [Window(self.earliest, max(self.latest, 0)), *[SAME_POINT] * (len(value.operands) - 1)]
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        (source, offset, *indices), (advance, period) = operands, rate_ratio(value)
+        return gathered(
+            source, [call.indices(value)[0] * advance // period + offset, *indices], self.boundary
+        )
+
+
+@dataclass(frozen=True)
 class TickFraction(Primitive):
     """What the floor in `Tick` cuts off."""
 
-    source_rate: int
+    source_rate: Rate
     arity = 0
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:

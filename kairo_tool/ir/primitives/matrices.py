@@ -14,7 +14,7 @@ from kairo_tool.ir.access import (
 )
 from kairo_tool.ir.dtype import F16, F32
 from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node
+from kairo_tool.ir.node import Node, node
 from kairo_tool.ir.primitive import Call, Primitive
 
 
@@ -43,6 +43,10 @@ class Matmul(Primitive):
         a, b = value.operands
         return [Along((len(a.space) - 1,)), Along((len(b.space) - 2,))]
 
+    def per_sample(self, value: Node) -> Node | None:
+        is_by_rows = len(value.space) > 1 and len(value.operands[1].space) == 2
+        return node(SampleMatmul(), value.dtype, value.space, *value.operands) if is_by_rows else None
+
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         a, b = (x.astype(value.dtype.numpy) for x in operands)
         left = a[:, None] if a.ndim == 2 else a
@@ -57,6 +61,14 @@ class Matmul(Primitive):
 
 
 @dataclass(frozen=True)
+class SampleMatmul(Matmul):
+    """The same in a cycle of feedback, where it is a loop at each point."""
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        return super().evaluate(call, value, operands[0][:, call.indices(value)[0].ravel()], operands[1])
+
+
+@dataclass(frozen=True)
 class _Masked(Identity):
     rows: str
     cols: str
@@ -67,6 +79,9 @@ class _Masked(Identity):
 
     def reads(self, value: Node) -> Sequence[Access]:
         return [Anywhere()]
+
+    def per_sample(self, value: Node) -> Node:
+        return value
 
     def _flagged(self, shape: Sequence[int]) -> list[tuple[int, np.ndarray]]:
         """Each axis that is masked, with its flags."""

@@ -1,4 +1,4 @@
-"""Sums, maxima and minima: along axes, over the batch, or at given places."""
+"""Sums, products, maxima and minima: along axes, over the batch, or at given places."""
 
 import math
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ from kairo_tool.ir.access import (
 )
 from kairo_tool.ir.dtype import I64
 from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node, apply, constant
+from kairo_tool.ir.node import Node, apply, constant, node
 from kairo_tool.ir.primitive import Call, Primitive
 
-_FUNCTIONS = {"sum": "add", "max": "max", "min": "min"}
+_FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Reduction(Identity):
 
     def identity(self, value: Node) -> Node:
         """What an empty array gives."""
-        if self.operation == "sum":
-            return constant(0, value.dtype)
+        if self.operation in ("sum", "prod"):
+            return constant(self.operation == "prod", value.dtype)
         limit = math.inf if value.dtype.is_float else 2 ** (value.dtype.bits - 1)
         return constant(-limit if self.operation == "max" else limit - 1, value.dtype)
 
@@ -39,7 +39,7 @@ class Reduction(Identity):
 
     def verify(self, value: Node) -> None:
         super().verify(value)
-        self.require(self.operation in _FUNCTIONS, "it takes a sum, a max or a min")
+        self.require(self.operation in _FUNCTIONS, "it takes a sum, a prod, a max or a min")
 
     def _reduced(self, value: Node, array: np.ndarray, axes: Sequence[int]) -> Any:
         return getattr(np, self.operation)(array, tuple(axes), initial=self.identity(value).value)
@@ -47,12 +47,19 @@ class Reduction(Identity):
 
 @dataclass(frozen=True)
 class Reduce(Reduction):
-    """Over one axis, or over all if that is None. The node's space may keep them, with a length of 1."""
+    """Over `count` axes from `axis` on, or over all if that is None. The node's space may keep them, with a
+    length of 1."""
 
     axis: int | None
+    count: int = 1
 
     def axes(self, value: Node) -> tuple[int, ...]:
-        return tuple(range(len(value.operands[0].space))) if self.axis is None else (self.axis,)
+        rank = len(value.operands[0].space)
+        return tuple(range(rank) if self.axis is None else range(self.axis, self.axis + self.count))
+
+    def per_sample(self, value: Node) -> Node | None:
+        form = SampleReduce(self.operation, self.axis, self.count)
+        return node(form, value.dtype, value.space, *value.operands) if self.axis else None
 
     def verify(self, value: Node) -> None:
         super().verify(value)
@@ -67,6 +74,14 @@ class Reduce(Reduction):
         (array,), axes = operands, [1 + axis for axis in self.axes(value)]
         result = self._reduced(value, array, axes)
         return np.expand_dims(result, axes) if len(value.space) == array.ndim - 1 else result
+
+
+@dataclass(frozen=True)
+class SampleReduce(Reduce):
+    """The same in a cycle of feedback, where it is a loop at each point."""
+
+    def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
+        return super().evaluate(call, value, operands[0][:, call.indices(value)[0].ravel()])
 
 
 @dataclass(frozen=True)

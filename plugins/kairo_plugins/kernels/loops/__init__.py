@@ -12,12 +12,20 @@ from kairo_plugins.kernels.loops.rewrites import contract_products, narrow_table
 from kairo_plugins.kernels.loops.rows_cpu import CpuRows
 from kairo_plugins.kernels.loops.rows_gpu import GpuRows
 from kairo_plugins.kernels.loops.transposes import Transposing
+from kairo_plugins.kernels.loops.views import Overwriting, Views
 from kairo_tool.api import Kernel, Primitive, Rewrite, hookimpl
 
 
 @hookimpl
 def kairo_primitives() -> Iterable[type[Primitive]]:
-    return [*Maps.primitives, *Gathers.primitives, *CpuReduction.primitives, *Recording.primitives]
+    return [
+        *Maps.primitives,
+        *Gathers.primitives,
+        *CpuReduction.primitives,
+        *Recording.primitives,
+        *Views.primitives,
+        *Overwriting.primitives,
+    ]
 
 
 @hookimpl
@@ -30,6 +38,8 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
         CpuRows,
         GpuRows,
         Transposing,
+        Views,
+        Overwriting,
         Recording,
         CpuSunkFlow,
         SunkFlow,

@@ -90,7 +90,7 @@ class SunkFlow(Kernel[Emitter]):
         for domain, variable in {fusion.domain(v.value): v for v in flow.variables}.items():
             work = _Steps(storage, Body(variable.value.space, domain, stored), flow, rounds.counter)
             steps += storage.over(domain, functools.partial(self.launches, emitter, work))
-        return [rounds.step_by_step(steps)]
+        return rounds.step_by_step(steps)
 
     def launches(self, emitter: Any, work: "_Steps") -> Sequence[plan.Step]:
         steps: Sequence[plan.Step] = emitter.map(work)

@@ -130,22 +130,23 @@ class _Passes(Generic[E]):
     def __post_init__(self) -> None:
         value, self.storage, self.operation = self.value, self.emitter.storage, Operation(self.value)
         over_batch = value.is_a(p.ReduceBatch)
-        axis = None if over_batch else p.Reduce.of(value).axis
-        self.over_all = axis is None and not over_batch
-        self.source = Compute(self.storage, self.operand, may_flatten=axis is None)
-        self.along_rows = self.over_all or axis == len(self.operand.space) - 1
+        axes = () if over_batch else p.Reduce.of(value).axes(value)
+        self.source = Compute(
+            self.storage, self.operand, may_flatten=len(axes) in (0, len(self.operand.space))
+        )
+        self.along_rows = len(self.operand.space) - 1 in axes
         self.chunk = self.kernel.chunk(self.emitter, self.operation)
 
         outer = self.source.outer
         if over_batch:
             self.stack = Stack(plan.GROUPS, 1, variables.GROUP, size.multiply(*outer))
-        elif axis is None or self.along_rows:
-            self.stack = Stack(
-                plan.BATCH, 1 if self.over_all else size.multiply(*outer), self.source.columns, 1
-            )
+        elif self.along_rows:
+            self.stack = Stack(plan.BATCH, size.multiply(*outer[: axes[0]]), self.source.columns, 1)
         else:
-            before, after = size.multiply(*outer[:axis]), size.multiply(*outer[axis + 1 :])
-            self.stack = Stack(plan.BATCH, before, outer[axis], after)
+            parts = outer[: axes[0]], outer[axes[0] : axes[-1] + 1], outer[axes[-1] + 1 :]
+            self.stack = Stack(plan.BATCH, *(size.multiply(*part) for part in parts))
+        self.joined = outer[axes[0] :] if self.along_rows else ()
+        """The extents of the rows that have one result together."""
         self.layer_size = 1 if self.along_rows else size.multiply(self.stack.after, self.source.columns)
 
         name = self.storage.fresh_name()
@@ -187,7 +188,7 @@ class _Passes(Generic[E]):
         is_first = source is self.source
         if self.along_rows:
             rows = FoldRows(self.storage, source, self.operation, self.chunk, self.result)
-            joined = source.outer if is_first and self.over_all else ()
+            joined = self.joined if is_first else ()
             return size.multiply(rows.chunks, *joined), self.kernel.fold_rows(self.emitter, rows)
         when = size.less(0, stack.depth) if is_first else 1
         layers = self.kernel.layers(self.storage, source, self.operation, stack, self.result, when=when)

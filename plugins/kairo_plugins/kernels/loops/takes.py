@@ -26,6 +26,8 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
     kept = len(source.space) - len(indices)
     place = [point.index(axis - len(value.space)) for axis in range(kept)]
     place = [constant(0, I64) if n == 1 else at for n, at in zip(source.space, place, strict=False)]
+    if not indices:
+        return point.element(source, place)
     extents = _extents(point, source)[kept:]
 
     # Where neighbouring lanes read neighbouring values, the interior takes them in one load.

@@ -9,7 +9,7 @@ A recurrence that is not linear has only its instances for lanes.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kairo_plugins.kernels.scan import joining
+from kairo_plugins.kernels.scan import joining, tensor_cycles
 from kairo_plugins.kernels.scan.joining import Matrices, Records
 from kairo_plugins.kernels.scan.linear_system import LinearSystem
 from kairo_plugins.kernels.scan.phases import Phase, split_into_phases
@@ -20,6 +20,7 @@ from kairo_tool.api import (
     I64,
     TASK,
     CpuEmitter,
+    Group,
     Level,
     Node,
     Point,
@@ -50,6 +51,9 @@ SLOWEST_RATE_FOR_LANES = 4000
 
 class CpuRecurrences(Recurrences[CpuEmitter]):
     processors = ("cpu",)
+
+    def of_tensors(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
+        return tensor_cycles.on_cpu(emitter, group)
 
     def with_states(self, emitter: CpuEmitter, work: Recurrence) -> Sequence[plan.Step]:
         """Instances can be lanes if all that they carry is in registers. At a slow rate it does not pay."""

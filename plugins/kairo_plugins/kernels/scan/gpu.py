@@ -9,7 +9,7 @@ and then computes the outputs. So the input is read twice and the output written
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kairo_plugins.kernels.scan import joining
+from kairo_plugins.kernels.scan import joining, tensor_cycles
 from kairo_plugins.kernels.scan.joining import Matrices, Records
 from kairo_plugins.kernels.scan.linear_system import LinearSystem, Matrix
 from kairo_plugins.kernels.scan.recurrences import Method, Recurrence, Recurrences
@@ -21,6 +21,7 @@ from kairo_tool.api import (
     THREAD,
     Code,
     GpuEmitter,
+    Group,
     Node,
     Point,
     Store,
@@ -43,6 +44,9 @@ SHORTEST_ROW = 256
 
 class GpuRecurrences(Recurrences[GpuEmitter]):
     processors = ("gpu",)
+
+    def of_tensors(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
+        return tensor_cycles.on_gpu(emitter, group)
 
     def with_states(self, emitter: GpuEmitter, work: Recurrence) -> Sequence[plan.Step]:
         return emitter.sequential(work) if work.method is Method.SEQUENTIAL else _Scan(emitter, work).steps()

@@ -23,6 +23,8 @@ class Method(IntEnum):
     WINDOW = 5
     """Feedback with no state: the points within its shortest delay are independent."""
     SEQUENTIAL = 6
+    TENSORS = 7
+    """A cycle with a stream of tensors in it."""
 
 
 MOST_JOINED = {Method.SCAN: 16, Method.VARYING_SCAN: 20}
@@ -54,6 +56,8 @@ class Recurrences(Kernel[E]):
         self._joined = Counter[tuple[Placement, Hashable]]()
 
     def steps(self, emitter: E, group: Group) -> Sequence[plan.Step]:
+        if group.placement.rank == Method.TENSORS:
+            return self.of_tensors(emitter, group)
         work = Recurrence(emitter.storage, group.bodies[0], Method(group.placement.rank))
         if work.method is Method.WINDOW:
             return emitter.window(work, shortest_delay(work.nodes))
@@ -62,9 +66,17 @@ class Recurrences(Kernel[E]):
     def with_states(self, emitter: E, work: Recurrence) -> Sequence[plan.Step]:
         raise NotImplementedError
 
+    def of_tensors(self, emitter: E, group: Group) -> Sequence[plan.Step]:
+        raise NotImplementedError
+
     def place(self, fusion: Fusion, cycle: Sequence[Node], earliest: Placement) -> Placement:
         states, updates = [value for value in cycle if value.is_a(p.State)], fusion.program.updates
         method, anchor = _method(cycle, states, updates), next(v for v in cycle if v.is_a(*self.primitives))
+        if any(len(value.space) > 1 for value in cycle):
+            serial = len(fusion.placements)
+            return Placement(
+                earliest.level + 1, Method.TENSORS, serial, 0, anchor, is_serial=True, is_closed=True
+            )
         numbers = len(states) + len(states) ** 2 * (method is Method.VARYING_SCAN)
         at = Placement(
             earliest.level + (method < earliest.rank),

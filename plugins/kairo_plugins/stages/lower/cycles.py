@@ -1,22 +1,47 @@
 """Cuts each cycle of feedback at its delays, which leaves a graph whose operands form none."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from kairo_tool.api import SAME_POINT, Builder, CompileError, Node, Program, node, primitives, walk
+from kairo_tool.api import SAME_POINT, Builder, CompileError, Node, Program, clock_of, node, primitives, walk
 
 
 def close_cycles(program: Program, builder: Builder, makers: Mapping[Node, str]) -> Program:
-    """A delay of one sample becomes a state, which stays in a register. A longer one reads a delay line."""
-    cutter = _Cutter(program, builder)
+    """A delay of one sample becomes a state, which stays in a register. A longer one reads a delay line, and
+    so does every delay in a cycle of tensors."""
+    program = _without_states_of_tensors(program, builder)
     for cycle in (group for group in program.components if not builder.feedbacks.isdisjoint(group)):
         for value in cycle:
-            if any(access != SAME_POINT for _, access in value.reads) and not value.primitive.past_read(
-                value
-            ):
-                raise CompileError.at(
-                    0, f"{makers[value]} cannot be part of a cycle, which goes sample by sample"
+            is_plain = all(access == SAME_POINT for _, access in value.reads)
+            if not (is_plain or value.primitive.past_read(value) or _per_sample(value) is not None):
+                message = (
+                    f"{makers.get(value, 'this')} cannot be part of a cycle, which goes sample by sample"
                 )
-    return cutter.rewritten()
+                raise CompileError.at(program.places.get(value, 0), message)
+    return _Cutter(program, builder).rewritten()
+
+
+def _per_sample(value: Node) -> Node | None:
+    return value.primitive.per_sample(value) if clock_of(value.space) else None
+
+
+def _of_tensors(program: Program) -> set[Node]:
+    """The values of the cycles in which there is a stream of tensors."""
+    cycles = (c for c in program.components if any(v.is_a(primitives.State, primitives.Feedback) for v in c))
+    return {value for cycle in cycles if any(len(v.space) > 1 for v in cycle) for value in cycle}
+
+
+def _without_states_of_tensors(program: Program, builder: Builder) -> Program:
+    """Each becomes a feedback of its update's last sample."""
+    members = _of_tensors(program)
+    states = (value for value in program.nodes if value in members and value.is_a(primitives.State))
+    if not (feedbacks := {state: builder.feedback(state.dtype, state.space) for state in states}):
+        return program
+    program = program.rewrite(
+        lambda old, operands: feedbacks[old] if old in feedbacks else old.with_operands(operands)
+    )
+    delayed = {own: builder.delay(program.updates[own], 1) for own in feedbacks.values()}
+    return replace(program, updates={**program.updates, **delayed})
 
 
 class _Cutter:
@@ -25,6 +50,7 @@ class _Cutter:
     def __init__(self, program: Program, builder: Builder) -> None:
         self.program, self.builder, self.tables = program, builder, program.tables
         self.cycle_of = {value: number for number, group in enumerate(program.components) for value in group}
+        self.of_tensors = _of_tensors(program)
         self.new: dict[Node, Node] = {}
         # Both by the node of the old graph that they stand for.
         self.states: dict[Node, Node] = {}
@@ -38,7 +64,8 @@ class _Cutter:
             elif self._past_read_in_cycle(value):
                 new[value] = value.primitive.unroll(value, self)
             else:
-                new[value] = value.with_operands(new[operand] for operand in value.operands)
+                form = _per_sample(value) if value in self.of_tensors else None
+                new[value] = (value if form is None else form).with_operands(new[x] for x in value.operands)
         updates = {
             new[v]: new[update] for v, update in program.updates.items() if v in new and v not in feedbacks
         }
@@ -62,7 +89,7 @@ class _Cutter:
     def past(self, source: Node, samples: int) -> Node:
         if samples == 0:
             return self.new[source]
-        if samples > 1:
+        if samples > 1 or source in self.of_tensors:
             return self.builder.delay(self.delay_line(source), samples)
         if source not in self.states:
             (self.states[source],) = self.builder.states(1, source.dtype, source.space)

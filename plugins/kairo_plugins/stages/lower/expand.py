@@ -40,7 +40,6 @@ from kairo_tool.api import (
     constant,
     is_fixed_by_inputs,
     is_timed,
-    needs_whole,
     node,
     primitives,
     regions,
@@ -83,7 +82,7 @@ def expand_scene(scene: scenes.Scene) -> Program:
         builder.tables,
         expander.places,
     )
-    whole = (expander.makers.get(v, "a flow") for v in program.nodes if needs_whole(v))
+    whole = (expander.makers.get(v, "a flow") for v in program.nodes if program.waits_for_the_end(v))
     signature = describe(scene, builder.sizing, next(whole, None))
     signature["checks_each_block"] = any(
         _is_promise(check) and not is_fixed_by_inputs(check) for check in checks

@@ -6,6 +6,7 @@ from kairo_plugins.targets.linalg.points import Points
 from kairo_plugins.targets.linalg.values import Array
 from kairo_plugins.targets.linalg.writer import Coordinates, listed
 from kairo_tool.api import (
+    BOOL,
     F64,
     I32,
     I64,
@@ -44,6 +45,12 @@ def operation(points: Points, value: Node) -> Array:
             return _product(points, value)
         case p.Scatter():
             return _scattered(points, value)
+        case p.Overwrite():
+            return _overwritten(points, value)
+        case p.Cumulative():
+            return _cumulated(points, value)
+        case p.Argsort():
+            return _order(points, value)
         case p.Polyphase() | p.Convolution() | p.OverlapAdd():
             depth, term, scale = _SUMS[type(value.primitive)](points, value)
             total = writer.sum(shape, depth, lambda point, k: term(point[0], k).cast(F64))
@@ -90,6 +97,57 @@ def _scattered(points: Points, value: Node) -> Array:
         return [writer.with_slice(sum_, total, *place)]
 
     return writer.loop(size.select(size.multiply(*start.shape), places.shape[0], 0), [start], add)[0]
+
+
+def _overwritten(points: Points, value: Node) -> Array:
+    writer, (whole, part, *starts) = points.writer, (points.arrays[operand] for operand in value.operands)
+    readable = writer.never_empty(part)
+
+    def at(point: Coordinates) -> list[Node]:
+        is_new, place = constant(True, BOOL), []
+        for index, start, step, count in zip(
+            point, starts, p.Overwrite.of(value).steps, part.shape, strict=True
+        ):
+            number, rest = divided((index - start.at()) * (1 if step > 0 else -1), constant(abs(step), I64))
+            is_own = rest.equal(0) & (number >= 0) & (number < writer.number(count))
+            is_new &= is_own
+            place.append(select(is_own, number, 0))
+        return [select(is_new, readable.at(*place), whole.at(*point))]
+
+    return writer.map(whole.shape, at)[0]
+
+
+def _cumulated(points: Points, value: Node) -> Array:
+    """In each round a sum takes in the one that lies twice as far back."""
+    writer, own, source = points.writer, p.Cumulative.of(value), points.arrays[value.operands[0]]
+
+    def doubled(turn: Node, sums: list[Array]) -> list[Array]:
+        def at(point: Coordinates) -> list[Node]:
+            back = point[own.axis] - apply("shift_left", 1, turn)
+            earlier = sums[0].at(*point[: own.axis], apply("max", back, 0), *point[own.axis + 1 :])
+            return [select(back >= 0, sums[0].at(*point) + earlier, sums[0].at(*point))]
+
+        return writer.map(source.shape, at)
+
+    wide = writer.map(source.shape, lambda point: [source.at(*point).cast(own.working_dtype(value))])
+    (sums,) = writer.loop(size.ceil_log2(source.shape[own.axis], 40), wide, doubled)
+    return writer.map(source.shape, lambda point: [sums.at(*point).cast(value.dtype)])[0]
+
+
+def _order(points: Points, value: Node) -> Array:
+    """The dialects have no sort, so each key counts those that come before it."""
+    writer, keys = points.writer, points.arrays[value.operands[0]]
+
+    def comes_before(point: Coordinates, k: Node) -> Node:
+        other, own = keys.at(*point[:-1], k), keys.at(*point)
+        return ((other < own) | (other.equal(own) & (k < point[-1]))).cast(I64)
+
+    ranks = writer.sum(keys.shape, keys.shape[-1], comes_before)
+    return writer.sum(
+        keys.shape,
+        keys.shape[-1],
+        lambda point, k: select(ranks.at(*point[:-1], k).equal(point[-1]), k, 0).cast(I32),
+    )
 
 
 _Sum = tuple[Size, Callable[[Node, Node], Node], Callable[[Node, Node], Node]]

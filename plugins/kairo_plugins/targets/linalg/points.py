@@ -16,6 +16,7 @@ from kairo_tool.api import (
     Size,
     apply,
     constant,
+    divided,
     rate_of,
     select,
     size,
@@ -29,7 +30,7 @@ from kairo_tool.api import primitives as p
 
 _MAPS = (p.Constant, p.Apply, p.Cast, p.Bitcast, p.Select, p.Broadcast, p.Keep, p.Regroup, p.ReduceBatch)
 _SOURCES = (p.Param, p.Index, p.Instance, p.Extent, p.Step, p.TickFraction, p.Ramp, p.Toggles, p.Fft)
-_GATHERS = (p.Take, p.Shift, p.Delay, p.Tap, p.Tick, p.Frame)
+_GATHERS = (p.Take, p.TakeInTime, p.Reshape, p.Shift, p.Delay, p.Tap, p.Tick, p.Frame)
 POINTWISE = (*_MAPS, *_SOURCES, *_GATHERS, p.Input)
 COPIES = (p.Initial, p.Next, p.Record, p.Fresh, p.Addend, p.Check)
 
@@ -81,9 +82,9 @@ class Points:
 
     def pad_sources(self, value: Node) -> None:
         """Before `gather` is called for it. An array that is read near the point itself is not empty."""
-        reads_zeros = value.is_a(p.Tick, p.Frame, p.Polyphase, p.OverlapAdd) or value.primitive == p.Take(
-            "zero"
-        )
+        reads_zeros = value.is_a(
+            p.Tick, p.TakeInTime, p.Frame, p.Polyphase, p.OverlapAdd
+        ) or value.primitive == p.Take("zero")
         if reads_zeros and (array := self.arrays[value.operands[0]]) not in self._padded:
             self._padded[array] = self.writer.never_empty(array)
 
@@ -137,12 +138,24 @@ class Points:
             case p.Shift(offsets, boundary):
                 return self._neighbour(source, point, offsets, boundary)
             case p.Delay(samples):
-                return self.gather(source, [point[0] - samples], "zero")
+                return self.gather(source, [point[0] - samples, *point[1:]], "zero")
             case p.Tap():
-                return self.gather(source, [point[0] - operands[0]], "zero")
+                return self.gather(source, [point[0] - operands[0], *point[1:]], "zero")
             case p.Tick(boundary, offset):
                 advance, period = Fraction(rate_of(source.space), rate_of(value.space)).as_integer_ratio()
                 return self.gather(source, [apply("quotient", point[0] * advance, period) + offset], boundary)
+            case p.TakeInTime(boundary):
+                advance, period = Fraction(rate_of(source.space), rate_of(value.space)).as_integer_ratio()
+                position = apply("quotient", point[0] * advance, period) + operands[0]
+                return self.gather(source, [position, *operands[1:]], boundary)
+            case p.Reshape():
+                flat, places = constant(0, I64), list[Node]()
+                for index, length in zip(point, self.shape(value), strict=True):
+                    flat = flat * self.writer.number(length) + index
+                for length in reversed(self.shape(source)):
+                    flat, index = divided(flat, self.writer.number(length))
+                    places.insert(0, index)
+                return self.gather(source, places, "inside")
             case p.Frame(boundary, _, start) as frame:
                 position = point[0] * frame.hop(value) + start + point[1]
                 # A spare frame reaches past the mirror image, into zeros.

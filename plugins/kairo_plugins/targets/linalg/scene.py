@@ -10,6 +10,7 @@ from typing import Any
 from kairo_plugins.targets.linalg.fourier import transformed
 from kairo_plugins.targets.linalg.operations import operation
 from kairo_plugins.targets.linalg.points import COPIES, POINTWISE, Points, is_gathered
+from kairo_plugins.targets.linalg.tensor_cycles import cycle_of_tensors
 from kairo_plugins.targets.linalg.values import Array, Named
 from kairo_plugins.targets.linalg.writer import Coordinates, Writer, listed
 from kairo_tool.api import (
@@ -120,6 +121,8 @@ class SceneFunction:
         for unit in self.program.order(scope):
             if isinstance(unit, int):
                 self._flow(unit)
+            elif any(value.is_a(p.DelayLine) for value in unit) and any(len(v.space) > 1 for v in unit):
+                cycle_of_tensors(self.points, unit, self.wanted)
             elif any(value.is_a(p.State, p.DelayLine) for value in unit):
                 self._recurrence(unit)
             elif not unit[0].is_a(p.Carried, p.Result, p.Output):
