@@ -57,6 +57,7 @@ from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct as construct
 from kairo_tool.ir import declared as declared
+from kairo_tool.ir import interpolation as interpolation
 from kairo_tool.ir import masks, primitives, size, variables
 from kairo_tool.ir import regions as regions
 from kairo_tool.ir import scenes as scenes
@@ -71,12 +72,20 @@ from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.encoding import decode_program as decode_program
 from kairo_tool.ir.encoding import encode_program as encode_program
 from kairo_tool.ir.fences import inline_fences as inline_fences
+from kairo_tool.ir.grid import Cut
 from kairo_tool.ir.interpreter import interpret
 from kairo_tool.ir.lengths import stream_lengths as stream_lengths
+from kairo_tool.ir.lifting import takes_only_streams as takes_only_streams
 from kairo_tool.ir.matrix_builder import flagged as flagged
 from kairo_tool.ir.matrix_builder import flags as flags
 from kairo_tool.ir.mlir.reader import read_scenes as read_scenes
 from kairo_tool.ir.mlir.writer import write_scene as write_scene
+from kairo_tool.ir.moving import Movement, Moving, along
+from kairo_tool.ir.moving import as_array as as_array
+from kairo_tool.ir.moving import as_varying as as_varying
+from kairo_tool.ir.moving import by_parts as by_parts
+from kairo_tool.ir.moving import holding as holding
+from kairo_tool.ir.moving import resized as resized
 from kairo_tool.ir.node import (
     Complex,
     Node,
@@ -99,15 +108,21 @@ from kairo_tool.ir.program import Program, Requirement, Rewrite
 from kairo_tool.ir.program import is_fixed_by_inputs as is_fixed_by_inputs
 from kairo_tool.ir.program import needs_whole as needs_whole
 from kairo_tool.ir.ranges import Range
-from kairo_tool.ir.reference import Run, aligned
+from kairo_tool.ir.run import Run, aligned
 from kairo_tool.ir.scenes import Value
+from kairo_tool.ir.shape_builder import sort_key as sort_key
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Clock, Pace, Rate, Space, clock_of, common_space, rate_of, sizes_of
+from kairo_tool.ir.space import as_rate as as_rate
 from kairo_tool.ir.sparsity import Cost, Groups, Known, Sparsity
+from kairo_tool.ir.stated_sizes import axis_names as axis_names
+from kairo_tool.ir.stated_sizes import sizes_in as sizes_in
+from kairo_tool.ir.stated_sizes import stated_sizes as stated_sizes
+from kairo_tool.ir.stated_sizes import whole_size as whole_size
 from kairo_tool.ir.transform_builder import LONGEST_TRANSFORM as LONGEST_TRANSFORM
+from kairo_tool.ir.types import ARRAYS as ARRAYS
 from kairo_tool.ir.types import (
     Batch,
-    Cut,
     Element,
     Field,
     Mismatch,
@@ -117,10 +132,15 @@ from kairo_tool.ir.types import (
     Strength,
     Tensor,
     Type,
+    as_tensor,
     common_type,
     is_timed,
+    reshaped,
     shape_of,
+    stream_of,
 )
+from kairo_tool.ir.types import check_axis as check_axis
+from kairo_tool.ir.types import normalised as normalised
 from kairo_tool.ir.types import to_be_extended as to_be_extended
 from kairo_tool.ir.verifier import InvalidProgramError as InvalidProgramError
 from kairo_tool.ir.verifier import verify_program as verify_program
@@ -148,10 +168,11 @@ __all__ = [  # noqa: RUF022 - grouped by use
     # Defining an op
     "UNIQUE", "Attribute", "Op", "Operand", "Run", "Site", "Spread", "Unit", "Value", "aligned", "same_unit",
     "Batch", "Cut", "Element", "Field", "Strength", "Scalar", "Spectrum", "Stream", "Tensor", "Type",
-    "common_type", "is_timed", "shape_of", "PLACE", "STEPS", "Range",
+    "common_type", "is_timed", "shape_of", "as_tensor", "reshaped", "stream_of",
+    "PLACE", "STEPS", "Range",
     "BOOL", "F16", "F32", "F64", "I32", "I64", "DType",
     # Its sparsity
-    "Cost", "Groups", "Known", "Sparsity", "masks",
+    "Cost", "Groups", "Known", "Movement", "Moving", "Sparsity", "along", "masks",
     # Expanding it
     "Builder", "Clock", "Complex", "Node", "Pace", "Rate", "Size", "Space", "Vector", "size",
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",

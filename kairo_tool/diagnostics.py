@@ -14,6 +14,8 @@ class Span:
     line: int = 1
     column: int = 1
     length: int = 1
+    rounds: str = ""
+    """Those of the `for` loops around it, as in "k = 3"."""
 
 
 @dataclass(frozen=True)

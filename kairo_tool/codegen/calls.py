@@ -11,7 +11,7 @@ from kairo_tool.codegen.loops.statements import Store
 from kairo_tool.codegen.plan import FINAL, Require, Set, Step, port_variable
 from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Storage
-from kairo_tool.codegen.work import Work
+from kairo_tool.codegen.work import Clear, Work
 from kairo_tool.ir import size
 from kairo_tool.ir.node import Node
 from kairo_tool.ir.space import sizes_of
@@ -29,6 +29,22 @@ def begin_call(storage: Storage) -> None:
         storage.plan.measure += (
             Set(port_variable(f"out.{port['name']}", k), n) for k, n in enumerate(extents)
         )
+
+
+def start_rings(emitter: Emitter) -> Iterator[Step]:
+    """The history of tensors whose sizes come with the first call is cleared then, and the sizes must
+    stay."""
+    storage = emitter.storage
+    for ring in storage.rings.values():
+        if ring.in_use:
+            is_new, room = size.equal(ring.in_use.variable, 0), ring.in_use.value
+            stays = size.select(is_new, 1, size.equal(ring.in_use.variable, room))
+            storage.plan.measure.append(
+                Require(stays, "a stream of tensors must keep its sizes from block to block", ())
+            )
+            count = size.multiply(plan.BATCH, ring.buffer.stride)
+            yield from emitter.map(Clear(storage, ring.buffer, 0, count, when=is_new))
+            yield ring.in_use
 
 
 def end_call(emitter: Emitter) -> None:

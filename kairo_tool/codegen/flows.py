@@ -12,7 +12,7 @@ from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
-from kairo_tool.ir.node import Node, constant
+from kairo_tool.ir.node import Node
 from kairo_tool.ir.size import Size
 
 
@@ -95,25 +95,6 @@ class Flow:
         goes_on = size.both(size.less(self.counter, self.steps), size.negate(size.equal(found, -1)))
         step = (*body, *plan.only_if(to_result, [search]), plan.Set(self.counter, size.add(self.counter, 1)))
         return [plan.Set(self.counter, 0), plan.Set(found, 0), plan.While(goes_on, step)]
-
-
-@dataclass
-class Clear(Work):
-    """Sets `count` elements of a buffer of the state to 0, from `start` on."""
-
-    buffer: Buffer
-    start: Size
-    count: Size
-
-    def __post_init__(self) -> None:
-        self.name, self.instances, self.last = "clear", 1, self.count
-
-    def stores(self, point: Point) -> list[Store]:
-        return [
-            Store(
-                self.buffer, point.size(self.start) + point.coordinates[-1], (constant(0, self.buffer.dtype),)
-            )
-        ]
 
 
 @dataclass

@@ -8,11 +8,11 @@ from typing import Any
 from kairo_tool.codegen import checks, plan
 from kairo_tool.codegen.arena import share_memory
 from kairo_tool.codegen.buffer import Buffer
-from kairo_tool.codegen.calls import begin_call, end_call
+from kairo_tool.codegen.calls import begin_call, end_call, start_rings
 from kairo_tool.codegen.costs import CpuCosts, GpuCosts
 from kairo_tool.codegen.cpu import CpuEmitter
 from kairo_tool.codegen.emitter import Emitter, Module
-from kairo_tool.codegen.flows import Clear, Copy, Flow
+from kairo_tool.codegen.flows import Copy, Flow
 from kairo_tool.codegen.fusion import Fusion
 from kairo_tool.codegen.gpu import GpuEmitter
 from kairo_tool.codegen.groups import Group, Repeat, Schedule, bodies_in
@@ -23,6 +23,7 @@ from kairo_tool.codegen.plan import Plan, Set, Step
 from kairo_tool.codegen.remarks import Remark, ops_of, remark_on
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.timing import signature_with_latency, time_streams
+from kairo_tool.codegen.work import Clear
 from kairo_tool.diagnostics import Diagnostic
 from kairo_tool.engine.stage import Context
 from kairo_tool.ir import size
@@ -118,6 +119,7 @@ class _Planner:
 
     def whole_plan(self) -> Plan:
         begin_call(self.storage)
+        self.plan.segment += start_rings(self.emitter)
         self.plan.segment += self._steps(self.fusion.schedule)
         self.emitter.module.place = 0
         for check in self.program.checks:

@@ -1,7 +1,6 @@
 """Where each stored value lives, and the memory that kernels ask for."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -62,6 +61,8 @@ class Ring:
 
     buffer: Buffer
     length: int
+    in_use: Set | None = None
+    """If the call gives the size of a sample: the step from `lasting_once_known`."""
 
 
 @dataclass
@@ -271,7 +272,12 @@ class Storage:
                     message = "the streams that this flow carries must all have the same latency"
                     raise CompileError.at(self.program.loops[loop].place, message)
                 length = 1 << (needed - 1).bit_length()
-                self.rings[value] = Ring(self.lasting(stored_dtype(value), length * _row_size(value)), length)
+                count = size.multiply(length, *sizes_of(value.space))
+                if isinstance(count, int):
+                    self.rings[value] = Ring(self.lasting(stored_dtype(value), count), length)
+                else:
+                    buffer, in_use = self.lasting_once_known(stored_dtype(value), count)
+                    self.rings[value] = Ring(buffer, length, in_use)
 
     def _place_states(self) -> None:
         stateful = [v for v in self.program.nodes if v.primitive.keeps_state(v) and not v.primitive.is_given]
@@ -287,15 +293,6 @@ def _chain(value: Node, shared: Mapping[Node, Node]) -> list[Node]:
     while chain[-1] in shared:
         chain.append(shared[chain[-1]])
     return chain
-
-
-def _row_size(frames: Node) -> int:
-    sizes = [n for n in sizes_of(frames.space) if isinstance(n, int)]
-    if len(sizes) < len(frames.space) - 1:
-        raise CompileError.at(
-            0, "a stream of tensors needs fixed sizes to be delayed, or to meet one that lags"
-        )
-    return math.prod(sizes)
 
 
 def stored_dtype(value: Node) -> DType:

@@ -9,7 +9,7 @@ from these constant leads. What needs a whole signal has a lead of minus infinit
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -135,9 +135,11 @@ def _furthest_leads(program: Program) -> dict[Node, float]:
 
 def _propagated_leads(program: Program, limits: Mapping[Node, float]) -> dict[Node, float]:
     furthest: dict[Node, float] = {}
+    framed: set[Node] = set()
     for cycle in program.components:
+        framed.update(cycle if any(_ends_with_frames(member, framed) for member in cycle) else ())
         leads = [
-            _lead_from(member, source, furthest[source])
+            _lead_from(member, source, furthest[source], is_sure_to_last=member not in framed)
             for member in cycle
             for source in program.dependencies[member]
             if source in furthest and furthest[source] != math.inf
@@ -152,12 +154,21 @@ def _propagated_leads(program: Program, limits: Mapping[Node, float]) -> dict[No
     return furthest
 
 
-def _lead_from(reader: Node, source: Node, lead: float) -> float:
+def _ends_with_frames(value: Node, framed: Container[Node]) -> bool:
+    """Whether it lasts as long as whole frames do, which may be less than the inputs' time."""
+    clock = clock_of(value.space)
+    if not clock or not isinstance(clock.length, size.Formula):
+        return False
+    is_framing = len(value.space) > 1 and any(isinstance(access, Window) for _, access in value.reads)
+    return is_framing or any(operand in framed for operand in value.operands)
+
+
+def _lead_from(reader: Node, source: Node, lead: float, is_sure_to_last: bool) -> float:
     match _access(reader, source):
         case Window(_, latest) if lead != _LAST:
             return int((lead - latest) * rate_of(reader.space) // rate_of(source.space))
         case Past(least, _):
-            return lead + least
+            return lead + least * is_sure_to_last
     return lead + reader.primitive.lag
 
 

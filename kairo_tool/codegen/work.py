@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kairo_tool.codegen import plan
+from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.costs import Level
 from kairo_tool.codegen.groups import Body
 from kairo_tool.codegen.loops.code import Code, divided
@@ -13,7 +14,7 @@ from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Positions, Storage
 from kairo_tool.ir import size
 from kairo_tool.ir.access import SAME_POINT
-from kairo_tool.ir.node import Node
+from kairo_tool.ir.node import Node, constant
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Space, sizes_of
 
@@ -168,3 +169,22 @@ class Compute(Work):
     def end(self, point: Point, states: Sequence[Node]) -> list[Store]:
         slots = zip((self.storage.slots[state] for state in self.body.states), states, strict=True)
         return [Store(buffer, point.slot_offset(row), (value,)) for (buffer, row), value in slots]
+
+
+@dataclass
+class Clear(Work):
+    """Sets `count` elements of a buffer of the state to 0, from `start` on."""
+
+    buffer: Buffer
+    start: Size
+    count: Size
+
+    def __post_init__(self) -> None:
+        self.name, self.instances, self.last = "clear", 1, self.count
+
+    def stores(self, point: Point) -> list[Store]:
+        return [
+            Store(
+                self.buffer, point.size(self.start) + point.coordinates[-1], (constant(0, self.buffer.dtype),)
+            )
+        ]

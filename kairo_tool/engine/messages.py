@@ -123,7 +123,8 @@ def _entry(label: str, text: str, span: Span | None, files: Files) -> Iterator[s
     if span is None:
         yield f"{label}: {headline}"
     else:
-        yield f"{_shown(span.file, files)}:{span.line}:{span.column}: {label}: {headline}"
+        rounds = f" (where {span.rounds})" if span.rounds else ""
+        yield f"{_shown(span.file, files)}:{span.line}:{span.column}: {label}: {headline}{rounds}"
         yield from _excerpt(span, files)
     yield from (f"  {line}" for line in details)
 

@@ -140,7 +140,7 @@ class ArrayBuilder:
             raise TypeError(f"cannot take {len(indices)} indices of {source} with the boundary {boundary}")
         if any(index.dtype not in (I32, I64) for index in indices):
             raise TypeError("an index is an integer")
-        source, space = self.ended(source), common_space(index.space for index in indices)
+        source, space = source if kept else self.ended(source), common_space(index.space for index in indices)
         if kept:
             space = common_space((source.space[:kept] + (1,) * (len(space) - kept), space))
         if boundary == "inside" and not kept and (moved := _through(source, indices)):

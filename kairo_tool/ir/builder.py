@@ -12,6 +12,7 @@ import numpy as np
 
 from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import SIZE_OPERATIONS
+from kairo_tool.ir.boundaries import Sides
 from kairo_tool.ir.check_builder import CheckBuilder
 from kairo_tool.ir.dtype import BOOL, F32, F64, I64, DType
 from kairo_tool.ir.matrix_builder import MatrixBuilder
@@ -74,6 +75,15 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         if not any(offsets):
             return source
         return node(Shift(tuple(map(int, offsets)), boundary), source.dtype, source.space, source)
+
+    def shift_on_grid(self, source: Node, offsets: Sequence[int], sides: Sequence[Sides]) -> Node:
+        """`shift`, with a boundary for each side of each axis."""
+        met = [pair[offset > 0] if offset else None for pair, offset in zip(sides, offsets, strict=True)]
+        for boundary in dict.fromkeys(filter(None, met)):
+            source = self.shift(
+                source, [k * (own == boundary) for k, own in zip(offsets, met, strict=True)], boundary
+            )
+        return source
 
     def delay(self, source: Node, samples: int) -> Node:
         """`source[n - samples]`, and 0 before the stream's start."""

@@ -49,6 +49,7 @@ class CheckBuilder(ArrayBuilder):
     def within(self, x: Node, range_: Range, subject: str) -> None:
         """Refuse calls in which a value of `x` is outside the range, and say what it comes from."""
         sources = dict.fromkeys(f"'{name}'" for v in walk([x]) if (name := v.primitive.argument))
+        sources.pop(subject, None)
         origin = f"it comes from {', '.join(list(sources)[:_MOST_SOURCES])}" if sources else ""
         text = "; ".join(filter(None, [range_.refusal(subject, "\0"), origin, range_.hint]))
         wide = x.cast(F64)

@@ -1,5 +1,6 @@
 """The only way that values are made. Every source format goes through these checks."""
 
+import copy
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from kairo_tool import graph
 from kairo_tool.diagnostics import Span
 from kairo_tool.errors import suggest
+from kairo_tool.ir import lifting
 from kairo_tool.ir.applied import note_op
 from kairo_tool.ir.dtype import F64, I32, DType
 from kairo_tool.ir.op import PLACE, REQUIRED, STEPS, UNIQUE, Attribute, Op, Operand, Site
+from kairo_tool.ir.ranges import Range
 from kairo_tool.ir.scenes import (
     Call,
     Constant,
@@ -37,7 +41,9 @@ from kairo_tool.ir.types import (
     Tensor,
     Type,
     common_batch,
+    is_timed,
     shape_of,
+    timed_like,
 )
 from kairo_tool.units import Unit
 
@@ -100,21 +106,35 @@ def _array(value: Any) -> np.ndarray:
         raise Mismatch("the rows of a list must be equally long") from None
 
 
-def param(name: str, element: Element, default: float | None, unit: Unit | None, place: Place) -> Param:
+def param(
+    name: str,
+    element: Element,
+    default: float | None,
+    unit: Unit | None,
+    place: Place,
+    least: Any = None,
+    most: Any = None,
+) -> Param:
     if str(element) not in ("f32", "f64", "i32"):
         raise Mismatch(
             f"a param is f32, f64 or i32, not {element}",
             "arrays are declared with 'in'",
             mlir_hint="give other arguments a tensor, stream or field type",
         )
+    least, most = (None if end is None else _param_value(name, element, end) for end in (least, most))
+    if least is not None and most is not None and least > most:
+        raise Mismatch(f"the min of '{name}', {least:.15g}, is above its max, {most:.15g}", argument="min")
+    range_ = None if least is most is None else Range(least, most, unit=unit or "")
     if default is not None:
-        default = param_value(name, element, default)
-    return Param(Scalar(element, strength=Strength.PARAM), name, default, unit, place=place)
+        default = _param_value(name, element, default, range_)
+    return Param(Scalar(element, strength=Strength.PARAM), name, default, unit, range=range_, place=place)
 
 
-def param_value(name: str, element: Element, value: Any) -> float:
+def _param_value(name: str, element: Element, value: Any, range_: Range | None = None) -> float:
     if not isinstance(value, int | float) or not np.isfinite(value):
         raise Mismatch(f"the value of '{name}' must be a finite number, not {value!r}")
+    if range_ and not range_.holds(value):
+        raise Mismatch(range_.refusal(f"'{name}'", f"{value:.15g}"))
     if element.dtype.is_float:
         return float(value)
     if value != int(value) or int(value) not in I32_RANGE:
@@ -144,16 +164,18 @@ def call(
 
     op, given = op.resolve(with_context(op, given), written)
     given = with_context(op, given)
-    arguments = tuple(_argument(op, parameter, given) for parameter in op.signature)
+    lifted = bool(op.signature) and lifting.is_lifted(op, given.get(op.signature[0].name))
+    arguments = tuple(_argument(op, parameter, given, lifted) for parameter in op.signature)
+    seen = [_as_seen(p, argument, lifted) for p, argument in zip(op.signature, arguments, strict=True)]
     types = {
         parameter.name: argument
         and (tuple(v.type for v in argument) if parameter.variadic else argument.type)
-        for parameter, argument in zip(op.signature, arguments, strict=True)
+        for parameter, argument in zip(op.signature, seen, strict=True)
         if isinstance(parameter, Operand)
     }
     site = Site(types, sample_rate)
     note_op(op.qualified_name)
-    site.result = op.infer(site, *arguments)
+    site.result = op.infer(site, *seen)
     if (decided := op.from_types(site, *arguments)) is not None:
         return decided if isinstance(decided, Value) else literal(decided, place)
     result = Call(site.result, op, arguments, site, rate_name, place=place)
@@ -163,10 +185,19 @@ def call(
     result.scope = innermost(result.operands)
     operand_types = [operand.type for operand in result.operands]
     if any(type_.batch is not Batch.WHOLE for type_ in operand_types):
-        result.type = site.result = replace(site.result, batch=common_batch(operand_types))
+        site.result = replace(site.result, batch=common_batch(operand_types))
+    if lifted and isinstance(site.result, Stream):
+        result.type = lifting.lifted_result(op, arguments, site.result)
+    elif lifted and operand_types[0].rank > 1:
+        raise Mismatch(
+            f"{op.label} takes a plain stream, not a {operand_types[0]}", argument=op.signature[0].name
+        )
+    else:
+        result.type = site.result = timed_like(site.result, operand_types)
     if (
         op.foldable
         and result.type.batch is Batch.WHOLE
+        and not (is_timed(result.type) or isinstance(result.type, Field))
         and all(operand.constant is not None for operand in result.operands)
     ):
         check_constant_size([n for n in shape_of(result.type) if isinstance(n, int)])
@@ -191,7 +222,7 @@ def _steps_around(region: Region | None) -> tuple[Value, ...] | None:
     return (*(outer or ()), region.step) if isinstance(region, Flow) else outer
 
 
-def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) -> Any:
+def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any], lifted: bool) -> Any:
     argument = given.get(parameter.name, parameter.default)
     if argument is REQUIRED:
         raise Mismatch(f"{op.label} needs the argument '{parameter.name}'")
@@ -201,24 +232,40 @@ def _argument(op: Op, parameter: Operand | Attribute, given: Mapping[str, Any]) 
         return _attribute(op, parameter, argument)
     if parameter.variadic:
         argument = argument if isinstance(argument, tuple) else (argument,)
-        return tuple(_operand(op, parameter, item) for item in argument)
-    return _operand(op, parameter, argument)
+        return tuple(_operand(op, parameter, item, lifted) for item in argument)
+    return _operand(op, parameter, argument, lifted)
 
 
-def _operand(op: Op, parameter: Operand, argument: Any) -> Value:
+def _as_seen(parameter: Operand | Attribute, argument: Any, lifted: bool) -> Any:
+    """For the type rule."""
+    if isinstance(argument, tuple):
+        return tuple(_as_seen(parameter, item, lifted) for item in argument)
+    if not isinstance(argument, Value) or not isinstance(parameter, Operand):
+        return argument
+    if (type_ := lifting.seen_type(parameter, argument.type, lifted)) is not argument.type:
+        argument = copy.copy(argument)
+        argument.type = type_
+    return argument
+
+
+def _operand(op: Op, parameter: Operand, argument: Any, lifted: bool) -> Value:
     takes_any = set(parameter.kinds) == {Scalar, Stream, Field, Tensor}
     kinds = "number or an array" if takes_any else " or ".join(kind.kind for kind in parameter.kinds)
     wanted = f"'{parameter.name}' of {op.label} must be a {'real ' * parameter.real}{kinds}"
-    if isinstance(argument, str):
+    if isinstance(argument, str) or (isinstance(argument, list) and _holds_text(argument)):
         raise Mismatch(f"{wanted}, not a string", argument=parameter.name)
     value = argument if isinstance(argument, Value) else literal(argument)
     element = value.type.element
-    if not isinstance(value.type, parameter.kinds) or (
+    if not isinstance(lifting.seen_type(parameter, value.type, lifted), parameter.kinds) or (
         parameter.real and (element.complex or element.components)
     ):
         found = f"a scalar ({value.type})" if isinstance(value.type, Scalar) else f"a {value.type}"
         raise Mismatch(f"{wanted}, not {found}", argument=parameter.name)
     return value
+
+
+def _holds_text(items: list[Any]) -> bool:
+    return any(isinstance(item, str) or (isinstance(item, list) and _holds_text(item)) for item in items)
 
 
 def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
@@ -228,6 +275,10 @@ def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
         if array is None or array.dtype.kind not in "biuf":
             raise Mismatch(f"{subject} must be a constant array of real numbers", argument=parameter.name)
         return array.astype(float)
+    if parameter.type is list:
+        if isinstance(argument, Value) and (argument.constant is None or argument.type.element.complex):
+            raise Mismatch(f"{subject} must be a constant, or a list of them", argument=parameter.name)
+        return np.asarray(argument.constant).tolist() if isinstance(argument, Value) else _listed(argument)
     if isinstance(argument, Value):
         if argument.constant is None or argument.constant.ndim or argument.type.element.complex:
             raise Mismatch(f"{subject} must be a constant {_NOUNS[parameter.type]}", argument=parameter.name)
@@ -241,6 +292,10 @@ def _attribute(op: Op, parameter: Attribute, argument: Any) -> Any:
         hint = suggest(str(argument), map(str, parameter.choices))
         raise Mismatch(f"{subject} cannot be {argument!r}", hint, parameter.name)
     return argument
+
+
+def _listed(value: Any) -> Any:
+    return list(map(_listed, value)) if isinstance(value, list | tuple) else value
 
 
 _NOUNS: dict[type, str] = {int: "whole number", float: "number", str: "string", bool: "truth value"}
@@ -266,7 +321,7 @@ def innermost(values: Iterable[Value]) -> Region | None:
 def fence(sample: int, target: Param, value: Any) -> Fence:
     if not 0 <= sample < 2**62:
         raise Mismatch(f"an event cannot happen at sample {sample}")
-    return Fence(sample, target, param_value(target.name, target.type.element, value))
+    return Fence(sample, target, _param_value(target.name, target.type.element, value, target.range))
 
 
 def scene(
@@ -285,9 +340,11 @@ def scene(
         check_argument_name(argument.name)
         if names.count(argument.name) > 1:
             raise Mismatch(f"the scene has two arguments named '{argument.name}'")
-        spacing = argument.type.grid.spacing if isinstance(argument.type, Field) else None
-        if isinstance(spacing, str) and spacing not in params:
-            raise Mismatch(f"the spacing of '{argument.name}' is '{spacing}', which is not a param")
+    for value in graph.walk((*arguments, *outputs.values()), lambda value: value.operands):
+        type_, subject = value.type, f"'{value.name}'" if isinstance(value, Input) else "a field"
+        for spacing in map(type_.grid.spacing_along, range(type_.rank)) if isinstance(type_, Field) else ():
+            if isinstance(spacing, str) and spacing not in params:
+                raise Mismatch(f"the spacing of {subject} is '{spacing}', which is not a param")
     if not outputs:
         raise Mismatch(
             f"the scene {name} has no output",

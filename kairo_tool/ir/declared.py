@@ -1,13 +1,18 @@
 """Types as inputs declare them, whether in a source, a graph or dialect IR."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from kairo_tool.errors import suggest
-from kairo_tool.ir.dtype import F32, F64, DType
-from kairo_tool.ir.types import Element, Field, Grid, Mismatch, Stream
+from kairo_tool.ir.dtype import F16, F32, F64, DType
+from kairo_tool.ir.grid import Grid
+from kairo_tool.ir.scenes import LIST, Call, Param, Value
+from kairo_tool.ir.space import Rate
+from kairo_tool.ir.types import Element, Field, Mismatch, Stream
 
 BOUNDARIES = ("clamp", "periodic", "reflect", "zero")
 HIGHEST_RATE = 100_000_000
@@ -24,10 +29,10 @@ def vector(dtype: DType, components: int) -> Element:
 
 
 def stream_type(
-    element: Element, attributes: Mapping[str, Any], rates: Mapping[str, int], rate: int
+    element: Element, attributes: Mapping[str, Any], rates: Mapping[str, int], rate: Rate
 ) -> Stream:
     """`rate` serves where the attributes state none."""
-    _check_element("stream", element)
+    check_element("stream", element)
     _check_names(attributes, "stream", ("rate", "sample_rate", "domain"))
     if "rate" in attributes:
         rate = rates[_choice(attributes, "rate", tuple(rates))]
@@ -38,22 +43,55 @@ def stream_type(
 
 def field_type(element: Element, rank: int, attributes: Mapping[str, Any]) -> Field:
     """A `spacing` that is a string names a param."""
-    _check_element("field", element)
-    if rank not in (2, 3):
-        raise Mismatch(f"a field has 2 or 3 dimensions, not {rank}")
+    check_element("field", element)
+    if rank not in (1, 2, 3):
+        raise Mismatch(f"a field has 1, 2 or 3 dimensions, not {rank}")
     of_grid = tuple(attribute.name for attribute in fields(Grid))
     _check_names(attributes, "field", (*of_grid, "domain"))
-    spacing = attributes.get("spacing", 1.0)
-    if not isinstance(spacing, str) and (spacing := _number(spacing, "spacing")) <= 0:
-        raise Mismatch(f"spacing must be above 0, not {spacing:g}", argument="spacing")
     grid = Grid(
-        _choice(attributes, "boundary", BOUNDARIES),
-        spacing,
-        _number(attributes.get("origin", 0), "origin"),
+        _per_axis(attributes.get("boundary", BOUNDARIES[0]), "boundary", rank, _boundary),
+        _per_axis(attributes.get("spacing", 1), "spacing", rank, _spacing),
+        _per_axis(attributes.get("origin", 0), "origin", rank, lambda origin: _number(origin, "origin")),
         _choice(attributes, "centering", ("cell", "node")),
     )
     domain = _choice(attributes, "domain", ("space", "k-space"))
     return Field(element, rank, grid, domain, stated=frozenset(attributes).intersection(of_grid))
+
+
+def stated_spacing(given: Value) -> Any:
+    """As `field_type` takes it."""
+    if isinstance(given, Call) and given.op.qualified_name == LIST:
+        return list(map(stated_spacing, given.operands))
+    if given.constant is None and not isinstance(given, Param):
+        raise Mismatch("spacing must be a constant or a param, or a list of them", argument="spacing")
+    return given.name if isinstance(given, Param) else np.asarray(given.constant).tolist()
+
+
+def _per_axis(given: Any, name: str, rank: int, checked: Callable[[Any], Any]) -> Any:
+    """One value if that serves all axes, else a tuple."""
+    if not isinstance(given, list | tuple):
+        return checked(given)
+    if len(given) != rank:
+        message = f"a list for {name} needs an entry for each of the field's {rank} axes, not {len(given)}"
+        raise Mismatch(message, argument=name)
+    values = tuple(map(checked, given))
+    return values[0] if len(set(values)) == 1 and not isinstance(values[0], tuple) else values
+
+
+def _boundary(given: Any) -> str | tuple[str, ...]:
+    sides = given if isinstance(given, list | tuple) else (given, given)
+    if len(sides) != 2:
+        raise Mismatch("an axis has one boundary, or a pair for its low and high side", argument="boundary")
+    low, high = (_choice({"boundary": side}, "boundary", BOUNDARIES) for side in sides)
+    if low != high and "periodic" in (low, high):
+        raise Mismatch('"periodic" joins both sides, so it cannot be half of a pair', argument="boundary")
+    return low if low == high else (low, high)
+
+
+def _spacing(given: Any) -> float | str:
+    if not isinstance(given, str) and (given := _number(given, "spacing")) <= 0:
+        raise Mismatch(f"spacing must be above 0, not {given:g}", argument="spacing")
+    return given if isinstance(given, str) else float(given)
 
 
 def checked_rate(value: Any, name: str) -> int:
@@ -64,9 +102,9 @@ def checked_rate(value: Any, name: str) -> int:
     return round(rate)
 
 
-def _check_element(kind: str, element: Element) -> None:
-    if element.dtype not in (F32, F64):
-        raise Mismatch(f"a {kind} cannot hold {element}", "f16 and i32 are for tensors; use f32 or f64")
+def check_element(kind: str, element: Element) -> None:
+    if element.dtype is F16:
+        raise Mismatch(f"a {kind} cannot hold {element}", "f16 is for tensors; use f32, f64 or i32")
 
 
 def _check_names(attributes: Mapping[str, Any], kind: str, known: tuple[str, ...]) -> None:

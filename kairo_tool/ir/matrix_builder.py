@@ -1,6 +1,7 @@
 """The primitives of matrix products, and of leaving out rows and columns."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,18 +32,22 @@ class MatrixBuilder(ArrayBuilder):
         dtype, space = F32 if a.dtype is F16 else a.dtype, (*a.space[:-1], b.space[-1])
         return node(Matmul(sparse, lines, two_of_four), dtype, space, a, b)
 
-    def pick(self, x: Node, rows: Mask, cols: Mask, counts: tuple[Size, Size]) -> Node:
-        """Only the flagged rows and columns, of which there are `counts`; see `flagged`."""
-        return _resized(Pick, x, rows, cols, counts)
+    def pick(self, x: Node, rows: Mask, cols: Mask, counts: tuple[Size, Size], planes: Mask = EVERY) -> Node:
+        """Only the flagged rows and columns, of which there are `counts`; see `flagged`. The same goes for
+        planes, if `x` has more than one."""
+        planes = EVERY if x.space[-3:-2] in ((), (1,)) else planes
+        return _resized(Pick, x, (planes, rows, cols), (int(planes.sum()), *counts))
 
-    def spread(self, x: Node, rows: Mask, cols: Mask, lengths: tuple[Size, Size]) -> Node:
+    def spread(
+        self, x: Node, rows: Mask, cols: Mask, lengths: tuple[Size, Size], planes: Mask = EVERY
+    ) -> Node:
         """The reverse, with zeros between. What a later `pick` takes of it is never spread."""
-        return _resized(Spread, x, rows, cols, lengths)
+        return _resized(Spread, x, (planes, rows, cols), (len(planes), *lengths))
 
     def masked(self, x: Node, sparsity: Sparsity) -> Node:
         """`x`, but 0 where `sparsity` is, even in place of an infinity or NaN."""
-        for axis, mask in ((-1, sparsity.cols), (-2, sparsity.rows)):
-            x = select(flags(x.space, axis, mask), x, 0)
+        for axis in (-1, -2, -3):
+            x = select(flags(x.space, axis, sparsity.along(axis)), x, 0)
         if sparsity.tiles is not None:
             places = [self.index(x.space[-2:], axis) >> (TILE.bit_length() - 1) for axis in (0, 1)]
             x = select(self.take(self.table(sparsity.tiles, I32), places, "inside").differs(0), x, 0)
@@ -50,7 +55,7 @@ class MatrixBuilder(ArrayBuilder):
 
 
 def flags(space: Space, axis: int, mask: Mask) -> Node:
-    """A mask as truth values, along the last axis of a space or the one before."""
+    """A mask as truth values, along an axis of a space, which is counted from the last."""
     if mask.all() or not mask.any():
         return constant(mask[0], BOOL)
     return node(Flags(masks.spell(mask)), BOOL, (space[axis], *[1] * (-1 - axis)))
@@ -68,12 +73,12 @@ def flagged(mask: Mask, length: Size) -> Size:
     )
 
 
-def _resized(how: type[Pick | Spread], x: Node, rows: Mask, cols: Mask, sizes: tuple[Size, Size]) -> Node:
+def _resized(how: type[Pick | Spread], x: Node, kept: Sequence[Mask], sizes: Sequence[Size]) -> Node:
+    """Both are for the last three axes."""
     space = list(x.space)
-    for axis, mask in ((-2, rows), (-1, cols)):
-        if not mask.all():
-            space[axis] = sizes[axis]
-    if rows.all() and cols.all():
+    for axis in (axis for axis in (-3, -2, -1) if not kept[axis].all()):
+        space[axis] = sizes[axis]
+    if all(mask.all() for mask in kept):
         return x
-    patterns = tuple(masks.spell(EVERY if mask.all() else mask) for mask in (rows, cols))
-    return node(how(*patterns), x.dtype, tuple(space), x)
+    patterns = tuple(masks.spell(EVERY if mask.all() else mask) for mask in kept)
+    return node(how(patterns), x.dtype, tuple(space), x)

@@ -44,6 +44,10 @@ class Operand:
     own_rate: bool = False
     """Whether a generator takes a faster stream as it is. `reference` then gets a scalar that events change
     with an entry for each stretch between them."""
+    integers: bool = False
+    """Whether it takes a stream or a field of i32 as that, and not as floats. One that takes tensors does."""
+    meets: bool = True
+    """Whether a stream is brought to the rate and the length of the op's other streams. A table is not."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ class Attribute:
     """An argument that must be known at build time."""
 
     name: str
-    type: type[int | float | str | bool | np.ndarray]
-    """An array is of real numbers, in f64."""
+    type: type[int | float | str | bool | np.ndarray | list[Any]]
+    """An array is of real numbers, in f64. A `list` takes numbers or strings: one, or lists of any depth."""
     default: Any = REQUIRED
     unit: Unit | None = None
     choices: tuple[Any, ...] = ()
@@ -122,6 +126,12 @@ class Op:
     pointwise = False
     """Whether each value of the result depends only on the operands' values at that place. Its sparsity rule
     is then what `reference` makes of zeros, for which it gets no `run`."""
+
+    takes_planes = False
+    """Whether its sparsity rules read and give `Sparsity.planes`, as those of a pointwise op do."""
+    looks_up = False
+    """Whether it is pointwise in the operands that meet, and reads the others as tables. Such an op, like a
+    pointwise one, may stand in index notation."""
 
     infer: Callable[..., Type]
     """`infer(site, *arguments)`: the result's type, or a `Mismatch`. Operands are `Value`s."""

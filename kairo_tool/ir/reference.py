@@ -2,76 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from kairo_tool.errors import KairoError
-from kairo_tool.ir.op import Operand
+from kairo_tool.ir.run import Run, aligned, applied
 from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
-from kairo_tool.ir.types import Batch, Element, Scalar, Stream, Tensor, Type, is_timed, to_be_extended
+from kairo_tool.ir.types import (
+    Batch,
+    Scalar,
+    Stream,
+    Tensor,
+    Type,
+    is_timed,
+    shape_of,
+    stream_of,
+    to_be_extended,
+)
 
 MOST_PASSES = 33
-
-
-@dataclass(frozen=True)
-class Run:
-    """One evaluation of a scene; or inside a cycle of feedback, of one window of time."""
-
-    scene_rate: int
-    given_samples: int
-    """The length of the call, at the scene's rate."""
-    seconds: float
-    """How long endless streams are made: past the end, since some ops look ahead."""
-    instances: int
-    params: Mapping[str, np.ndarray]
-    """Each param's first value, by instance."""
-    rounded: bool = False
-    """Whether each op's result is rounded to its type, to see how much that alone changes."""
-    group: int = 1
-    """The length of the last batch axis. What is reduced over it is repeated along it."""
-    window: range | None = None
-    earlier: Mapping[Hashable, Any] = field(default_factory=dict)
-    later: dict[Hashable, Any] = field(default_factory=dict)
-    event_samples: tuple[int, ...] = ()
-
-    def samples(self, rate: int) -> int:
-        """The length of an endless stream."""
-        return math.ceil(self.seconds * rate) if self.window is None else len(self.window)
-
-    def length(self, rate: int) -> int:
-        """What such a stream is cut to in the end."""
-        return -(-self.given_samples * rate // self.scene_rate)
-
-    def ended(self, array: np.ndarray, type_: Type) -> np.ndarray:
-        """For an op that needs all of an operand: an endless stream is cut to that length."""
-        return (
-            array[:, : self.length(type_.sample_rate)]
-            if isinstance(type_, Stream) and type_.endless
-            else array
-        )
-
-    def stretches(self, positions: np.ndarray, rate: int | Fraction) -> np.ndarray:
-        """How many events have happened by each of these positions."""
-        moments = positions * self.scene_rate * rate.denominator // rate.numerator
-        return np.asarray(np.searchsorted(self.event_samples, moments, side="right"))
-
-    def recall(self, key: Hashable, default: Any) -> Any:
-        """What `remember` was given in the window before. Ops with memory need both to be in a cycle."""
-        return self.earlier.get(key, default)
-
-    def remember(self, key: Hashable, state: Any) -> None:
-        self.later[key] = state
-
-
-def aligned(array: np.ndarray, type_: Type, to: Type) -> np.ndarray:
-    """`array`, with axes of 1 where a value of the type `to` has more, so that NumPy broadcasts it."""
-    own_rank = array.ndim - 1 - bool(type_.element.components)
-    array = array.reshape(array.shape[:1] + (1,) * (to.rank - own_rank) + array.shape[1:])
-    return array[..., None] if to.element.components and not type_.element.components else array
 
 
 def evaluate(
@@ -89,16 +41,18 @@ def evaluate(
         shape = array.shape[array.ndim - own_axes[name] :]
         arrays[name] = np.broadcast_to(array, batch + shape).reshape(math.prod(batch), *shape)
 
-    lengths = [
-        (arrays[s.name].shape[1], s.type.sample_rate) for s in scene.inputs if isinstance(s.type, Stream)
-    ]
+    lengths = [(arrays[v.name].shape[1], s.sample_rate) for v in scene.inputs if (s := stream_of(v.type))]
     samples = lengths[0][0] if lengths else arguments.get("samples", 0)
-    seconds = max((length / rate for length, rate in lengths), default=samples / scene.sample_rate)
+    seconds = max((length / float(rate) for length, rate in lengths), default=samples / scene.sample_rate)
     seconds += (ahead := sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene)))
     timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
     run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded, math.prod(batch[-1:]))
     due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
     run = replace(run, event_samples=tuple(event[0] for event in due))
+    for param in scene.params:
+        taken = np.append(arrays[param.name], [event[2] for event in due if event[1] == param.name])
+        if param.range and (outside := param.range.first_outside(taken)):
+            raise KairoError(param.range.refusal(f"'{param.name}'", outside))
     while True:
         evaluator = _Evaluator(scene, run, due)
         evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
@@ -144,8 +98,12 @@ class _Evaluator:
     run: Run
     events: list[tuple[Any, ...]]
     values: dict[Value, np.ndarray] = field(default_factory=dict)
-    orders: dict[Region | None, list[Value]] = field(default_factory=dict)
+    orders: dict[Region | None, list[list[Value]]] = field(default_factory=dict)
     widths: dict[Region, int] = field(default_factory=dict)
+    sample_shapes: dict[Value, tuple[int, ...]] = field(default_factory=dict)
+    """Of the streams of cycles, as far as they have shown."""
+    running: np.ndarray = field(default_factory=lambda: np.ones(1, bool))
+    """The instances that no `until` of the flows around has ended."""
     finds_shapes: bool = False
     """Whether a flow's step is being taken only to see what shapes its variables gain."""
     changing: set[Value] = field(default_factory=set)
@@ -158,15 +116,30 @@ class _Evaluator:
 
     def longest_tail(self) -> float:
         """In seconds from the start; 0 if nothing endless could meet it."""
-        streams = [(v.type, array.shape[1]) for v, array in self.values.items() if isinstance(v.type, Stream)]
-        tails = [length / t.sample_rate for t, length in streams if t.has_tail and not t.endless]
+        streams = [(s, array.shape[1]) for v, array in self.values.items() if (s := stream_of(v.type))]
+        tails = [length / float(t.sample_rate) for t, length in streams if t.has_tail and not t.endless]
         return max(tails, default=0) * any(type_.endless for type_, _ in streams)
 
     def block(self, scope: Region | None) -> None:
-        results: dict[Region, list[np.ndarray]] = {}
+        """In a flow, it leaves the instances that have ended out of `running`."""
         if scope not in self.orders:
-            self.orders[scope] = list(self.scene.values(scope))
-        for value in self.orders[scope]:
+            self.orders[scope] = (
+                scope.segments() if isinstance(scope, Flow) else [list(self.scene.values(scope))]
+            )
+        results: dict[Region, list[np.ndarray]] = {}
+        ends = scope.ends if isinstance(scope, Flow) else []
+        for values, end in itertools.zip_longest(self.orders[scope], ends):
+            self._evaluate(values, results)
+            if end:
+                self.running = self.running & ~self._holds(end.condition)
+
+    def _holds(self, condition: Value) -> np.ndarray:
+        return np.asarray(
+            (self.values[condition][:, -1] if self.varies(condition) else self.values[condition]) != 0
+        )
+
+    def _evaluate(self, values: Sequence[Value], results: dict[Region, list[np.ndarray]]) -> None:
+        for value in values:
             if value.constant is not None:
                 self.values[value] = value.constant[None]
             elif isinstance(value, Param):
@@ -197,18 +170,24 @@ class _Evaluator:
 
     def _call(self, call: Call) -> np.ndarray:
         if self.finds_shapes and not call.op.pointwise and any(map(self._lacks_shape, call.operands)):
-            length = self.run.samples(call.type.sample_rate) if isinstance(call.type, Stream) else 1
-            components = filter(None, [call.type.element.components])
-            return np.zeros((1, *[length] * call.type.rank, *components), call.type.element.numpy)
-        operands = call.operands
-        together = [operands] if call.op.meets else [(operand,) for operand in operands]
-        arrays = dict(
-            zip(operands, (a for group in together for a in self._operands(group, call.type)), strict=True)
-        )
-        if not self.events or self.changing.isdisjoint(operands):
-            result = _applied(call, self.run, arrays, self.values)
-        else:
-            result = self._with_changing_arrays(call, arrays)
+            return self._stand_in(call.type)
+        operands, meeting = call.operands, call.meeting
+        arrays = dict(zip(meeting, self._operands(meeting, call.site.result), strict=True))
+        for operand in (operand for operand in operands if operand not in arrays):
+            is_table = call.op.looks_up and is_timed(operand.type)
+            arrays[operand] = self._operands((operand,), operand.type if is_table else call.site.result)[0]
+        if not is_timed(call.type):
+            arrays = {value: self.run.ended(array, value.type) for value, array in arrays.items()}
+        try:
+            result = self._applied(call, arrays)
+        except KairoError:
+            if not self.running.any():
+                return self._stand_in(call.type)
+            # An instance that has ended refuses nothing.
+            like = np.where(self.running, np.arange(len(self.running)), self.running.argmax())
+            result = self._applied(
+                call, {v: a[like] if len(a) == len(like) else a for v, a in arrays.items()}
+            )
         if self.events and call.type.rank and not any(is_timed(value.type) for value in (call, *operands)):
             self.changing.update([call] * any(v in self.changing or self.varies(v) for v in operands))
         if self.run.rounded and call.type.working_dtype is call.type.element.dtype:
@@ -217,18 +196,30 @@ class _Evaluator:
             return np.asarray((result * (1 + bias)).astype(call.type.element.numpy), result.dtype)
         return result
 
+    def _stand_in(self, type_: Type) -> np.ndarray:
+        length = self.run.samples(type_.sample_rate) if isinstance(type_, Stream) else 1
+        components = filter(None, [type_.element.components])
+        return np.zeros((1, *[length] * type_.rank, *components), type_.element.numpy)
+
+    def _applied(self, call: Call, arrays: dict[Value, np.ndarray]) -> np.ndarray:
+        if not self.events or self.changing.isdisjoint(arrays):
+            return applied(call, self.run, arrays, self.values)
+        return self._with_changing_arrays(call, arrays)
+
     def _with_changing_arrays(self, call: Call, arrays: dict[Value, np.ndarray]) -> np.ndarray:
         """A scalar, or a stream that comes of a stream, sees a tensor of params as that is at each time."""
-        source = call.operands[0]
         if isinstance(call.type, Scalar) and not any(is_timed(value.type) for value in call.operands):
             stages = ({v: self._during(v, k) for v in arrays} for k in range(1 + len(self.events)))
-            return np.stack([_applied(call, self.run, each) for each in stages], axis=1)
-        if not (
-            isinstance(call.type, Stream) and call.type.domain == "time" and isinstance(source.type, Stream)
-        ):
-            return _applied(call, self.run, arrays)
+            return np.stack([applied(call, self.run, each) for each in stages], axis=1)
+        stream = stream_of(call.type)
+        sources = [
+            v for v in arrays if (s := stream_of(v.type)) and stream and s.sample_rate == stream.sample_rate
+        ]
+        if not stream or stream.domain != "time" or not sources:
+            return applied(call, self.run, arrays)
+        source = sources[0]
         offset, length = self.run.window.start if self.run.window else 0, arrays[source].shape[1]
-        stretches = self.run.stretches(offset + np.arange(max(length, 1)), call.type.sample_rate)
+        stretches = self.run.stretches(offset + np.arange(max(length, 1)), stream.sample_rate)
         bounds, parts, memory = [0, *np.flatnonzero(np.diff(stretches)) + 1, length], [], self.run.earlier
         for start, stop in itertools.pairwise(bounds):
             given = {
@@ -236,7 +227,7 @@ class _Evaluator:
             }
             given |= {v: self._during(v, stretches[start]) for v in arrays if v in self.changing}
             run = replace(self.run, window=range(offset + start, offset + stop), earlier=memory, later={})
-            parts.append(_applied(call, run, given)[:, : stop - start if stop < length else None])
+            parts.append(applied(call, run, given)[:, : stop - start if stop < length else None])
             memory = {**memory, **run.later}
             self.run.later.update(run.later)
         return np.concatenate(parts, axis=1)
@@ -244,7 +235,7 @@ class _Evaluator:
     def _during(self, value: Value, stretch: int) -> np.ndarray:
         """Of a value that has no time."""
         if isinstance(value, Call) and value in self.changing:
-            return _applied(value, self.run, {v: self._during(v, stretch) for v in value.operands})
+            return applied(value, self.run, {v: self._during(v, stretch) for v in value.operands})
         return self.values[value][:, stretch] if self.varies(value) else self.values[value]
 
     def _extended(self, meeting: Sequence[Value]) -> list[np.ndarray]:
@@ -262,38 +253,33 @@ class _Evaluator:
             if not any(map(self.varies, operands)):
                 return arrays
             return [a if self.varies(v) else a[:, None] for v, a in zip(operands, arrays, strict=True)]
-        pairs = list(zip(operands, arrays, strict=True))
-        frames = [a.shape[1] for v, a in pairs if isinstance(v.type, Tensor) and v.type.frame_rate]
-        if isinstance(result, Tensor) and result.frame_rate and frames:
-            stretch = self.run.stretches(np.arange(frames[0]), result.frame_rate)
-            stretch = stretch.reshape(-1, *[1] * (result.rank - 1))
-            return [a[:, stretch] if self.varies(v) else a for v, a in pairs]
-        if not isinstance(result, Stream) or result.spectrum:
+        pairs, stream = list(zip(operands, arrays, strict=True)), stream_of(result)
+        timed = {v: a.shape[1] for v, a in pairs if self._keeps_time(v, a, result)}
+        if not stream or stream.spectrum or not (timed or stream is result):
             return [a[:, -1] if self.varies(v) else a for v, a in pairs]
-
-        lengths = [a.shape[1] for v, a in zip(operands, arrays, strict=True) if isinstance(v.type, Stream)]
-        length = min(lengths, default=self.run.samples(result.sample_rate))
-        if not self.events:
-            return [
-                a[:, :length] if isinstance(v.type, Stream) else a
-                for v, a in zip(operands, arrays, strict=True)
-            ]
+        spans = (a.shape[1] for v, a in pairs if v.type.rank == result.rank > 1 and not is_timed(v.type))
+        length = min(timed.values(), default=self.run.samples(stream.sample_rate))
+        if all(isinstance(value.type, Tensor) and value.type.endless for value in timed):
+            length = next((n for n in spans if n != 1 and not stream.endless), length)
         start = self.run.window.start if self.run.window else 0
-        stretch = self.run.stretches(start + np.arange(length), result.sample_rate)
-        return [
-            array[:, stretch]
-            if self.varies(value)
-            else array[:, :length]
-            if isinstance(value.type, Stream)
-            else array
-            for value, array in zip(operands, arrays, strict=True)
-        ]
+        stretch = self.run.stretches(start + np.arange(length if self.events else 0), stream.sample_rate)
+        stretch = stretch.reshape(-1, *[1] * (result.rank - 1))
+        return [a[:, stretch] if self.varies(v) else a[:, :length] if v in timed else a for v, a in pairs]
+
+    def _keeps_time(self, operand: Value, array: np.ndarray, result: Type) -> bool:
+        if isinstance(operand.type, Stream) and isinstance(result, Stream):
+            return True
+        own, stream = stream_of(operand.type), stream_of(result)
+        stands_in = self.finds_shapes and array.shape[1:2] == (1,)
+        return bool(own and stream and own.sample_rate == stream.sample_rate and not stands_in)
 
     def _widened(self, value: Value, to: Type) -> np.ndarray:
         array = aligned(self._operands((value,), to)[0], value.type, to)
         array = array.astype(complex if to.element.complex else float if to.element.dtype.is_float else int)
-        if isinstance(to, Stream) and not to.spectrum and not isinstance(value.type, Stream):
-            return np.broadcast_to(array, (len(array), self.run.samples(to.sample_rate), *array.shape[2:]))
+        stream = stream_of(to)
+        if stream and not (to.spectrum or is_timed(value.type)) and (stream is to or stream.endless):
+            length = self.run.samples(stream.sample_rate)
+            return np.broadcast_to(array, (len(array), length, *array.shape[2:]))
         return array
 
     def _flow(self, flow: Flow) -> list[np.ndarray]:
@@ -302,11 +288,15 @@ class _Evaluator:
 
         def advance(step: int, current: list[np.ndarray]) -> list[np.ndarray]:
             self.values.update(zip((flow.step, *flow.carried), (np.array([step]), *current), strict=True))
+            was_running = self.running
             self.block(flow)
-            return as_carried(flow.following)
+            following = as_carried(flow.following)
+            for end in reversed(flow.ends):
+                following = _where(self._holds(end.condition), as_carried(end.values), following)
+            return _where(was_running, following, current) if flow.ends else following
 
         # A variable that starts as a scalar has, from the start, the shape that the steps give it.
-        current = as_carried(flow.initial)
+        current, running = as_carried(flow.initial), self.running
         if any(
             value.type != variable.type for value, variable in zip(flow.initial, flow.carried, strict=True)
         ):
@@ -314,15 +304,18 @@ class _Evaluator:
             starts, current = current, list(map(_without_length, current, flow.initial, flow.carried))
             for _ in flow.carried:
                 current = list(map(_stretched, starts, advance(0, current), flow.carried))
-            self.finds_shapes = outer
+            self.finds_shapes, self.running = outer, running
         if flow.records:
             advance(0, current)  # for the shapes, in case no step is kept
         kept = [[self._recordable(record.value)[:, :0]] for record in flow.records]
         for step in range(int(self.values[flow.steps].flat[-1])):
+            if flow.ends and not self.running.any():
+                break
             current = advance(step, current)
             for record, frames in zip(flow.records, kept, strict=True):
                 if (step + 1) % self.values[record.every].flat[-1] == 0:
                     frames.append(self._recordable(record.value))
+        self.running = running
         return [*current, *(np.concatenate(frames, axis=1) for frames in kept)]
 
     def _recordable(self, value: Value) -> np.ndarray:
@@ -333,9 +326,9 @@ class _Evaluator:
     def _feedback(self, region: Region) -> list[np.ndarray]:
         """Window by window. Within one, the cycle is evaluated until nothing changes, which takes
         a pass for each time that it goes round; if that takes too many, the window is made shorter."""
-        rate = next(value.type.sample_rate for value in region.carried if isinstance(value.type, Stream))
+        rate = next(stream.sample_rate for value in region.carried if (stream := stream_of(value.type)))
         captured = dict(zip(region.captured(), self._extended(region.captured()), strict=True))
-        streams = [value for value in captured if isinstance(value.type, Stream)]
+        streams = [value for value in captured if is_timed(value.type)]
         length = min((captured[value].shape[1] for value in streams), default=self.run.samples(rate))
         offset = self.run.window.start if self.run.window else 0
 
@@ -358,38 +351,37 @@ class _Evaluator:
         return [np.concatenate(windows, axis=1) for windows in zip(*parts, strict=True)]
 
     def _settled(self, region: Region) -> list[np.ndarray] | None:
-        def blank(element: Element) -> np.ndarray:
-            shape = (self.run.instances, self.run.samples(0), *filter(None, [element.components]))
-            return np.zeros(shape, complex if element.complex else float)
+        def blank(variable: Value) -> np.ndarray:
+            element, fixed = (
+                variable.type.element,
+                (n if isinstance(n, int) else 1 for n in shape_of(variable.type)),
+            )
+            shape = self.sample_shapes.get(variable, (*fixed, *filter(None, [element.components]))[1:])
+            return np.zeros(
+                (self.run.instances, self.run.samples(0), *shape), np.result_type(element.numpy, int)
+            )
 
-        blanks = current = [blank(variable.type.element) for variable in region.carried]
-        for _ in range(MOST_PASSES * len(blanks)):
+        current = list(map(blank, region.carried))
+        for _ in range(MOST_PASSES * len(current)):
             self.values.update(zip(region.carried, current, strict=True))
             self.block(region)
-            pairs = zip(region.following, region.carried, blanks, strict=True)
-            previous, current = (
-                current,
-                [self._widened(value, variable.type) + zeros for value, variable, zeros in pairs],
+            pairs = zip(region.following, region.carried, strict=True)
+            previous, current = current, [self._widened(value, own.type) + blank(own) for value, own in pairs]
+            self.sample_shapes.update(
+                zip(region.carried, (array.shape[2:] for array in current), strict=True)
             )
             if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(previous, current, strict=True)):
                 return current
         return None
 
 
-def _applied(
-    call: Call, run: Run, arrays: Mapping[Value, np.ndarray], unaligned: Mapping[Value, np.ndarray] = {}
-) -> np.ndarray:
-    arguments = call.arguments_as(arrays.__getitem__)
-    for position, parameter in enumerate(call.op.signature):
-        if isinstance(parameter, Operand) and parameter.own_rate:
-            arguments[position] = unaligned.get(call.arguments[position], arguments[position])
-    for position, range_, subject in call.ranged():
-        type_ = call.arguments[position].type
-        if is_timed(type_):
-            arguments[position] = range_.clamped(arguments[position], type_.working_dtype)
-        elif value := range_.first_outside(arguments[position]):
-            raise KairoError(range_.refusal(subject, value))
-    return np.asarray(call.op.reference(run, call.site, *arguments))
+def _where(flags: np.ndarray, chosen: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """By instance."""
+    pairs = zip(chosen, others, strict=True)
+    return [
+        np.where(flags.reshape(-1, *[1] * (a.ndim - 1)), a, b[:, : a.shape[1]] if a.ndim > 1 else b)
+        for a, b in pairs
+    ]
 
 
 def _without_length(array: np.ndarray, start: Value, variable: Value) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kairo_tool import graph
 from kairo_tool.ir.construct import innermost
 from kairo_tool.ir.dtype import I32
-from kairo_tool.ir.scenes import Call, Feedback, Flow, Place, Placeholder, Record, Region, Result, Value
+from kairo_tool.ir.scenes import Call, End, Feedback, Flow, Place, Placeholder, Record, Region, Result, Value
 from kairo_tool.ir.types import (
     Element,
     Field,
@@ -18,6 +18,7 @@ from kairo_tool.ir.types import (
     Type,
     common_type,
     shape_of,
+    stream_of,
 )
 
 _COUNTER = Scalar(Element(I32), strength=Strength.PARAM)
@@ -40,6 +41,7 @@ def flow(
 
     def read() -> Sequence[Value]:
         region.records.clear()
+        region.ends.clear()
         return body(region)
 
     # A literal that changes from step to step is no longer one, and is as precise as a param.
@@ -53,7 +55,7 @@ def wider_than(region: Flow, stated: Sequence[Type]) -> list[Value]:
     types = []
     for variable, type_ in zip(region.carried, stated, strict=True):
         own = variable.type
-        if isinstance(type_, Stream) and not isinstance(own, Stream):
+        if isinstance(type_, Stream | Tensor) and stream_of(type_) and not stream_of(own):
             type_ = replace(type_, endless=True)
         is_other = (own.kind, own.rank) != (type_.kind, type_.rank)
         types.append(common_type([own, type_ if is_other else own.of(type_.element)]))
@@ -67,6 +69,22 @@ def record(region: Flow, value: Value, every: Value) -> None:
     if every.constant is not None and every.constant < 1:
         raise Mismatch(f"'every' must be 1 or more, not {every.constant}", argument="every")
     region.records.append(Record(value, every))
+    _check_ends(region)
+
+
+def end(region: Flow, condition: Value, values: Sequence[Value]) -> None:
+    """For a flow's body: it ends here with these values, in each instance where the condition holds."""
+    if not isinstance(condition.type, Scalar) or condition.type.element.width != 1:
+        hint = 'make one number of it, as in reduce(abs(u), "max") < tolerance'
+        raise Mismatch(f"'until' needs a real scalar, not a {condition.type}", hint)
+    region.ends.append(End(condition, tuple(values)))
+    _check_ends(region)
+
+
+def _check_ends(region: Flow) -> None:
+    if region.ends and region.records:
+        hint = "instances may end in different steps, and a record has one length for all"
+        raise Mismatch("a flow cannot have both 'until' and 'record'", hint)
 
 
 def _check_count(count: Value, name: str) -> None:
@@ -85,7 +103,7 @@ def _recorded(region: Flow, record: Record) -> Tensor:
 
 
 def feedback(
-    guesses: Sequence[Stream],
+    guesses: Sequence[Stream | Tensor],
     body: Callable[[Feedback], Sequence[Value]],
     parent: Region | None,
     place: Place,
@@ -95,7 +113,7 @@ def feedback(
     _settle(region, [replace(guess, endless=True) for guess in guesses], lambda: body(region))
     calls = [value for value in region.inside() if isinstance(value, Call)]
     types = [value.type for value in (*region.carried, *calls)]
-    if len({type_.sample_rate for type_ in types if isinstance(type_, Stream)}) > 1:
+    if len({stream.sample_rate for stream in map(stream_of, types) if stream}) > 1:
         raise Mismatch("all streams of a cycle must run at one rate")
 
     # A delay that can be 0 is held to one sample or more if a cycle has no other.
@@ -123,7 +141,8 @@ def _settle(region: Region, types: list[Type], body: Callable[[], Sequence[Value
     while True:
         region.carried = tuple(Placeholder(type_, scope=region) for type_ in types)
         region.following = tuple(body())
-        widened = [common_type([t, value.type]) for t, value in zip(types, region.following, strict=True)]
+        given = zip(types, *region.outcomes, strict=True)
+        widened = [common_type([type_, *(value.type for value in values)]) for type_, *values in given]
         if widened == types:
             return
         types = [_forgetting(region, type_) for type_ in widened]

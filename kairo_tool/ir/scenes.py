@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,16 +10,21 @@ import numpy as np
 
 from kairo_tool.diagnostics import Span
 from kairo_tool.graph import walk
-from kairo_tool.ir.op import Op, Site
+from kairo_tool.ir.masks import EVERY
+from kairo_tool.ir.op import Op, Operand, Site
 from kairo_tool.ir.ranges import Range
 from kairo_tool.ir.sparsity import Known, Sparsity
-from kairo_tool.ir.types import Stream, Type
+from kairo_tool.ir.types import Stream, Tensor, Type, is_timed
 from kairo_tool.units import Unit
 
 Place = Span | int | None
 
 PROMISE = "kairo.tensor.promise"
 """The op that every format's promises of sparsity become."""
+LIST = "kairo.list"
+"""The op that makes a tensor of scalars which are not all constants."""
+SIZE = "kairo.size"
+"""The op that gives the length of an axis."""
 OPAQUE = "kairo.opaque"
 """The op that stands for one of another dialect that Kairo cannot read."""
 
@@ -61,6 +66,7 @@ class Param(Value):
     unit: Unit | None = None
     is_level: bool = False
     """Whether the scene uses it as a level in decibels, for which a factor such as `-6dB` is wrong."""
+    range: Range | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -78,9 +84,33 @@ class Call(Value):
         return tuple(value for group in groups for value in group if isinstance(value, Value))
 
     @property
+    def is_lifted(self) -> bool:
+        """Whether an op on streams acts on each element of a stream of tensors."""
+        return isinstance(self.type, Tensor) and isinstance(self.site.result, Stream)
+
+    def uses(self) -> Iterator[tuple[Operand, Value, Type]]:
+        """Each operand, with its place in the signature and the type that the op sees it as."""
+        for parameter, argument in zip(self.op.signature, self.arguments, strict=True):
+            if isinstance(parameter, Operand) and argument is not None:
+                seen = self.site.types[parameter.name]
+                pairs = zip(argument, seen, strict=True) if parameter.variadic else [(argument, seen)]
+                yield from ((parameter, value, type_) for value, type_ in pairs)
+
+    @property
+    def meeting(self) -> tuple[Value, ...]:
+        """The operands whose streams are brought to one length."""
+        return tuple(value for parameter, value, _ in self.uses() if parameter.meets and self.op.meets)
+
+    @property
     def known(self) -> Known:
-        operands = tuple(operand.known_zeros for operand in self.operands)
-        return Known(operands, self.known_zeros, self.live or Sparsity.of(self.type))
+        found = [
+            self.known_zeros,
+            self.live or Sparsity.of(self.type),
+            *(v.known_zeros for v in self.operands),
+        ]
+        if not (self.op.pointwise or self.op.takes_planes):
+            found = [replace(sparsity, planes=EVERY) for sparsity in found]
+        return Known(tuple(found[2:]), *found[:2])
 
     def ranged(self) -> Iterator[tuple[int, Range, str]]:
         """The position of each argument that has a range, the range, and what messages call it."""
@@ -124,8 +154,16 @@ class Region:
 
     @property
     def yielded(self) -> tuple[Value, ...]:
-        """There is a result for each."""
         return self.following
+
+    @property
+    def outcomes(self) -> list[tuple[Value, ...]]:
+        """All that may take the place of `carried`."""
+        return [self.following]
+
+    def own(self, roots: Sequence[Value]) -> Iterator[Value]:
+        """The values that these need and that belong directly to it, operands first."""
+        return (value for value in self._reached(roots) if value.scope is self)
 
     def encloses(self, value: Value) -> bool:
         scope = value.scope
@@ -135,14 +173,14 @@ class Region:
 
     def inside(self) -> list[Value]:
         """The values that belong to it, or to a region within it, operands first."""
-        return [value for value in self._reached() if self.encloses(value)]
+        return [value for value in self._reached(self.yielded) if self.encloses(value)]
 
     def captured(self) -> list[Value]:
         """The values from outside that those use."""
-        return [value for value in self._reached() if not self.encloses(value)]
+        return [value for value in self._reached(self.yielded) if not self.encloses(value)]
 
-    def _reached(self) -> Iterator[Value]:
-        return walk(self.yielded, lambda value: value.operands if self.encloses(value) else ())
+    def _reached(self, roots: Sequence[Value]) -> Iterator[Value]:
+        return walk(roots, lambda value: value.operands if self.encloses(value) else ())
 
 
 @dataclass(frozen=True)
@@ -153,6 +191,14 @@ class Record:
     every: Value
 
 
+@dataclass(frozen=True)
+class End:
+    """A place in a flow's step. Where the condition holds, the flow ends there, with these values."""
+
+    condition: Value
+    values: tuple[Value, ...]
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Flow(Region):
     """A loop: `carried` starts as `initial`, and becomes `following` at each step."""
@@ -161,6 +207,7 @@ class Flow(Region):
     initial: tuple[Value, ...]
     step: Placeholder = field(init=False)
     records: list[Record] = field(default_factory=list)
+    ends: list[End] = field(default_factory=list)
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -168,7 +215,20 @@ class Flow(Region):
 
     @property
     def yielded(self) -> tuple[Value, ...]:
-        return (*self.following, *(record.value for record in self.records))
+        at_ends = (value for end in self.ends for value in (end.condition, *end.values))
+        return (*self.following, *(record.value for record in self.records), *at_ends)
+
+    @property
+    def outcomes(self) -> list[tuple[Value, ...]]:
+        return [self.following, *(end.values for end in self.ends)]
+
+    def segments(self) -> list[list[Value]]:
+        """Its own values: those that each end is the first to need, and then the rest."""
+        segments, done = [], set[Value]()
+        for roots in (*((end.condition, *end.values) for end in self.ends), self.yielded):
+            segments.append([value for value in self.own(roots) if value not in done])
+            done.update(segments[-1])
+        return segments
 
 
 class Feedback(Region):
@@ -216,9 +276,10 @@ class Scene:
 
     @property
     def input_streams(self) -> list[Input]:
-        return [value for value in self.inputs if isinstance(value.type, Stream)]
+        return [value for value in self.inputs if is_timed(value.type)]
 
     def values(self, scope: Region | None = None) -> Iterator[Value]:
         """The values that the outputs need and that belong directly to `scope`, operands first."""
-        roots = scope.yielded if scope else self.outputs.values()
-        return (value for value in walk(roots, lambda value: value.operands) if value.scope is scope)
+        if scope:
+            return scope.own(scope.yielded)
+        return (v for v in walk(self.outputs.values(), lambda value: value.operands) if v.scope is None)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
@@ -21,13 +21,15 @@ from kairo_tool.ir.primitives import (
     Take,
 )
 from kairo_tool.ir.size import Size
-from kairo_tool.ir.space import Space, clock_of, common_space
+from kairo_tool.ir.space import Clock, Pace, Rate, Space, clock_of, common_space
 
 
 class ShapeBuilder(ArrayBuilder):
     def __init__(self, sample_rate: int = 1) -> None:
         super().__init__(sample_rate)
         self._serial = itertools.count()
+        self._arrays: set[Node] = set()
+        """Those that `transpose` has been given. `reindexed` reads them, and does not compute them again."""
 
     def positions(self, space: Space) -> list[Node]:
         """Along each axis. Each has only its own axis, so that what follows from it is computed once
@@ -41,6 +43,7 @@ class ShapeBuilder(ArrayBuilder):
     def transpose(self, x: Node, axes: Sequence[int | None]) -> Node:
         """For each axis of the result, that of `x`, or None for a new one of length 1. Of an axis that is
         left out, the first position is taken. Time stays time if it stays first."""
+        self._arrays.add(x)
         rank, keeps_time = len(x.space), bool(axes and axes[0] == 0 and clock_of(x.space))
         space: Space = tuple(1 if axis is None else self.length(x, axis) for axis in axes)
         space = (x.space[0], *space[1:]) if keeps_time else space
@@ -54,12 +57,27 @@ class ShapeBuilder(ArrayBuilder):
         indices = [self.index(space, axes.index(k)) if k in axes else constant(0, I64) for k in range(rank)]
         return self.gather(x, indices[keeps_time:], space)
 
+    def along_last(self, x: Node, axis: int, function: Callable[[Node], Node]) -> Node:
+        """Applies what works along the last axis, and cannot take time, along any other."""
+        axis %= len(x.space)
+        x, order = x if axis else self.untimed(x), [*range(len(x.space))]
+        order[axis], order[-1] = order[-1], axis
+        return self.transpose(function(self.transpose(x, order)), order)
+
     def gather(self, x: Node, indices: Sequence[Node], space: Space, boundary: str = "inside") -> Node:
         """`take`, with a result on that space."""
         if not indices:
             return broadcast(self.with_axes(x, len(space) - len(x.space)), space)
         *others, last = indices
         return broadcast(self.take(x, [*others, broadcast(last, (1,) * len(space))], boundary), space)
+
+    def timed(self, x: Node, rate: Rate) -> Node:
+        """The reverse of `untimed`. It is computed all at once."""
+        return (
+            x
+            if clock_of(x.space)
+            else broadcast(x, (Clock(rate, self.length(x, 0), Pace.WHOLE), *x.space[1:]))
+        )
 
     def take_from_grid(self, x: Node, indices: Sequence[Node], sides: Sequence[Sides]) -> Node:
         """`take`, with a boundary for each side of each axis."""
@@ -105,6 +123,8 @@ class ShapeBuilder(ArrayBuilder):
         rank, new = len(x.space), dict[Node, Node]()
 
         def inputs(value: Node) -> Sequence[Node]:
+            if value in self._arrays:
+                return ()
             if value.primitive.is_map:
                 return value.operands if value.space else ()
             kept = len(value.operands[0].space) - len(value.operands) + 1 if value.is_a(Take) else rank + 1
@@ -124,7 +144,7 @@ class ShapeBuilder(ArrayBuilder):
                 new[value] = value
             elif value.is_a(Index):
                 new[value] = broadcast(indices[Index.of(value).axis], space)
-            elif value.primitive.is_map:
+            elif value.primitive.is_map and value not in self._arrays:
                 new[value] = node(value.primitive, value.dtype, space, *operands)
             elif inputs(value):
                 new[value] = self._simplified(
@@ -189,9 +209,14 @@ class ShapeBuilder(ArrayBuilder):
 
     def argsort(self, x: Node) -> Node:
         """Along the last axis, which is not time. It is stable, and puts NaN last."""
-        if x.dtype.is_float:
-            x = x.cast(F32) if x.dtype.bits < 32 else x
-            integer = I32 if x.dtype is F32 else I64
-            magnitude = abs(x).bitcast(integer)
-            x = select(x.differs(x), 2 ** (integer.bits - 1) - 1, select(x < 0, -magnitude, magnitude))
-        return node(Argsort(), I32, x.space, x.cast(I64))
+        return node(Argsort(), I32, x.space, sort_key(x).cast(I64))
+
+
+def sort_key(x: Node) -> Node:
+    """Integers in the order of the values, with NaN last."""
+    if not x.dtype.is_float:
+        return x
+    x = x.cast(F32) if x.dtype.bits < 32 else x
+    integer = I32 if x.dtype is F32 else I64
+    magnitude = abs(x).bitcast(integer)
+    return select(x.differs(x), 2 ** (integer.bits - 1) - 1, select(x < 0, -magnitude, magnitude))

@@ -1,5 +1,6 @@
 """What is known of where a tensor is zero."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 
 from kairo_tool.ir import masks
 from kairo_tool.ir.masks import EVERY, NONE, TILE, Mask
-from kairo_tool.ir.types import Scalar, Tensor, Type
+from kairo_tool.ir.types import Scalar, Tensor, Type, shape_of
 
 Plane: TypeAlias = tuple[int | None, int | None]
 """The sizes of the last two axes; None if they are long, or given at run time. A tensor of one axis is one
@@ -25,7 +26,7 @@ class Groups(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sparsity:
-    """Outside its rows, columns and tiles a value is zero, at every position on any earlier axes.
+    """Outside its planes, rows, columns and tiles a value is zero, at every position on any earlier axes.
     `a & b` is zero where either is, and `a | b` where both are. Make one with `of`, or from others."""
 
     shape: Plane
@@ -36,13 +37,15 @@ class Sparsity:
     groups: frozenset[Groups] = frozenset()
     constant: np.ndarray | None = None
     """An operand's value, if that is known at build time."""
+    planes: Mask = field(default_factory=lambda: EVERY, kw_only=True)
+    """Along the axis before the rows, such as that of attention's heads, if its length is fixed."""
 
     @classmethod
-    def of(cls, type_: Type, rows: Mask = EVERY, cols: Mask = EVERY) -> "Sparsity":
+    def of(cls, type_: Type, rows: Mask = EVERY, cols: Mask = EVERY, planes: Mask = EVERY) -> "Sparsity":
         """With no masks, nothing is known to be zero."""
         if isinstance(type_, Tensor):
             m, n = map(masks.spelled_length, (1, 1, *type_.shape)[-2:])
-            return cls((m, n), rows, cols).normalised()
+            return cls((m, n), rows, cols, planes=_planes_in(type_, planes)).normalised()
         return cls((1, 1), rows, cols).normalised() if isinstance(type_, Scalar) else cls((None, None))
 
     @classmethod
@@ -57,31 +60,38 @@ class Sparsity:
             for axis in (0, 1)
             if shape[axis] >= 4 and masks.in_groups(flags, axis - 2, 4).max() <= 2
         ]
-        flags = np.asarray(flags.reshape(-1, *shape).any(axis=0))
+        stack = np.asarray(flags.reshape(-1, math.prod(flags.shape[-3:-2]), *shape).any(axis=0))
+        flags, planes = np.asarray(stack.any(axis=0)), np.asarray(stack.any(axis=(1, 2)))
         tiles = masks.in_groups(masks.in_groups(flags, 1, TILE), 0, TILE) > 0
         rows, cols = (np.asarray(flags.any(axis=axis)) for axis in (1, 0))
-        return cls((m, n), rows, cols, tiles if m and n else None, frozenset(groups)).normalised()
+        return cls(
+            (m, n), rows, cols, tiles if m and n else None, frozenset(groups), planes=planes
+        ).normalised()
 
     @property
     def is_dense(self) -> bool:
         """Whether no place is known to hold a zero. Groups name none."""
-        return bool(self.tiles is None and self.rows.all() and self.cols.all())
+        return bool(self.tiles is None and self.rows.all() and self.cols.all() and self.planes.all())
 
     @property
     def is_zero(self) -> bool:
         return not self.rows.any()
 
+    def along(self, axis: int) -> Mask:
+        """The mask of an axis, which is counted from the last."""
+        return {-1: self.cols, -2: self.rows, -3: self.planes}.get(axis, EVERY)
+
     @property
     def density(self) -> float:
         """The share of the places that may not be zero."""
         if self.tiles is None:
-            return float(self.rows.mean() * self.cols.mean())
+            return float(self.planes.mean() * self.rows.mean() * self.cols.mean())
         m, n = self._fixed_shape
         rows, cols = (
             masks.in_groups(masks.repeated(mask, size), 0, TILE) / size
             for mask, size in ((self.rows, m), (self.cols, n))
         )
-        return float(rows @ self.tiles @ cols)
+        return float(self.planes.mean() * (rows @ self.tiles @ cols))
 
     def has_two_of_four(self, axis: int) -> bool:
         return any(g.axis == axis and ((g.m % 4 == 0 and g.n <= 2) or g[:2] == (1, 2)) for g in self.groups)
@@ -94,34 +104,38 @@ class Sparsity:
             cols = masks.repeated(cols, n) & tiles.any(axis=0).repeat(TILE)[:n]
             tiles = None if np.array_equal(tiles, _implied_tiles(rows, cols, m, n)) else tiles
         rows, cols = masks.fitted(rows, m), masks.fitted(cols, n)
-        if rows is NONE or cols is NONE:
+        if rows is NONE or cols is NONE or not self.planes.any():
             return Sparsity(self.shape, NONE, NONE)
-        return Sparsity(self.shape, rows, cols, tiles, self.groups)
+        planes = EVERY if self.planes.all() else self.planes
+        return Sparsity(self.shape, rows, cols, tiles, self.groups, planes=planes)
 
     def fitted(self, type_: Type) -> "Sparsity":
         """On the axes of a value that it is broadcast to, or from."""
         if not isinstance(type_, Tensor | Scalar):
             return Sparsity.of(type_)
-        shape = Sparsity.of(type_).shape
+        shape, planes = Sparsity.of(type_).shape, _planes_in(type_, self.planes)
         if shape == self.shape:
-            return replace(self, constant=None)
-        return Sparsity(shape, self.rows, self.cols, None, self._groups_in(shape)).normalised()
+            return replace(self, constant=None, planes=planes)
+        return Sparsity(shape, self.rows, self.cols, None, self._groups_in(shape), planes=planes).normalised()
 
     def transposed(self) -> "Sparsity":
         tiles = None if self.tiles is None else self.tiles.T
         groups = frozenset(group._replace(axis=1 - group.axis) for group in self.groups)
         constant = None if self.constant is None else np.atleast_2d(self.constant).swapaxes(-1, -2)
-        return Sparsity((self.shape[1], self.shape[0]), self.cols, self.rows, tiles, groups, constant)
+        return Sparsity(
+            (self.shape[1], self.shape[0]), self.cols, self.rows, tiles, groups, constant, planes=self.planes
+        )
 
     def moved(self, rank: int, axes: Sequence[int | None], to: Type) -> "Sparsity":
         """For a value of the type `to` whose axes are those `axes` of this one's `rank`. None is an axis
         of its own, and what is left out may be reduced."""
-        own = {rank - 2: self.rows, rank - 1: self.cols}
         last_two = (None, None, *axes)[-2:]
+        planes, rows, cols = (
+            EVERY if k is None else self.along(k - rank) for k in (None, None, None, *axes)[-3:]
+        )
         if rank > 1 and last_two in ((rank - 2, rank - 1), (rank - 1, rank - 2)) and len(axes) >= rank:
-            return (self if last_two[1] == rank - 1 else self.transposed()).fitted(to)
-        rows, cols = (EVERY if axis is None else own.get(axis, EVERY) for axis in last_two)
-        return Sparsity.of(to, NONE if self.is_zero else rows, cols)
+            return replace(self if last_two[1] == rank - 1 else self.transposed(), planes=planes).fitted(to)
+        return Sparsity.of(to, NONE if self.is_zero else rows, cols, planes)
 
     def tile_flags(self, shape: tuple[int, int]) -> np.ndarray:
         """For a value of that shape, to which this one may be broadcast."""
@@ -135,7 +149,12 @@ class Sparsity:
             tiles = self.tile_flags((m, n)) & other.tile_flags((m, n))
         rows, cols = masks.both(self.rows, other.rows, m), masks.both(self.cols, other.cols, n)
         return Sparsity(
-            shape, rows, cols, tiles, self._groups_in(shape) | other._groups_in(shape)
+            shape,
+            rows,
+            cols,
+            tiles,
+            self._groups_in(shape) | other._groups_in(shape),
+            planes=self.planes & other.planes,
         ).normalised()
 
     def __or__(self, other: "Sparsity") -> "Sparsity":
@@ -148,7 +167,7 @@ class Sparsity:
         if m and n and not any((flags := operand.tile_flags((m, n))).all() for operand in (self, other)):
             tiles = self.tile_flags((m, n)) | flags
         rows, cols = masks.either(self.rows, other.rows, m), masks.either(self.cols, other.cols, n)
-        return Sparsity(shape, rows, cols, tiles).normalised()
+        return Sparsity(shape, rows, cols, tiles, planes=self.planes | other.planes).normalised()
 
     @property
     def _fixed_shape(self) -> tuple[int, int]:
@@ -167,6 +186,11 @@ class Sparsity:
         return frozenset(
             group for group in self.groups if 1 not in (self.shape[group.axis], shape[group.axis])
         )
+
+
+def _planes_in(type_: Type, planes: Mask) -> Mask:
+    """A mask says nothing of an axis that is broadcast."""
+    return planes if shape_of(type_)[-3:-2] == (len(planes),) else EVERY
 
 
 def _implied_tiles(rows: Mask, cols: Mask, m: int, n: int) -> np.ndarray:

@@ -11,6 +11,8 @@ import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.dtype import F32, F64, I32, I64, DType
+from kairo_tool.ir.grid import Cut, Grid
+from kairo_tool.ir.space import Rate, as_rate
 
 if TYPE_CHECKING:
     from kairo_tool.ir.scenes import Value
@@ -81,10 +83,12 @@ class Spectrum:
     is_real: bool = False
     """Whether it is a real signal's."""
     n_fft: int | None = None
-    sample_rate: int | None = None
+    sample_rate: Rate | None = None
     signal: "Value | None" = field(default=None, compare=False)
     settings: frozenset[tuple[str, str | bool]] = frozenset()
     """Its `norm`, `window` and `center`. If several transforms went into it, those of each."""
+    axes: tuple[int, ...] = (-1,)
+    """Those that were transformed, counted from the last."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class Scalar(Type):
 @dataclass(frozen=True)
 class Stream(Type):
     kind = "stream"
-    sample_rate: int
+    sample_rate: Rate
     domain: str = "time"
     endless: bool = False
     """Whether it lasts as long as what it meets, as a generator does."""
@@ -142,30 +146,10 @@ class Stream(Type):
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Where a field's values sit, and what lies beyond its edges."""
-
-    boundary: str = "clamp"
-    spacing: float | str = 1.0
-    """A constant, or the name of a param."""
-    origin: float = 0.0
-    centering: str = "cell"
-
-
-@dataclass(frozen=True)
-class Cut:
-    """The points of a grid that slices have kept along one axis."""
-
-    start: "int | Value | None" = 0
-    """An i32 scalar if the call's sizes or params decide it; None if it differs from step to step."""
-    step: int = 1
-
-
-@dataclass(frozen=True)
 class Field(Type):
     kind = "field"
     dimensions: int
-    grid: Grid = Grid()
+    grid: Grid = field(default_factory=Grid)
     domain: str = "space"
     stated: frozenset[str] = frozenset()
     """The attributes of `grid` that the source spelled out."""
@@ -191,15 +175,23 @@ class Tensor(Type):
     shape: tuple[int | str | None, ...]
     """A fixed size, the name of one given at run time, or None for any."""
     frame_rate: Fraction | None = None
-    """If its first axis counts the frames of a stream: how many there are a second."""
+    """If its first axis is time, so that it is a stream of tensors: how many there are a second."""
+    is_stream: bool = field(default=False, kw_only=True)
+    """Whether callers see it as a stream. Frames, and what is made of them, stay tensors to them."""
+    endless: bool = field(default=False, kw_only=True)
+    has_tail: bool = field(default=False, kw_only=True)
+    """These two are as for a `Stream`."""
 
     @property
     def rank(self) -> int:
         return len(self.shape)
 
     def __str__(self) -> str:
-        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"tensor<{self.element}>[{sizes}]"
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape[self.is_stream :])
+        return f"{'stream' if self.is_stream else 'tensor'}<{self.element}>[{sizes}]"
+
+
+ARRAYS = (Stream, Field, Tensor)
 
 
 def is_timed(type_: Type) -> bool:
@@ -210,6 +202,67 @@ def is_timed(type_: Type) -> bool:
 def shape_of(type_: Type) -> tuple[int | str | None, ...]:
     """As a tensor's, for any kind."""
     return type_.shape if isinstance(type_, Tensor) else (None,) * type_.rank
+
+
+def check_axis(type_: Type, axis: int) -> None:
+    if not -type_.rank <= axis < type_.rank:
+        hint = "the batch and a vector's components do not count"
+        raise Mismatch(f"a {type_} has no axis {axis}", hint, "axis")
+
+
+def stream_of(type_: Type) -> Stream | None:
+    """If it is timed: the stream that each of its elements is."""
+    if not isinstance(type_, Tensor) or type_.frame_rate is None:
+        return type_ if isinstance(type_, Stream) else None
+    stream = Stream(type_.element, as_rate(type_.frame_rate), "time", type_.endless, type_.has_tail)
+    return replace(stream, strength=type_.strength, batch=type_.batch)
+
+
+def as_tensor(type_: Type) -> Tensor:
+    """The same values as a tensor, which keeps a stream's time."""
+    if isinstance(type_, Tensor):
+        return type_
+    tensor = Tensor(type_.element, shape_of(type_), strength=type_.strength, batch=type_.batch)
+    if not isinstance(type_, Stream) or type_.domain != "time":
+        return tensor
+    rate = Fraction(type_.sample_rate)
+    return replace(tensor, frame_rate=rate, is_stream=True, endless=type_.endless, has_tail=type_.has_tail)
+
+
+def reshaped(type_: Type, shape: Sequence[int | str | None], keeps_time: bool = False) -> Type:
+    """Its elements on other axes. Say if the first axis is still its own, which may be time."""
+    if not shape:
+        return Scalar(type_.element, strength=type_.strength, batch=type_.batch)
+    tensor = replace(as_tensor(type_), shape=tuple(shape), spectrum=None)
+    return normalised(tensor if keeps_time else replace(tensor, frame_rate=None))
+
+
+def normalised(type_: Type) -> Type:
+    """A stream of single numbers is a `Stream`, and a tensor with no time says nothing of it."""
+    if not isinstance(type_, Tensor):
+        return type_
+    if not (stream := stream_of(type_)):
+        return replace(type_, is_stream=False, endless=False, has_tail=False)
+    return stream if type_.is_stream and type_.rank == 1 else type_
+
+
+def timed_like(result: Type, operands: Sequence[Type]) -> Type:
+    """For a type rule that states only the rate of its result: the rest comes from the operands that have
+    it."""
+    if isinstance(result, Tensor) and not (result.is_stream or result.endless or result.has_tail):
+        sources = [t for t in operands if isinstance(t, Tensor) and t.frame_rate == result.frame_rate]
+        result = _with_time_of(result, sources) if result.frame_rate and sources else result
+    return normalised(result)
+
+
+def _with_time_of(tensor: Tensor, sources: Sequence[Tensor]) -> Tensor:
+    return replace(
+        tensor,
+        frame_rate=sources[0].frame_rate,
+        is_stream=all(source.is_stream for source in sources),
+        endless=all(source.endless for source in sources),
+        has_tail=any(source.has_tail for source in sources),
+    )
 
 
 def common_type(types: Sequence[Type], floating: bool = False) -> Type:
@@ -224,7 +277,7 @@ def common_type(types: Sequence[Type], floating: bool = False) -> Type:
 
 def to_be_extended(types: Sequence[Type]) -> list[int]:
     """The positions of the streams among these that zeros bring to one length."""
-    streams = {k: t for k, t in enumerate(types) if isinstance(t, Stream) and not t.endless}
+    streams = {k: s for k, s in enumerate(map(stream_of, types)) if s and not s.endless}
     rates = {stream.sample_rate for stream in streams.values() if stream.has_tail}
     return [k for k, stream in streams.items() if stream.sample_rate in rates]
 
@@ -289,10 +342,14 @@ def _common_carrier(a: Type, b: Type) -> Type:
         case Field(), Field() if a.rank == b.rank:
             return _common_grid(a, b)
         case Tensor(), Tensor():
-            return replace(a, shape=_broadcast(a, b), frame_rate=_common_frame_rate(a, b))
+            return _common_tensor(a, b)
         case (Stream() as stream, Tensor() as tensor) | (Tensor() as tensor, Stream() as stream):
             if tensor.shape == (1,) or (tensor.rank == 1 and stream.spectrum):
                 return stream
+            if tensor.frame_rate and stream.domain == "time":
+                return normalised(replace(_common_tensor(as_tensor(stream), tensor), is_stream=True))
+            hint = "x[:, none] makes a stream of tensors of it, and as_tensor(x) a plain tensor"
+            raise Mismatch(f"a {a} cannot be combined with a {b}", hint, mlir_hint="")
         case Field(), Tensor() if b.rank <= a.rank:
             return a
         case Tensor(), Field() if a.rank <= b.rank:
@@ -322,16 +379,26 @@ def _common_grid(a: Field, b: Field) -> Field:
 
 
 def _have_one_spacing(a: Field, b: Field) -> bool:
-    g, h = a.grid.spacing, b.grid.spacing
-    steps = [(a.cut(axis).step, b.cut(axis).step) for axis in range(a.rank)]
-    if isinstance(g, str) or isinstance(h, str):
-        return g == h and all(m == n for m, n in steps)
-    return all(math.isclose(g * m, h * n) for m, n in steps)
+    def agrees(axis: int) -> bool:
+        (g, m), (h, n) = ((u.grid.spacing_along(axis), u.cut(axis).step) for u in (a, b))
+        return (g, m) == (h, n) if isinstance(g, str) or isinstance(h, str) else math.isclose(g * m, h * n)
+
+    return all(map(agrees, range(a.rank)))
 
 
-def _common_frame_rate(a: Tensor, b: Tensor) -> Fraction | None:
-    rates = {tensor.frame_rate for tensor in (a, b) if tensor.rank == max(a.rank, b.rank)} - {None}
-    return rates.pop() if len(rates) == 1 else None
+def _common_tensor(a: Tensor, b: Tensor) -> Tensor:
+    if a.frame_rate and b.frame_rate and a.rank != b.rank:
+        hint = "give the one with fewer axes more, as in x[:, none]"
+        raise Mismatch(f"streams that meet must have one rank, unlike a {a} and a {b}", hint)
+    if a.frame_rate and b.frame_rate and a.frame_rate != b.frame_rate:
+        rates = (f"{float(rate):.10g} Hz" for rate in (a.frame_rate, b.frame_rate))
+        raise Mismatch(f"streams of {' and '.join(rates)} meet", "resample one")
+    result = Tensor(a.element, _broadcast(a, b))
+    spanning = [t for t in (a, b) if t.rank == result.rank and (t.frame_rate or t.shape[:1] != (1,))]
+    if not (timed := [tensor for tensor in spanning if tensor.frame_rate]):
+        return result
+    result = _with_time_of(result, timed)
+    return result if timed == spanning else replace(result, endless=False)
 
 
 def _broadcast(a: Tensor, b: Tensor) -> tuple[int | str | None, ...]:

@@ -151,7 +151,7 @@ class Call:
         return self.files[name].length(self.scene.inputs[name])
 
     def _rate(self, name: str) -> int:
-        return self.scene.inputs[name].sample_rate or self.scene.sample_rate
+        return int(self.scene.inputs[name].sample_rate or self.scene.sample_rate)
 
 
 def _check_files(scene: Scene, files: Mapping[str, InputFile]) -> None:

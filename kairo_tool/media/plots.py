@@ -53,7 +53,7 @@ def _panels(name: str, port: Port, array: Array, rank: int, most: int) -> tuple[
     return [(label, array[index]) for label, index in zip(labels, indices, strict=True)], total
 
 
-def _curves(panels: _Panels, sample_rate: int | None) -> Figure:
+def _curves(panels: _Panels, sample_rate: float | None) -> Figure:
     figure = Figure(figsize=(10, 1.8 + 1.4 * len(panels)), dpi=_DPI, layout="constrained")
     column = figure.subplots(len(panels), sharex=True, sharey=True, squeeze=False)[:, 0]
     for axes, (label, values) in zip(column, panels, strict=True):
@@ -66,7 +66,7 @@ def _curves(panels: _Panels, sample_rate: int | None) -> Figure:
     return figure
 
 
-def _curve(axes: Axes, values: Array, rate: int) -> None:
+def _curve(axes: Axes, values: Array, rate: float) -> None:
     if len(values) <= 2 * _ENVELOPE_POINTS:
         axes.plot(np.arange(len(values)) / rate, values, linewidth=1, marker="." if len(values) < 64 else "")
         return

@@ -69,5 +69,5 @@ def _blocks(call: Call, stream: Stream) -> Iterator[_Task]:
 def _block_size(call: Call) -> int:
     """A length that is a whole number of samples at the rate of every input."""
     rate = call.scene.sample_rate
-    period = rate // math.gcd(rate, *(port.sample_rate or rate for port in call.scene.inputs.values()))
+    period = rate // math.gcd(rate, *(int(port.sample_rate or rate) for port in call.scene.inputs.values()))
     return -(-_BLOCK_SAMPLES // period) * period

@@ -22,6 +22,10 @@ class SoundOutput(Sink):
         super().__init__(destination.name, port := destination.port)
         if port.kind != "stream" or port.dtype.kind == "c":
             raise destination.refusal(f"a {port.type} is not sound; write it as .npy or .png")
+        if port.sample_rate and port.sample_rate % 1:
+            raise destination.refusal(
+                f"a sound file cannot be at {port.sample_rate:.10g} Hz; resample '{self.name}'"
+            )
         self.path = destination.path
         self._destination = destination
         self._format = destination.path.suffix.lower().removeprefix(".")
@@ -88,10 +92,11 @@ class SoundOutput(Sink):
         options = {"fflags": "bitexact", "rf64": "auto"}
         container = av.open(file, "w", self._format, container_options=options, buffer_size=1 << 18)
         self._opened.enter_context(container)
+        rate = int(self._port.sample_rate or 0)
         stream: av.AudioStream = (
-            container.add_stream("flac", self._port.sample_rate, format="s32")
+            container.add_stream("flac", rate, format="s32")
             if self._format == "flac"
-            else container.add_stream("pcm_f32le", self._port.sample_rate, format="flt")
+            else container.add_stream("pcm_f32le", rate, format="flt")
         )
         stream.layout = next(layouts, unnamed)
         container.start_encoding()

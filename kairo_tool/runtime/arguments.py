@@ -51,7 +51,7 @@ def check_axes(name: str, port: Port, array: Array) -> None:
 
 def _wanted_shape(port: Port) -> str:
     sizes = [f"n{axis}" if size is None else str(size) for axis, size in enumerate(port.shape)]
-    axes = ["samples"] if port.kind == "stream" else sizes
+    axes = ["samples", *sizes[1:]] if port.kind == "stream" else sizes
     return f"({', '.join(['...', *axes, *map(str, port.component_axis)])})"
 
 

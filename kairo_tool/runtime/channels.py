@@ -22,7 +22,12 @@ def refuse_if_in_doubt(name: str, port: Port, shape: Shape) -> None:
     """For a caller that has not said where its channels are."""
     if port.components or len(shape) <= len(port.shape):
         return
-    if port.kind == "stream" and shape[-1] in _SOUND_CHANNELS and shape[-2] >= _FEWEST_SAMPLES:
+    if (
+        port.kind == "stream"
+        and len(port.shape) == 1
+        and shape[-1] in _SOUND_CHANNELS
+        and shape[-2] >= _FEWEST_SAMPLES
+    ):
         last, first = (f"{a} channels of {b} samples" for a, b in (shape[:-3:-1], shape[-2:]))
     elif port.kind == "field" and len(port.shape) == 2 and _looks_like_a_picture(shape):
         last = f"a picture of {shape[0]} by {shape[1]} with {shape[2]} channels"

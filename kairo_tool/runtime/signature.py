@@ -17,7 +17,8 @@ class Port:
     shape: tuple[int | str | None, ...]
     """A fixed size, the name of one, or None for any."""
     components: int | None
-    sample_rate: int | None
+    sample_rate: float | None
+    """A stream's. It is an int, unless the stream is made of frames and its rate is not whole."""
     type: str
     """As a source would spell it."""
     frames: bool = False
@@ -57,6 +58,9 @@ class Param:
     sets_size: bool = False
     is_level: bool = False
     """Whether the scene takes it as a level in decibels."""
+    min: float | None = None
+    max: float | None = None
+    """Its range, as far as it has one."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class Signature:
                 entry["unit"],
                 entry["sets_size"],
                 entry.get("is_level", False),
+                entry.get("min"),
+                entry.get("max"),
             )
             for entry in data["params"]
         }

@@ -43,6 +43,7 @@ class Stream:
 
     # Streams that were pickled in format 1 lack these.
     _opening_options = _options = DEFAULT_OPTIONS
+    _sample_shapes: Mapping[str, Shape] = {}
     _unfinished = False
     """Set while a block changes the state, so that it stays set if anything stops the block."""
 
@@ -102,7 +103,10 @@ class Stream:
         nothing: dict[str, Any] = {"samples": 0} if signature.generates else {}
         for name in signature.stream_inputs:
             port = signature.inputs[name]
-            nothing[name] = np.empty((0, *port.component_axis), port.dtype)
+            fixed = tuple(n if isinstance(n, int) else 0 for n in port.shape[1:])
+            nothing[name] = np.empty(
+                (0, *self._sample_shapes.get(name, (*fixed, *port.component_axis))), port.dtype
+            )
         with self._turn:
             outputs = self._run((), nothing, final=True, flushing=True)
         return {name: array for name, array in outputs.items() if signature.outputs[name].is_timed}
@@ -199,6 +203,9 @@ class Stream:
         self._instance, self._batch, self._kept = instance, batch, kept
         self._pending, self._ended = pending[due:], final
         self._position += count
+        self._sample_shapes = {
+            name: array.shape[2:] for name, array in zip(scene.inputs, inputs, strict=True)
+        }
         if not final and not self._options.channels:
             self._options = self._options._replace(channels=options.channels or "first")
         self._unfinished = False

@@ -57,7 +57,7 @@ def run_in_blocks(
 
 def _at_rate_of(port: Port, samples: int, scene: runtime.Scene) -> int:
     """How many of a stream's samples fall within the scene's first `samples`."""
-    return -(-samples * (port.sample_rate or 0) // scene.sample_rate)
+    return -(-samples * int(port.sample_rate or 0) // scene.sample_rate)
 
 
 def _time_axis(port: Port) -> int:

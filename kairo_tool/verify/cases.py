@@ -73,20 +73,27 @@ def cases(scene: Scene, seed: int = 0, most_samples: int = 1 << 20) -> Iterator[
                 # Without inputs, no case is small enough for all of the steps.
                 unbounded = param.sets_size or (sizes.most_steps is None and scene.inputs)
                 default = default or int(bool(sizes.for_zero))
-                arguments[name] = default if unbounded else min(default, sizes.most_steps or 0)
+                arguments[name] = int(
+                    _within(default if unbounded else min(default, sizes.most_steps or 0), param)
+                )
                 is_slight |= arguments[name] == 0 and default != 0
                 label.append(f"{name}={arguments[name]}")
             else:
                 # Only downwards: a larger time step or feedback gain may well be unstable.
                 batch = _batch(name, sizes, signature)
                 value = default or sizes.for_zero
-                arguments[name] = value * random.uniform(0.8, 1, batch) if batch else value
+                arguments[name] = _within(value * random.uniform(0.8, 1, batch) if batch else value, param)
         if sizes.has_events and (events := _events(scene, sizes)):
             arguments["events"] = events
             label.append("events")
         arguments["options"] = {"channels": "first"}
         label = label or [f"batch {sizes.batch}"]
         yield Case(", ".join(label), arguments, batch=sizes.batch, is_slight=is_slight)
+
+
+def _within(value: Any, param: Param) -> Any:
+    clipped = np.clip(value, param.min, param.max)
+    return clipped if clipped.ndim else clipped.item()
 
 
 def default_of(param: Param) -> float:
@@ -101,7 +108,9 @@ def _events(scene: Scene, sizes: _Sizes) -> list[tuple[Any, ...]]:
     for position, (name, param) in enumerate(scene.params.items()):
         if param.dtype.kind == "f" and not param.sets_size:
             instance = [size - 1 for size in _batch(name, sizes, signature)]
-            events.append((sizes.samples // 5 + position, name, 0.85 * default_of(param) or 0.75))
+            events.append(
+                (sizes.samples // 5 + position, name, _within(0.85 * default_of(param) or 0.75, param))
+            )
             events.append((2 * sizes.samples // 3 + position, name, default_of(param), *instance))
     return events
 
@@ -111,12 +120,11 @@ def _batch(name: str, sizes: _Sizes, signature: Signature) -> tuple[int, ...]:
 
 
 def _shape(port: Port, sizes: _Sizes, scene_rate: int) -> tuple[int, ...]:
+    shape = tuple(size if isinstance(size, int) else sizes.named for size in port.shape)
     if port.sample_rate:
-        shape: tuple[int, ...] = (-(-sizes.samples * port.sample_rate // scene_rate),)
+        shape = (-(-sizes.samples * int(port.sample_rate) // scene_rate), *shape[1:])
     elif port.kind == "field":
-        shape = sizes.plane if len(port.shape) == 2 else sizes.volume
-    else:
-        shape = tuple(size if isinstance(size, int) else sizes.named for size in port.shape)
+        shape = (sizes.plane[1:], sizes.plane, sizes.volume)[len(shape) - 1]
     return (*shape, port.components) if port.components else shape
 
 

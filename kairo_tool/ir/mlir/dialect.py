@@ -108,6 +108,7 @@ class RegionOp(KairoOp):
         body = parser.parse_region()
         last = body.blocks[-1].last_op if body.blocks else None
         results = last.operand_types if isinstance(last, YieldOp) else ()
+        results = results[: len(body.blocks[0].args) - 1] if "ends" in attributes and results else results
         return cls.create(operands=operands, result_types=results, attributes=attributes, regions=[body])
 
 
@@ -129,7 +130,8 @@ class RateOp(RegionOp):
 @irdl_op_definition
 class FlowOp(RegionOp):
     """Operands: the number of steps, then the initial values. The block takes the step, then those values.
-    With `records`, so many more values are yielded, and the last operands say how often each is kept."""
+    With `records`, so many more values are yielded, and the last operands say how often each is kept. With
+    `ends`, so many times over a condition is yielded, and the values that the flow ends with if it holds."""
 
     name = "kairo.schedule.flow"
     POSITIONS: ClassVar[tuple[str, ...]] = ("steps",)
@@ -145,7 +147,8 @@ class HopOp(RegionOp):
 
 @irdl_op_definition
 class FeedbackOp(RegionOp):
-    """Streams that refer to each other. The block takes them, and yields their definitions."""
+    """Streams that refer to each other. The block takes them, and yields their definitions. Those that are
+    written as tensors are frames, of which there are `frames` in `every` seconds."""
 
     name = "kairo.stream.feedback"
 

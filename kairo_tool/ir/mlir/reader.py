@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from kairo_tool.ir.mlir.standard import read_constant
 from kairo_tool.ir.mlir.types import StreamType, check_agrees, from_mlir, stated_attributes
 from kairo_tool.ir.op import Op
 from kairo_tool.ir.scenes import Feedback, Fence, Flow, Input, Param, Region, Scene, Value
-from kairo_tool.ir.types import Mismatch, Scalar, Stream, Strength, Tensor
+from kairo_tool.ir.types import Field, Mismatch, Scalar, Stream, Strength, Tensor, stream_of
 from kairo_tool.units import Unit
 
 MOST_OPS, MOST_NESTED_CALLS = 100_000, 64
@@ -99,11 +100,10 @@ class _Reader:
                 raise Mismatch("a scene's function must be one block that ends in a return")
             block = function.body.block
             arguments = [self._argument(function, argument) for argument in block.args]
-            streams = [argument.type for argument in arguments if isinstance(argument.type, Stream)]
+            streams = [stream for argument in arguments if (stream := stream_of(argument.type))]
             stated = from_attributes(function.attributes, "kairo.").get("sample_rate", self.rates["audio"])
-            self.scene_rate = (
-                streams[0].sample_rate if streams else declared.checked_rate(stated, "sample_rate")
-            )
+            rates = [declared.checked_rate(float(s.sample_rate), "an input's rate") for s in streams]
+            self.scene_rate = rates[0] if rates else declared.checked_rate(stated, "sample_rate")
 
             results = self._function(function, arguments)
             if self.module.is_reprinted:
@@ -131,9 +131,13 @@ class _Reader:
         if isinstance(type_, Scalar):
             default = stated.get("default", None if argument.uses else 0)
             unit = next((unit for unit in Unit if unit == stated.get("unit")), None)
-            value = self.params[name] = construct.param(name, type_.element, default, unit, place)
+            value = self.params[name] = construct.param(
+                name, type_.element, default, unit, place, stated.get("min"), stated.get("max")
+            )
             value.is_level = bool(stated.get("level"))
         else:
+            if isinstance(type_, Stream | Field):
+                declared.check_element(type_.kind, type_.element)
             if isinstance(type_, Tensor) and isinstance(names := stated.get("shape"), list):
                 type_ = _with_size_names(type_, names)
             value = Input(type_, name, place=place)
@@ -249,7 +253,7 @@ class _Reader:
         if written and stated_attributes(written).keys() & {"rate", "sample_rate"}:
             stream = from_mlir(written, self.rates, self.scene_rate)
             if isinstance(stream, Stream):
-                return None, stream.sample_rate
+                return None, declared.checked_rate(float(stream.sample_rate), "a generator's rate")
         name = operation.DEFINITION.generates
         return (None, self.scene_rate) if name is None or name == "audio" else (name, self.rates[name])
 
@@ -295,6 +299,9 @@ class _Reader:
         records = stated.get("records", 0)
         if not isinstance(records, int) or not 0 <= records < len(operands):
             raise Mismatch(f"a flow with {len(operands)} operands cannot have {records} records")
+        ends = stated.get("ends", 0)
+        if not isinstance(ends, int) or ends < 0:
+            raise Mismatch(f"a flow cannot have {ends} ends")
         (steps, *initial), intervals = (
             operands[: len(operands) - records],
             operands[len(operands) - records :],
@@ -307,15 +314,19 @@ class _Reader:
             self.unchecked = checks
             checks.clear()
             try:
-                yielded = self._region_body(flow, block, (flow.step, *flow.carried), records)
+                yielded = self._region_body(
+                    flow, block, (flow.step, *flow.carried), records + ends * (1 + len(initial))
+                )
             except CompileError:
                 # An op may need the field that the block's type states, where a variable starts as a number.
                 types = (from_mlir(type_, self.rates, self.scene_rate) for type_ in block.arg_types[1:])
                 if wider := regions.wider_than(flow, list(types)):
                     return wider
                 raise
-            for value, every in zip(yielded[len(initial) :], intervals, strict=True):
+            for value, every in zip(yielded[len(initial) :], intervals, strict=False):
                 regions.record(flow, value, every)
+            for at in range(len(initial) + records, len(yielded), 1 + len(initial)):
+                regions.end(flow, yielded[at], yielded[at + 1 : at + 1 + len(initial)])
             return yielded[: len(initial)]
 
         try:
@@ -348,7 +359,12 @@ class _Reader:
         block, outer = only_block(operation, arguments=len(operation.results)), self.region
         _, rate = self.block_rate or (None, self.scene_rate)
         types = [from_mlir(argument.type, self.rates, rate) for argument in block.args]
-        guesses = [type_ for type_ in types if isinstance(type_, Stream)]
+        frames, every = (attributes_of(operation).get(name) for name in ("frames", "every"))
+        if isinstance(frames, int) and isinstance(every, int) and min(frames, every) > 0:
+            types = [
+                replace(t, frame_rate=Fraction(frames, every)) if isinstance(t, Tensor) else t for t in types
+            ]
+        guesses = [type_ for type_ in types if isinstance(type_, Stream | Tensor) and stream_of(type_)]
         if not guesses or len(guesses) != len(types):
             raise Mismatch(f"the block of {operation.name} takes one or more streams")
 
@@ -358,7 +374,7 @@ class _Reader:
         return regions.feedback(guesses, body, outer, self.module.place(operation))
 
     def _region_body(
-        self, region: Region, block: Block, arguments: Sequence[Value], records: int = 0
+        self, region: Region, block: Block, arguments: Sequence[Value], further: int = 0
     ) -> list[Value]:
         self.values.update(zip(block.args, arguments, strict=True))
         self.region = region
@@ -366,7 +382,7 @@ class _Reader:
             following = self._block(block)
         finally:
             self.region = region.parent
-        if len(following) != len(region.carried) + records:
+        if len(following) != len(region.carried) + further:
             raise Mismatch(f"the region carries {len(region.carried)} values, but yields {len(following)}")
         return following
 

@@ -48,6 +48,8 @@ def attributes_for(value: Value) -> dict[str, Attribute]:
         if lines:
             found[f"{kind}_rowmask"] = Flags(masks.spell(lines.rows, lines.shape[0]))
             found[f"{kind}_colmask"] = Flags(masks.spell(lines.cols, lines.shape[1]))
+        if lines and not lines.planes.all():
+            found[f"{kind}_planemask"] = Flags(masks.spell(lines.planes))
     if value.sparsity and value.sparsity.tiles is not None:
         found["spa_tilemask"] = to_attribute(map(masks.spell, value.sparsity.tiles))
     if value.sparsity and value.sparsity.groups:
@@ -60,14 +62,14 @@ def restore(value: Value, attributes: Mapping[str, Attribute]) -> None:
     stated = _stated(attributes)
 
     def lines(kind: str) -> Sparsity | None:
-        patterns = [stated.get(f"{kind}_{axis}mask") for axis in ("row", "col")]
+        patterns = [stated.get(f"{kind}_{axis}mask") for axis in ("row", "col", "plane")]
         return Sparsity.of(value.type, *(masks.parse(p or "1") for p in patterns)) if any(patterns) else None
 
     value.live, zeros = lines("live"), lines("spa")
     if zeros:
         tiles = np.array(list(map(masks.parse, stated["spa_tilemask"]))) if "spa_tilemask" in stated else None
         groups = frozenset(Groups(*group) for group in stated.get("spa_groups", ()))
-        value.sparsity = Sparsity(zeros.shape, zeros.rows, zeros.cols, tiles, groups)
+        value.sparsity = Sparsity(zeros.shape, zeros.rows, zeros.cols, tiles, groups, planes=zeros.planes)
 
 
 def promises(value: Value, attributes: Mapping[str, Attribute]) -> list[dict[str, str]]:

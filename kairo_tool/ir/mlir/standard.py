@@ -39,7 +39,10 @@ def _ignoring_nan(name: str) -> Callable[[Maker, Value, Value], Value]:
     return combine
 
 
-_SAME_NAME = ("sin", "cos", "tan", "tanh", "exp", "log", "log10", "erf", "sqrt", "floor")
+_SAME_NAME = (
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "exp2", "expm1",
+    "log", "log2", "log10", "log1p", "erf", "sqrt", "floor", "ceil", "isnan", "isfinite",
+)  # fmt: skip
 _RENAMED = {
     **{f"math.{name}": name for name in _SAME_NAME},
     **{f"arith.{name}{kind}": name for name in ("add", "sub", "mul") for kind in "fi"},
@@ -47,16 +50,12 @@ _RENAMED = {
     "arith.maximumf": "max", "arith.minimumf": "min", "arith.maxsi": "max", "arith.minsi": "min",
     "math.absf": "abs", "math.absi": "abs", "math.powf": "pow", "math.fpowi": "pow",
     "math.roundeven": "round", "math.clampf": "clamp", "math.fma": "standard.fma",
-    "math.log2": "standard.log2",
+    "arith.fptosi": "i32",
 }  # fmt: skip
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "arith.maxnumf": _ignoring_nan("max"),
     "arith.minnumf": _ignoring_nan("min"),
     "math.rsqrt": lambda make, x: make("div", 1, make("sqrt", x)),
-    "math.ceil": lambda make, x: make("neg", make("floor", make("neg", x))),
-    "math.exp2": lambda make, x: make("pow", 2, x),
-    "math.atan": lambda make, x: make("angle", make("complex", 1, x)),
-    "math.atan2": lambda make, y, x: make("angle", make("complex", x, y)),
 }
 _CONVERSIONS = (
     "arith.extf", "arith.truncf", "arith.sitofp", "arith.extsi", "arith.trunci", "arith.index_cast",

@@ -19,7 +19,7 @@ from kairo_tool.ir.mlir.attributes import to_attribute, to_attributes
 from kairo_tool.ir.mlir.dense import print_dense
 from kairo_tool.ir.mlir.types import to_mlir
 from kairo_tool.ir.scenes import Call, Constant, Flow, Input, Param, Place, Region, Result, Scene, Value
-from kairo_tool.ir.types import Strength, Tensor, Type
+from kairo_tool.ir.types import Strength, Tensor, Type, stream_of
 
 MOST_INLINE_BYTES = 1 << 16
 
@@ -130,13 +130,17 @@ class _Writer:
 
     def _region(self, region: Region) -> Operation:
         step = (region.step,) if isinstance(region, Flow) else ()
-        records = len(region.yielded) - len(region.carried)
+        counts: dict[str, int | None] = {}
+        if isinstance(region, Flow):
+            counts = {"records": len(region.records) or None, "ends": len(region.ends) or None}
+        elif stream := next((stream_of(v.type) for v in region.carried if _is_frames(v.type)), None):
+            counts = dict(zip(("frames", "every"), stream.sample_rate.as_integer_ratio(), strict=True))
         block = self._block((*step, *region.carried), region)
         block.add_op(dialect.YieldOp.create(operands=[self.names[value] for value in region.yielded]))
         return (dialect.FlowOp if step else dialect.FeedbackOp).create(
             operands=[self.names[value] for value in region.operands],
             result_types=[to_mlir(type_) for type_ in regions.result_types(region)],
-            attributes=self._id(region.place) | to_attributes({"records": records or None}),
+            attributes=self._id(region.place) | to_attributes(counts),
             regions=[MlirRegion(block)],
         )
 
@@ -178,12 +182,18 @@ class _Writer:
         return to_attributes({"kairo.id": place})
 
 
+def _is_frames(type_: Type) -> bool:
+    return isinstance(type_, Tensor) and not type_.is_stream
+
+
 def _describe(argument: Input | Param) -> dict[str, Any]:
     attributes: dict[str, Any] = {"kairo.name": argument.name}
     if isinstance(argument, Param):
         attributes |= {"kairo.default": argument.default, "kairo.unit": argument.unit}
         attributes["kairo.level"] = argument.is_level or None
-    elif isinstance(argument.type, Tensor):
+        if argument.range:
+            attributes |= {"kairo.min": argument.range.min, "kairo.max": argument.range.max}
+    elif isinstance(argument.type, Tensor) and not argument.type.is_stream:
         attributes["kairo.shape"] = ["?" if size is None else size for size in argument.type.shape]
     return attributes
 

@@ -70,12 +70,8 @@ class SampleMatmul(Matmul):
 
 @dataclass(frozen=True)
 class _Masked(Identity):
-    rows: str
-    cols: str
-
-    @property
-    def patterns(self) -> tuple[str, str]:
-        return self.rows, self.cols
+    patterns: tuple[str, ...]
+    """Of the planes, the rows and the columns."""
 
     def reads(self, value: Node) -> Sequence[Access]:
         return [Anywhere()]
@@ -85,13 +81,13 @@ class _Masked(Identity):
 
     def _flagged(self, shape: Sequence[int]) -> list[tuple[int, np.ndarray]]:
         """Each axis that is masked, with its flags."""
-        masked = ((axis, pattern) for axis in (-2, -1) if (pattern := self.patterns[axis]) != "1")
+        masked = ((axis, pattern) for axis in (-3, -2, -1) if (pattern := self.patterns[axis]) != "1")
         return [(axis, masks.repeated(masks.parse(pattern), shape[axis])) for axis, pattern in masked]
 
 
 @dataclass(frozen=True)
 class Pick(_Masked):
-    """Only the flagged rows and columns."""
+    """Only the flagged planes, rows and columns."""
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         (array,) = operands

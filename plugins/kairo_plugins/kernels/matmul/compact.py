@@ -68,7 +68,7 @@ class _Picker:
         if not old.is_a(p.Pick):
             return self._remade(old, old.space, operands)
         (value,) = operands
-        for axis, pattern in zip((-2, -1), p.Pick.of(old).patterns, strict=True):
+        for axis, pattern in zip((-3, -2, -1), p.Pick.of(old).patterns, strict=True):
             if pattern != "1":
                 value = self._pick(value, _Choice(axis, pattern, self.builder.length(old, axis)))
         return value
@@ -85,7 +85,7 @@ class _Picker:
             and other.value == 0
         ):
             mask = masks.repeated(masks.parse(p.Flags.of(condition).pattern), length)
-            values = np.where(mask if len(condition.space) == 1 else mask[:, None], values, 0)
+            values = np.where(mask.reshape(-1, *[1] * (len(condition.space) - 1)), values, 0)
             return broadcast(self.builder.table(values, kept.dtype), space)
         return broadcast(select(condition, kept, other), space)
 
@@ -110,7 +110,11 @@ class _Picker:
         operands = _pointwise_operands(value)
         if value.is_a(p.Spread) or not self.holds_spread.isdisjoint(operands):
             self.holds_spread.add(value)
-        if not value.space or value.is_a(*_AT_HAND) or (operands and self.at_hand.issuperset(operands)):
+        if (
+            not value.space
+            or value.is_a(*_AT_HAND)
+            or (value.primitive.is_map and operands and self.at_hand.issuperset(operands))
+        ):
             self.at_hand.add(value)
 
     def _from(self, value: Node, operands: tuple[Node, ...], choice: _Choice) -> Node:
@@ -160,7 +164,7 @@ class _Picker:
         patterns = [masks.parse(pattern) for pattern in p.Spread.of(spread).patterns]
         patterns[axis] = held[wanted]
         rows, cols = (1, 1, *sizes_of(space))[-2:]
-        return self.builder.spread(source, patterns[0], patterns[1], (rows, cols))
+        return self.builder.spread(source, patterns[-2], patterns[-1], (rows, cols), patterns[-3])
 
 
 def _taken(
@@ -201,7 +205,7 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
         return old.with_operands(operands)
     patterns = p.Spread.of(old).patterns
     (source,), space, kept, indices = operands, old.space, list[Node](), list[Node]()
-    for axis, pattern in zip((-2, -1), patterns, strict=True):
+    for axis, pattern in zip((-3, -2, -1), patterns, strict=True):
         if pattern != "1":
             mask = masks.parse(pattern)
             kept.insert(0, _periodic(builder, _only(space, axis), mask, 0).differs(0))
@@ -211,7 +215,7 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
         elif indices:
             indices.append(builder.index(_only(space, axis), 0))
     # Where a mask repeats, that first one may be beyond the end.
-    is_spelled = all(space[k] == len(patterns[k]) for k in (-2, -1) if patterns[k] != "1")
+    is_spelled = all(space[k] == len(patterns[k]) for k in (-3, -2, -1) if patterns[k] != "1")
     boundary = "inside" if is_spelled else "zero"
     value = node(p.Take(boundary), old.dtype, space, source, *indices)
     for condition in kept:
@@ -220,7 +224,9 @@ def _gathered(builder: Builder, old: Node, operands: tuple[Node, ...]) -> Node:
 
 
 def _pointwise_operands(value: Node) -> tuple[Node, ...]:
-    return value.operands if value.primitive.is_map and not value.is_a(p.Keep) else ()
+    """A reduction that keeps its axes is pointwise along the others."""
+    keeps_axes = value.is_a(p.Reduce) and len(value.space) == len(value.operands[0].space)
+    return value.operands if keeps_axes or (value.primitive.is_map and not value.is_a(p.Keep)) else ()
 
 
 def _has_axis(value: Node, axis: int) -> bool:

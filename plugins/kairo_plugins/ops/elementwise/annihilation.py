@@ -31,7 +31,7 @@ class Quotient(Elementwise):
             )
         if b.is_dense:
             return a
-        if b.tiles is not None or not (b.rows.all() or b.cols.all()):
+        if b.tiles is not None or not b.planes.all() or not (b.rows.all() or b.cols.all()):
             return Sparsity.of(site.result)
         return a | (Sparsity(b.shape, cols=~b.cols) if b.rows.all() else Sparsity(b.shape, rows=~b.rows))
 

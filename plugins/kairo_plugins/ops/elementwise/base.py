@@ -9,6 +9,7 @@ import numpy as np
 from kairo_tool.api import (
     F16,
     F32,
+    I32,
     Builder,
     Complex,
     DType,
@@ -99,6 +100,8 @@ class Elementwise(Op):
         if run and run.rounded and self.working_type(site).working_dtype is F16:
             arrays = [np.where(np.isinf(a.astype("f2")), a, a.astype("f2")) for a in arrays]
         result = np.asarray(self.numpy(*arrays))
+        if working.working_dtype is I32 and result.dtype.kind == "i":
+            return result.astype(np.int32).astype(np.int64)
         return (
             result.astype(float if working.element.dtype.is_float else np.int64)
             if result.dtype == bool

@@ -9,6 +9,8 @@ from kairo_tool.api import F16, F32, Op, Operand, Site, Strength, Type, Value
 class _MaybeCast(Op):
     """It comes to a cast, or else to its first operand as that is."""
 
+    looks_up = True
+
     def infer(self, site: Site, x: Value, *others: Value) -> Type:
         return x.type
 
@@ -33,7 +35,7 @@ class CastLike(_MaybeCast):
 
     name = "cast_like"
     qualified_name = "kairo.cast_like"
-    signature = (Operand("x"), Operand("like"))
+    signature = (Operand("x"), Operand("like", meets=False))
 
     def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
         x, like = given.get("x"), given.get("like")

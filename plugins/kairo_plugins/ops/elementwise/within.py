@@ -21,7 +21,7 @@ class Within(Op):
         Attribute("name", str, default="the value"),
         Attribute("hint", str, default=None),
     )
-    foldable = True
+    foldable = looks_up = True
 
     def infer(self, site: Site, x: Value, *attributes: Any) -> Type:
         return x.type

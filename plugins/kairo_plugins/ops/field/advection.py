@@ -30,12 +30,17 @@ from kairo_tool.api import (
     aligned,
     apply,
     common_type,
+    constant,
     interpolate,
     mul_add,
+    reference_within,
     select,
+    within_sides,
 )
 
 T = TypeVar("T", Node, np.ndarray)
+_FURTHEST = 2**29
+"""In cells. With a position added, it still fits an i32."""
 
 
 def _advect(u: T, method: str, forwards: Callable[[T], T], backwards: Callable[[T], T]) -> T:
@@ -127,8 +132,15 @@ class _Cell:
     @classmethod
     def at(cls, builder: Builder, field: Field, u: Node, axis: int, step: Node) -> "_Cell":
         """Only the step is a float, so the fraction is as precise far from the origin as near it."""
-        boundary, whole = neighbours.boundary_of(field), apply("floor", step)
+        (boundary, high), whole = field.grid.sides(axis), apply("floor", step)
         index, n = builder.index(u.space, axis).cast(I32), builder.extent(u, axis).cast(I32)
+        if boundary != high:
+            ends = [
+                index + _within(whole, *(constant(k * _FURTHEST, step.dtype) for k in (-1, 1))) + k
+                for k in (0, 1)
+            ]
+            places, counts = zip(*(within_sides(end, n, (boundary, high)) for end in ends), strict=True)
+            return cls(places, counts, step - whole)
         if boundary in ("clamp", "zero"):
             reach = (n + 2).cast(step.dtype)
             ends = [index + _within(whole, -reach, reach) + k for k in (0, 1)]
@@ -164,26 +176,18 @@ def _interpolated(builder: Builder, u: Node, cells: Sequence[_Cell], corner: tup
 
 def _reference_trace(field: Field, u: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """`steps` has the axis first, then the batch."""
-    shape, boundary = u.shape[1 : 1 + field.rank], neighbours.boundary_of(field)
+    shape, sides = u.shape[1 : 1 + field.rank], neighbours.sides_of(field)
     places = np.indices(shape)[:, None] + steps
     whole = np.floor(np.nan_to_num(places).clip(-(2.0**52), 2.0**52))
     instances = np.arange(len(u)).reshape(-1, *[1] * field.rank)
     total: Any = 0
     for corner in itertools.product((0, 1), repeat=field.rank):
         weight, indices = np.ones(()), []
-        for k, n, low, place in zip(corner, shape, whole.astype(np.int64), places, strict=True):
+        for k, n, pair, low, place in zip(corner, shape, sides, whole.astype(np.int64), places, strict=True):
             fraction = place - np.floor(place)
-            weight = weight * (fraction if k else 1 - fraction)
-            weight = weight * ((low + k >= 0) & (low + k < n)) if boundary == "zero" else weight
-            indices.append(_reference_index(low + k, n, boundary))
+            index, counts = reference_within(low + k, n, pair)
+            weight = weight * (fraction if k else 1 - fraction) * counts
+            indices.append(index)
         weight = weight[..., None] if field.element.components else weight
         total = total + np.where(weight == 0, 0, u[instances, *indices] * weight)
     return np.asarray(total)
-
-
-def _reference_index(index: np.ndarray, n: int, boundary: str) -> np.ndarray:
-    if boundary in ("clamp", "zero"):
-        return index.clip(0, max(n - 1, 0))
-    there = np.arange(n)
-    back = {"periodic": there[:0], "reflect": there[::-1], "mirror": there[-2:0:-1]}[boundary]
-    return np.asarray(np.concatenate([there, back])[index % max(n + len(back), 1)])

@@ -42,7 +42,7 @@ def _alike_axes(field: Field) -> Iterable[list[int]]:
     """Those of one spacing are added up first, and then scaled together."""
     groups = defaultdict(list)
     for axis in range(field.rank):
-        groups[field.cut(axis).step].append(axis)
+        groups[field.grid.spacing_along(axis), field.cut(axis).step].append(axis)
     return groups.values()
 
 

@@ -34,7 +34,6 @@ from kairo_tool.api import (
     broadcast,
     construct,
     declared,
-    scenes,
     size,
 )
 
@@ -42,18 +41,19 @@ MOST_POINTS = 2**40
 
 
 class Create(Op):
-    """A new field, with `init` everywhere. `shape` is a list of 2 or 3 constants or `i32` params, and
-    `spacing` a constant or a param. It is `f32`, unless `init` is an `f64` value."""
+    """A new field, with `init` everywhere. `shape` is a list of 1 to 3 constants, sizes or `i32` params, and
+    `spacing` a constant or a param. That, `boundary` and `origin` may be lists, with an entry for each axis.
+    It is `f32`, unless `init` is an `f64` value."""
 
     name = "field"
     qualified_name = "kairo.field.create"
     signature = (
         Operand("shape", (Tensor, Scalar), real=True),
         Operand("init", (Scalar,), default=0),
-        Operand("spacing", (Scalar,), default=1, real=True),
-        Attribute("boundary", str, default=None, choices=declared.BOUNDARIES),
+        Operand("spacing", (Scalar, Tensor), default=1, real=True),
+        Attribute("boundary", list, default=None),
         Attribute("centering", str, default=None, choices=("cell", "node")),
-        Attribute("origin", float, default=None),
+        Attribute("origin", list, default=None),
         # Dialect IR may give one size for all axes, and states the rest in the result's type.
         Attribute("rank", int, default=None, internal=True),
         Attribute("dtype", str, default=None, choices=("f32", "f64"), internal=True),
@@ -75,17 +75,15 @@ class Create(Op):
     def infer(self, site: Site, shape: Value, init: Value, spacing: Value, *attributes: Any) -> Field:
         boundary, centering, origin, rank, dtype, states_spacing = attributes
         sizes = shape.type.shape if isinstance(shape.type, Tensor) else (rank,)
-        if shape.type.element.dtype is not I32 or sizes not in ((2,), (3,)):
+        if shape.type.element.dtype is not I32 or sizes not in ((1,), (2,), (3,)):
             hint = "such as [n, 128], of constants or i32 params"
             raise Mismatch(
-                "the shape of a field is a list of 2 or 3 whole numbers",
+                "the shape of a field is a list of 1, 2 or 3 whole numbers",
                 hint,
                 "shape",
                 mlir_hint="such as {shape = [64, 128]}",
             )
-        if spacing.constant is None and not isinstance(spacing, scenes.Param):
-            raise Mismatch("'spacing' of field must be a constant or a param", argument="spacing")
-        h = spacing.name if isinstance(spacing, scenes.Param) else np.asarray(spacing.constant).item()
+        h = declared.stated_spacing(spacing)
         stated = {
             "boundary": boundary,
             "centering": centering,
@@ -146,7 +144,9 @@ class Coords(Op):
         index = np.indices(u.shape[1 : 1 + field.rank])[axis][None]
         first = cut.start if start is None else start.flat[0]
         spacing = neighbours.reference_spacing(run, field, index, axis) / cut.step
-        return np.asarray(field.grid.origin + (first + index * cut.step + _inset(field)) * spacing)
+        return np.asarray(
+            field.grid.origin_along(axis) + (first + index * cut.step + _inset(field)) * spacing
+        )
 
     def expand(self, builder: Builder, site: Site, u: Node | Complex | Vector, axis: int, start: Any) -> Node:
         field, cut = site.result, site.result.cut(axis)
@@ -154,12 +154,14 @@ class Coords(Op):
         # In f64, so that a point near 0 keeps its digits when the origin lies far away.
         index = builder.index(space, axis).cast(I32).cast(F64) * cut.step
         first = (cut.start if start is None else start.cast(F64)) + _inset(field)
-        position: Node = (index + first) * neighbours.grid_spacing(builder, field) + field.grid.origin
+        position: Node = (index + first) * neighbours.grid_spacing(
+            builder, field, axis
+        ) + field.grid.origin_along(axis)
         return position.cast(field.working_dtype)
 
 
 class Spacing(Op):
-    """The distance between a field's neighbouring points. A slice's axes may differ in it, and then `axis`
+    """The distance between a field's neighbouring points. Where the axes differ in it, `axis`
     says which is meant. Along one that a slice has reversed, it is negative."""
 
     name = "spacing"
@@ -169,23 +171,25 @@ class Spacing(Op):
 
     def infer(self, site: Site, u: Value, axis: int | None) -> Type:
         field = neighbours.use_spacing(_with_axis(site, axis or 0))
-        if axis is None and len({abs(cut.step) for cut in field.cuts}) > 1:
+        if axis is None and len({_distance(field, k) for k in range(field.rank)}) > 1:
             raise Mismatch(
-                "the axes of this slice differ in spacing",
+                f"the axes of this {'slice' if field.cuts else 'field'} differ in spacing",
                 "name one, as in spacing(u, 0)",
                 mlir_hint="name one, as in {axis = 0}",
             )
         return Scalar(Element(F32), strength=Strength.PARAM)
 
     def from_types(self, site: Site, u: Value, axis: int | None) -> float | None:
-        h = site.types["u"].grid.spacing
+        h = site.types["u"].grid.spacing_along(axis or 0)
         return None if isinstance(h, str) else float(h * _step(site, axis))
 
     def reference(self, run: Run, site: Site, u: np.ndarray, axis: int | None) -> np.ndarray:
-        return np.asarray(run.params[site.types["u"].grid.spacing] * _step(site, axis), float)
+        return np.asarray(
+            run.params[site.types["u"].grid.spacing_along(axis or 0)] * _step(site, axis), float
+        )
 
     def expand(self, builder: Builder, site: Site, u: Any, axis: int | None) -> Node:
-        return neighbours.grid_spacing(builder, site.types["u"]) * _step(site, axis)
+        return neighbours.grid_spacing(builder, site.types["u"], axis or 0) * _step(site, axis)
 
 
 def _with_axis(site: Site, axis: int) -> Field:
@@ -193,6 +197,11 @@ def _with_axis(site: Site, axis: int) -> Field:
     if not -field.rank <= axis < field.rank:
         raise Mismatch(f"a {field} has no axis {axis}", f"they are 0 to {field.rank - 1}", "axis")
     return field
+
+
+def _distance(field: Field, axis: int) -> object:
+    h, step = field.grid.spacing_along(axis), abs(field.cut(axis).step)
+    return (h, step) if isinstance(h, str) else h * step
 
 
 def _step(site: Site, axis: int | None) -> int:

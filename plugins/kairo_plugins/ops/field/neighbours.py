@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.api import (
+    F32,
     F64,
     Attribute,
     Builder,
+    Element,
     Field,
     Mismatch,
     Node,
@@ -18,26 +20,19 @@ from kairo_tool.api import (
     Operand,
     Range,
     Run,
+    Sides,
     Site,
     Value,
     constant,
     declared,
+    reference_within,
 )
 
-_NUMPY_PADDING = {
-    "clamp": "edge",
-    "periodic": "wrap",
-    "reflect": "symmetric",
-    "mirror": "reflect",
-    "zero": "constant",
-}
 _SPACING, _SPACINGS = "the spacing of a field", Range(above=0, below=math.inf)
 
 
-def boundary_of(field: Field) -> str:
-    """Node-centred values lie on the edge itself, so a reflection does not repeat them."""
-    mirrored = field.grid.boundary == "reflect" and field.grid.centering == "node"
-    return "mirror" if mirrored else field.grid.boundary
+def sides_of(field: Field) -> list[Sides]:
+    return [field.grid.sides(axis) for axis in range(field.rank)]
 
 
 def read_neighbours(site: Site, field: Field) -> Field:
@@ -59,12 +54,12 @@ def use_spacing(field: Field) -> Field:
 
 
 def neighbour(builder: Builder, field: Field, u: Node, axis: int, distance: int) -> Node:
-    return builder.shift(u, [distance * (k == axis) for k in range(field.rank)], boundary_of(field))
+    return builder.shift_on_grid(u, [distance * (k == axis) for k in range(field.rank)], sides_of(field))
 
 
-def grid_spacing(builder: Builder, field: Field) -> Node:
+def grid_spacing(builder: Builder, field: Field, axis: int) -> Node:
     """Of the grid as it was declared, in f64."""
-    h = field.grid.spacing
+    h = field.grid.spacing_along(axis)
     if not isinstance(h, str):
         return constant(h, F64)
     builder.within(builder.param(h), _SPACINGS, _SPACING)
@@ -73,14 +68,20 @@ def grid_spacing(builder: Builder, field: Field) -> Node:
 
 def spacing(builder: Builder, field: Field, axis: int) -> Node:
     """From one of its points to the next. It is negative along an axis that a slice has reversed."""
-    return grid_spacing(builder, field) * field.cut(axis).step
+    return grid_spacing(builder, field, axis) * field.cut(axis).step
 
 
 def reference_padded(field: Field, u: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
     """With that many values beyond both edges of each axis."""
-    widths = [(0, 0), *((reach, reach) for reach in reaches)] + [(0, 0)] * (u.ndim - 1 - field.rank)
-    mode: Any = _NUMPY_PADDING[boundary_of(field)] if u.size else "constant"
-    return np.pad(u, widths, mode)
+    if not u.size:
+        return np.pad(
+            u, [(0, 0), *((reach, reach) for reach in reaches)] + [(0, 0)] * (u.ndim - 1 - field.rank)
+        )
+    for axis, reach in enumerate(reaches):
+        length = u.shape[1 + axis]
+        places, counts = reference_within(np.arange(-reach, length + reach), length, field.grid.sides(axis))
+        u = np.where(counts.reshape(-1, *[1] * (u.ndim - 2 - axis)), u.take(places, 1 + axis), 0)
+    return u
 
 
 def reference_neighbour(field: Field, u: np.ndarray, axis: int, distance: int) -> np.ndarray:
@@ -89,7 +90,7 @@ def reference_neighbour(field: Field, u: np.ndarray, axis: int, distance: int) -
 
 
 def reference_spacing(run: Run, field: Field, u: np.ndarray, axis: int) -> np.ndarray:
-    h = field.grid.spacing
+    h = field.grid.spacing_along(axis)
     declared_spacing = np.reshape(run.params[h] if isinstance(h, str) else h, (-1,) + (1,) * (u.ndim - 1))
     if outside := _SPACINGS.first_outside(declared_spacing):
         raise Mismatch(_SPACINGS.refusal(_SPACING, outside))
@@ -97,21 +98,25 @@ def reference_spacing(run: Run, field: Field, u: np.ndarray, axis: int) -> np.nd
 
 
 class WithBoundary(Op):
-    """The same field with another boundary."""
+    """The same field with another boundary: one for all sides, or a list with one for each axis, or a pair
+    for its low and high side."""
 
     name = "with_boundary"
     qualified_name = "kairo.field.with_boundary"
-    signature = (Operand("u", (Field,)), Attribute("boundary", str, choices=declared.BOUNDARIES))
+    signature = (Operand("u", (Field,), integers=True), Attribute("boundary", list))
 
-    def infer(self, site: Site, u: Value, boundary: str) -> Field:
+    def infer(self, site: Site, u: Value, boundary: Any) -> Field:
         field: Field = site.types["u"]
-        grid = replace(field.grid, boundary=boundary)
+        grid = replace(
+            field.grid,
+            boundary=declared.field_type(Element(F32), field.rank, {"boundary": boundary}).grid.boundary,
+        )
         return replace(
             field, grid=grid, stated=field.stated | {"boundary"}, disputed=field.disputed - {"boundary"}
         )
 
-    def reference(self, run: Run, site: Site, u: np.ndarray, boundary: str) -> np.ndarray:
+    def reference(self, run: Run, site: Site, u: np.ndarray, boundary: Any) -> np.ndarray:
         return u
 
-    def expand(self, builder: Builder, site: Site, u: Node, boundary: str) -> Node:
+    def expand(self, builder: Builder, site: Site, u: Node, boundary: Any) -> Node:
         return u

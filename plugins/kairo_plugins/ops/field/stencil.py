@@ -70,7 +70,7 @@ class Stencil(Op):
         if len(shape) != field.rank and not (len(shape) == 1 and radius):
             message = f"the weights of a stencil on a {field} need {field.rank} axes, not {len(shape)}"
             raise Mismatch(message, argument="weights")
-        if len(shape) > 1 and any(isinstance(n, int) and n % 2 == 0 for n in shape):
+        if len(shape) == field.rank and any(isinstance(n, int) and n % 2 == 0 for n in shape):
             message = f"the weights of a stencil need an odd length on each axis, not the shape {shape}"
             raise Mismatch(message, argument="weights")
         return common_type([field, weights.type])
@@ -79,7 +79,7 @@ class Stencil(Op):
         self, run: Run, site: Site, u: np.ndarray, weights: np.ndarray, radius: int, _: Any
     ) -> np.ndarray:
         field = site.result
-        if weights.ndim == 2:
+        if weights.ndim <= field.rank:
             weights = weights.reshape(-1, *[2 * radius + 1] * field.rank)
         padded = neighbours.reference_padded(field, u, [n // 2 for n in weights.shape[1:]])
         total = np.zeros_like(u)
@@ -92,7 +92,7 @@ class Stencil(Op):
     def expand(self, builder: Builder, site: Site, u: Node, weights: Node, radius: int, _: Any) -> Node:
         field, dtype = site.result, site.result.working_dtype
         shape: Sequence[Size] = [builder.length(weights, axis) for axis in range(len(weights.space))]
-        if len(shape) == 1:
+        if len(shape) < field.rank:
             message = f"a stencil of radius {radius} needs %ld weights, not %ld"
             count = (2 * radius + 1) ** field.rank
             builder.require(size.equal(shape[0], count), message, count, shape[0])
@@ -124,7 +124,7 @@ def _unrolled(builder: Builder, field: Field, u: Node, terms: dict[tuple[int, ..
     """Neighbours of equal weight are added first, which saves a symmetric stencil most of its products."""
     sums: dict[Node, Node] = {}
     for offsets, weight in terms.items():
-        neighbour = builder.shift(u, offsets, neighbours.boundary_of(field))
+        neighbour = builder.shift_on_grid(u, offsets, neighbours.sides_of(field))
         sums[weight] = sums[weight] + neighbour if weight in sums else neighbour
     total: Node | None = None
     for weight, value in sums.items():
@@ -146,5 +146,5 @@ def _looped(builder: Builder, field: Field, u: Node, weights: Node, shape: Seque
         places.insert(0, place)
         neighbour.insert(0, builder.index(space, 1 + axis) + (place - (length >> 1)))
     weight = builder.take(weights, places if len(weights.space) > 1 else [number], "inside").cast(F64)
-    value = builder.take(u, neighbour, neighbours.boundary_of(field)).cast(F64)
+    value = builder.take_from_grid(u, neighbour, neighbours.sides_of(field)).cast(F64)
     return builder.reduce(select(weight.differs(0), weight * value, 0), "sum", axis=0)

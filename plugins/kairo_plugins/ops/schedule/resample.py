@@ -1,6 +1,7 @@
 """Resampling at any rational ratio. Positions are counted in integers, so rates never drift apart."""
 
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -19,25 +20,16 @@ from kairo_tool.api import (
     Stream,
     Unit,
     Value,
+    as_rate,
     broadcast,
     clock_of,
     declared,
-    interpolate,
-    select,
+    interpolation,
     size,
     variables,
 )
 
 MOST_SINC_RATIO = 10_000
-_OFFSETS = {"hold": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
-
-
-def _catmull_rom(samples: list[Any], fraction: Any) -> Any:
-    """For NumPy arrays and for nodes."""
-    a, b, c, d = samples
-    return b + fraction * 0.5 * (
-        c - a + fraction * (2 * a - 5 * b + 4 * c - d + fraction * (3 * (b - c) + d - a))
-    )
 
 
 class Resample(Op):
@@ -50,23 +42,36 @@ class Resample(Op):
     signature = (
         Operand("x", (Stream,)),
         Attribute("to", float, unit=Unit.HERTZ),
-        Attribute("mode", str, default="sinc", choices=(*_OFFSETS, "sinc")),
+        Attribute("mode", str, default="sinc", choices=(*interpolation.OFFSETS, "sinc")),
         # The rate that `x` is claimed to have.
         Attribute("from", int, default=None, internal=True),
         # Set where two rates meet: the result then lasts as long as the stream that it meets.
         Attribute("fit", bool, default=None, internal=True),
+        # For a rate that is not whole: `to` counts the samples in so many seconds.
+        Attribute("every", int, default=None, internal=True),
     )
     custom_form = ("x", "from", "to", "mode")
 
     def infer(
-        self, site: Site, x: Value, to: float, mode: str, source: int | None, fit: bool | None
+        self,
+        site: Site,
+        x: Value,
+        to: float,
+        mode: str,
+        source: int | None,
+        fit: bool | None,
+        every: int | None,
     ) -> Stream:
         stream: Stream = site.types["x"]
         if source not in (None, stream.sample_rate):
             raise Mismatch(f"the stream runs at {stream.sample_rate} Hz, not at {source} Hz")
         if stream.domain != "time":
             raise Mismatch(f"resample needs a stream in the time domain, not the {stream.domain} domain")
-        rate = declared.checked_rate(to, "to")
+        rate = (
+            as_rate(Fraction(round(to), every))
+            if every and min(to, every) >= 1
+            else declared.checked_rate(to, "to")
+        )
         if mode == "sinc" and stream.sample_rate > MOST_SINC_RATIO * rate:
             raise Mismatch(
                 f"sinc lowers a rate by at most {MOST_SINC_RATIO:,} times (the limit)", "take two steps", "to"
@@ -77,7 +82,7 @@ class Resample(Op):
 
     def lookahead(self, site: Site, *arguments: Any) -> float:
         source, to, mode = site.types["x"].sample_rate, site.result.sample_rate, arguments[2]
-        return float(3 / min(source, to) + (mode == "sinc") * sinc.reach(source, to) / source)
+        return float(3 / min(source, to) + (mode == "sinc") * sinc.reach(*_ratio(site)) / source)
 
     def reference(self, run: Run, site: Site, x: np.ndarray, _: float, mode: str, *unused: Any) -> np.ndarray:
         source, to = site.types["x"].sample_rate, site.result.sample_rate
@@ -86,16 +91,12 @@ class Resample(Op):
         length = run.samples(to) if site.result.endless else -(-x.shape[1] * to // source)
         if source == to:
             return x
+        advance, period = _ratio(site)
         if mode == "sinc" or not x.shape[1]:
-            return sinc.reference(x, source, to, length)
-        whole, rest = np.divmod(np.arange(length) * source, to)
-        samples = [x[:, np.clip(whole + offset, 0, x.shape[1] - 1)] for offset in _OFFSETS[mode]]
-        fraction = (rest / to).reshape(-1, *[1] * (x.ndim - 2))
-        if mode == "hold":
-            return samples[0]
-        if mode == "linear":
-            return np.where(fraction == 0, samples[0], samples[0] * (1 - fraction) + samples[1] * fraction)
-        return np.where(fraction == 0, samples[1], _catmull_rom(samples, fraction))
+            return sinc.reference(x, advance, period, length)
+        whole, rest = np.divmod(np.arange(length) * advance, period)
+        samples = [x[:, np.clip(whole + k, 0, x.shape[1] - 1)] for k in interpolation.OFFSETS[mode]]
+        return interpolation.reference(mode, samples, (rest / period).reshape(-1, *[1] * (x.ndim - 2)))
 
     def expand(self, builder: Builder, site: Site, x: Node, _: float, mode: str, *unused: Any) -> Node:
         source, to = clock_of(x.space), site.result.sample_rate
@@ -103,18 +104,17 @@ class Resample(Op):
         clock = Clock(to)
         if not site.result.endless:
             length = source.length or size.rescale(variables.SAMPLES, site.sample_rate, source.rate)
-            x, clock = (
-                broadcast(x, (Clock(source.rate, length),)),
-                Clock(to, size.rescale(length, source.rate, to)),
-            )
-        if (rate := site.types["x"].sample_rate) == to:
+            x = broadcast(x, (Clock(source.rate, length), *x.space[1:]))
+            clock = Clock(to, size.rescale(length, source.rate, to))
+        if source.rate == to:
             return x
         if mode == "sinc":
-            return builder.polyphase(x, clock, sinc.taps(rate, to), 1 - sinc.reach(rate, to))
-        samples = [builder.tick(x, clock, offset) for offset in _OFFSETS[mode]]
-        fraction = builder.tick_fraction(rate, clock, x.dtype)
-        if mode == "hold":
-            return samples[0]
-        if mode == "linear":
-            return interpolate(samples[0], samples[1], fraction)
-        return select(fraction.equal(0), samples[1], _catmull_rom(samples, fraction))
+            return builder.polyphase(x, clock, sinc.taps(*_ratio(site)), 1 - sinc.reach(*_ratio(site)))
+        samples = [builder.tick(x, clock, offset) for offset in interpolation.OFFSETS[mode]]
+        fraction = builder.with_axes(builder.tick_fraction(source.rate, clock, x.dtype), len(x.space) - 1)
+        return interpolation.interpolated(mode, samples, fraction)
+
+
+def _ratio(site: Site) -> tuple[int, int]:
+    """So many samples go in for so many that come out."""
+    return Fraction(site.types["x"].sample_rate, site.result.sample_rate).as_integer_ratio()

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kairo_plugins.ops.shape.measures import ARRAYS
 from kairo_plugins.ops.shape.positions import Indexing
 from kairo_tool.api import (
+    ARRAYS,
     BOOL,
     I32,
     I64,
@@ -28,19 +28,19 @@ from kairo_tool.api import (
     Site,
     Spread,
     Stream,
-    Strength,
     Tensor,
     Type,
     Value,
     aligned,
+    as_varying,
     broadcast,
+    by_parts,
     clock_of,
-    common_type,
     constant,
+    holding,
     select,
     shape_of,
     size,
-    zero_like,
 )
 
 
@@ -83,9 +83,7 @@ class AddAt(Op):
             raise Mismatch(
                 f"a {values.type} has not one value for each row of a {indices.type}", argument="values"
             )
-        result = common_type([u.type, Scalar(values.type.element, strength=values.type.strength)])
-        if result.strength is Strength.LITERAL:
-            result = common_type([result, Scalar(Element(I32), strength=Strength.PARAM)])
+        result = as_varying(holding(u.type, [values.type]))
         if isinstance(result, Stream):
             return replace(result, endless=False)
         return replace(result, frame_rate=None) if isinstance(result, Tensor) else result
@@ -114,15 +112,11 @@ class AddAt(Op):
     def expand(
         self, builder: Builder, site: Site, u: Any, indices: Node, values: Any, *how: Any
     ) -> Node | Complex:
-        added = functools.partial(self._added, builder, site, indices, _indexing(*how))
-        if site.result.element.complex:
-            sides = (x if isinstance(x, Complex) else (x, zero_like(x)) for x in (u, values))
-            return Complex(*(added(a, b) for a, b in zip(*sides, strict=True)))
-        return added(u, values)
+        return by_parts(
+            site.result, functools.partial(self._added, builder, indices, _indexing(*how)), u, values
+        )
 
-    def _added(
-        self, builder: Builder, site: Site, indices: Node, indexing: Indexing, u: Node, values: Node
-    ) -> Node:
+    def _added(self, builder: Builder, indices: Node, indexing: Indexing, u: Node, values: Node) -> Node:
         count, width, rank = builder.length(indices, 0), builder.length(indices, 1), len(u.space)
         builder.require(size.equal(width, rank), f"each row of add_at's indices needs {rank}, not %ld", width)
         if values.space not in ((), (1,)):
@@ -133,8 +127,7 @@ class AddAt(Op):
             index = builder.take(indices, [row, constant(axis, I64)], "inside").cast(I64)
             at, length = indexing.position(builder, u, axis, index), builder.extent(u, axis)
             place, inside = place * length + at, inside & (at >= 0) & (at < length)
-        dtype = site.result.working_dtype
-        total = builder.scatter_add(u.cast(dtype), select(inside, place, -1), values.cast(dtype))
-        if clock := clock_of(u.space):
+        total = builder.scatter_add(u, select(inside, place, -1), values)
+        if (clock := clock_of(u.space)) and len(u.space) == 1:
             return broadcast(total, (Clock(clock.rate, builder.length(u, 0), max(clock.pace, Pace.WHOLE)),))
         return total

@@ -46,8 +46,23 @@ def cuts_of(site: Site, u: Value, slices: Sequence[tuple[Value | None, int]]) ->
     return tuple(cuts)
 
 
+def cuts_of_padded(site: Site, u: Value, widths: Sequence[int | Value]) -> tuple[Cut, ...]:
+    """With so many points before the first of each axis."""
+    cuts = []
+    for axis, width in enumerate(widths):
+        start, step = (cut := site.types["x"].cut(axis)).start, cut.step
+        if isinstance(start, int) and isinstance(width, int):
+            start -= width * step
+        elif start is not None and width != 0:
+            given = {"u": u, "axis": axis, "earlier": start, "stride": step, "bound": width, "pads": True}
+            start = construct.call(SliceStart(), given, site.sample_rate)
+        cuts.append(Cut(start, step))
+    return tuple(cuts)
+
+
 class SliceStart(Op):
-    """On its grid, the first point of a slice of `u`, whose own points are at `earlier + i * stride`."""
+    """On its grid, the first point of a slice of `u`, whose own points are at `earlier + i * stride`. If it
+    `pads`, the bound is a number of points before the first."""
 
     name = None
     qualified_name = "kairo.slice_start"
@@ -57,6 +72,7 @@ class SliceStart(Op):
         Operand("bound", (Scalar,), real=True),
         Attribute("axis", int),
         Attribute("stride", int),
+        Attribute("pads", bool, default=None),
     )
     spread = Spread.NONE
 
@@ -72,13 +88,23 @@ class SliceStart(Op):
         bound: np.ndarray,
         axis: int,
         stride: int,
+        pads: bool | None,
     ) -> np.ndarray:
         length, at = u.shape[1 + axis], int(bound.flat[0])
-        return np.array([earlier.flat[0] + stride * min(max(at + length, 0) if at < 0 else at, length - 1)])
+        first = -at if pads else min(max(at + length, 0) if at < 0 else at, length - 1)
+        return np.array([earlier.flat[0] + stride * first])
 
     def expand(
-        self, builder: Builder, site: Site, u: Any, earlier: Node, bound: Node, axis: int, stride: int
+        self,
+        builder: Builder,
+        site: Site,
+        u: Any,
+        earlier: Node,
+        bound: Node,
+        axis: int,
+        stride: int,
+        pads: bool | None,
     ) -> Node:
         length, at = builder.extent(first_part(u), axis), bound.cast(I64)
-        first = apply("min", select(at < 0, apply("max", at + length, 0), at), length - 1)
+        first = -at if pads else apply("min", select(at < 0, apply("max", at + length, 0), at), length - 1)
         return earlier.cast(I64) + first * stride

@@ -16,6 +16,7 @@ from kairo_tool.api import (
     Tensor,
     Value,
     common_type,
+    scenes,
     select,
 )
 
@@ -24,8 +25,9 @@ class MakeList(Op):
     """`[a, b, ...]`: a tensor of scalars, or of such lists."""
 
     name = None
-    qualified_name = "kairo.list"
+    qualified_name = scenes.LIST
     signature = (Operand("items", (Scalar, Tensor), real=True, variadic=True),)
+    foldable = True
 
     def infer(self, site: Site, items: tuple[Value, ...]) -> Tensor:
         shapes = {item.type.shape if isinstance(item.type, Tensor) else () for item in items}
@@ -34,7 +36,7 @@ class MakeList(Op):
         item = common_type([item.type for item in items])
         return replace(Tensor(item.element, (len(items), *shapes.pop())), strength=item.strength)
 
-    def reference(self, run: Run, site: Site, items: tuple[np.ndarray, ...]) -> np.ndarray:
+    def reference(self, run: Run | None, site: Site, items: tuple[np.ndarray, ...]) -> np.ndarray:
         return np.stack(np.broadcast_arrays(*items), axis=1)
 
     def expand(self, builder: Builder, site: Site, items: tuple[Node, ...]) -> Node:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.api import (
+    ARRAYS,
     F16,
     F32,
-    F64,
     I32,
     Attribute,
     Builder,
     Element,
     Field,
-    Mismatch,
     Node,
     Op,
     Operand,
@@ -25,30 +24,19 @@ from kairo_tool.api import (
     Spread,
     Stream,
     Strength,
-    Tensor,
     Type,
     Value,
-    constant,
-    construct,
+    check_axis,
+    is_timed,
     masks,
-    node,
-    primitives,
+    scenes,
     shape_of,
-    size,
 )
-
-ARRAYS = (Stream, Field, Tensor)
 
 
 def first_part(x: Any) -> Node:
     part: Node = x if isinstance(x, Node) else x[0]
     return part
-
-
-def check_axis(type_: Type, axis: int) -> None:
-    if not -type_.rank <= axis < type_.rank:
-        hint = "the batch and a vector's components do not count"
-        raise Mismatch(f"a {type_} has no axis {axis}", hint, "axis")
 
 
 class _OfAnAxis(Op):
@@ -68,7 +56,7 @@ class SizeOf(_OfAnAxis):
     signal."""
 
     name = "size"
-    qualified_name = "kairo.size"
+    qualified_name = scenes.SIZE
 
     def infer(self, site: Site, x: Value, axis: int) -> Type:
         check_axis(x.type, axis)
@@ -102,7 +90,11 @@ class Index(_OfAnAxis):
         return replace(result, strength=Strength.INDEX) if is_narrow else result
 
     def reference(self, run: Run | None, site: Site, x: np.ndarray, axis: int) -> np.ndarray:
-        start = run.window.start if run and run.window and isinstance(site.result, Stream) else 0
+        start = (
+            run.window.start
+            if run and run.window and is_timed(site.result) and not axis % site.result.rank
+            else 0
+        )
         positions = start + np.indices(x.shape[1 : 1 + site.result.rank])[axis][None]
         return np.asarray(positions, float if site.result.element.dtype.is_float else np.int64)
 
@@ -114,8 +106,25 @@ class Index(_OfAnAxis):
         return (position.cast(I32) if is_short else position).cast(site.result.working_dtype)
 
 
+class Rank(Op):
+    """The number of axes, as a constant: 0 for a scalar. The batch and a vector's components do not count."""
+
+    name = "rank"
+    qualified_name = "kairo.rank"
+    signature = (Operand("x"),)
+
+    def infer(self, site: Site, x: Value) -> Type:
+        return Scalar(Element(I32), strength=Strength.LITERAL)
+
+    def from_types(self, site: Site, x: Value) -> int:
+        return x.type.rank
+
+    def unit(self, units: Any) -> None:
+        return None
+
+
 class SampleRate(Op):
-    """A stream's samples a second, as a constant with no unit."""
+    """A stream's samples a second, as a constant with no unit. That of frames may be a fraction."""
 
     name = "sample_rate"
     qualified_name = "kairo.sample_rate"
@@ -124,46 +133,9 @@ class SampleRate(Op):
     def infer(self, site: Site, x: Value) -> Type:
         return Scalar(Element(I32), strength=Strength.LITERAL)
 
-    def from_types(self, site: Site, x: Value) -> int:
-        return int(site.types["x"].sample_rate)
+    def from_types(self, site: Site, x: Value) -> float:
+        rate = site.types["x"].sample_rate
+        return rate if isinstance(rate, int) else float(rate)
 
     def unit(self, units: Any) -> None:
         return None
-
-
-class Zeros(Op):
-    """A tensor of zeros, whose `shape` is a list of constants, sizes or `i32` params. With `index`, it makes
-    tables."""
-
-    name = "zeros"
-    qualified_name = "kairo.zeros"
-    signature = (Operand("shape", (Tensor,), real=True),)
-    foldable = True
-
-    def infer(self, site: Site, shape: Value) -> Type:
-        (rank, *more), lengths = shape_of(shape.type), shape.constant
-        is_whole = (
-            shape.type.element.dtype is I32
-            if lengths is None
-            else ((lengths % 1 == 0) & (lengths >= 0)).all()
-        )
-        if more or not isinstance(rank, int) or not 1 <= rank <= 8 or not is_whole:
-            raise Mismatch(
-                "a shape is a list of 1 to 8 whole numbers",
-                "such as [n, 128]",
-                "shape",
-                mlir_hint="such as {shape = [64, 128]}",
-            )
-        if lengths is None:
-            return Tensor(Element(F32), (None,) * rank, strength=Strength.PARAM)
-        construct.check_constant_size([max(int(length), 1) for length in lengths])
-        return Tensor(Element(F64), tuple(map(int, lengths)), strength=Strength.LITERAL)
-
-    def reference(self, run: Run | None, site: Site, shape: np.ndarray) -> np.ndarray:
-        return np.zeros((1, *map(int, shape[0])))
-
-    def expand(self, builder: Builder, site: Site, shape: Node) -> Node:
-        space = tuple(builder.size_of(builder.entry(shape, k), "a shape") for k in range(site.result.rank))
-        for length in space:
-            builder.require(size.less(-1, length), "a tensor's size cannot be %ld", length)
-        return node(primitives.Broadcast(), F64, space, constant(0, F64))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kairo_tool.api import I64, Builder, Mismatch, Node, Size, apply, select, size
+from kairo_tool.api import I64, Builder, Mismatch, Node, Size, apply, select, size, sizes_of
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,8 @@ class Indexing:
 
     op: str
     mode: str
-    """A negative index counts from the end with "error" and "skip", but not with "zero" or "clamp"."""
+    """A negative index counts from the end with "error" and "skip", but not with "zero" or "clamp". With
+    "strict" it is an error."""
     line: str | None
     hint: str
 
@@ -21,8 +22,10 @@ class Indexing:
         return f"the index {index} is out of range for an axis of {length} in {self.op}"
 
     def check(self, indices: np.ndarray, length: int) -> None:
-        outside = indices[(indices < -length) | (indices >= length)]
-        if outside.size and (self.mode == "error" or (self.mode in ("clamp", "wrap") and not length)):
+        outside = indices[(indices < (0 if self.mode == "strict" else -length)) | (indices >= length)]
+        if outside.size and (
+            self.mode in ("error", "strict") or (self.mode in ("clamp", "wrap") and not length)
+        ):
             raise Mismatch(self.refusal(int(outside.flat[0]), length), self.hint)
 
     def reference(self, indices: np.ndarray, length: int) -> np.ndarray:
@@ -32,14 +35,14 @@ class Indexing:
             return np.asarray(indices.clip(0, length - 1))
         if self.mode == "wrap":
             return np.asarray(indices % max(length, 1))
-        at = indices if self.mode == "zero" else np.where(indices < 0, indices + length, indices)
+        at = indices if self.mode in ("zero", "strict") else np.where(indices < 0, indices + length, indices)
         return np.where((at >= 0) & (at < length), at, length)
 
     def position(self, builder: Builder, x: Node, axis: int, index: Node) -> Node:
         """From the start of that axis of `x`. It may lie outside, even in a call that is refused for that."""
         extent = builder.extent(x, axis)
         if self.mode == "error":
-            self._require_within(builder, index, builder.length(x, axis), extent)
+            self.require_within(builder, x, axis, index)
         elif self.mode in ("clamp", "wrap"):
             count = size.multiply(*(builder.length(index, k) for k in range(len(index.space))))
             has_values = size.select(count, size.less(0, builder.length(x, axis)), 1)
@@ -50,21 +53,33 @@ class Indexing:
             index = apply("remainder", index, apply("max", extent, 1))
         return index if self.mode == "zero" else select(index < 0, index + extent, index)
 
-    def _require_within(self, builder: Builder, index: Node, length: Size, extent: Node) -> None:
-        """From the call's sizes alone where they decide it, so that no kernel is needed."""
-        message = self.refusal("%ld", "%ld")
+    def require_within(
+        self, builder: Builder, x: Node, axis: int, index: Node, guard: Node | None = None
+    ) -> bool:
+        """Only where the guard holds. It goes by the call's sizes alone where they decide it, so that no
+        kernel is needed, and then gives True: no index lies outside in a call that runs."""
+        message, length = self.refusal("%ld", "%ld"), builder.length(x, axis)
         if self.line:
             message = f"{self.line.replace('%', '%%')}: {message}"
-        if (extremes := _extremes(builder, index)) is None:
-            builder.refuse((index < -extent) | (index >= extent), f"{message}; {self.hint}", index, length)
-        for at in dict.fromkeys(extremes or ()):
-            fits = size.both(size.less(at, length), size.less(size.subtract(-1, length), at))
-            builder.require(size.select(builder.is_reached, fits, 1), message, at, length)
+        least = 0 if self.mode == "strict" else size.subtract(0, length)
+        extremes = _extremes(builder, index)
+        fits = {
+            at: size.both(size.less(at, length), size.negate(size.less(at, least))) for at in extremes or ()
+        }
+        if extremes is None or (guard is not None and set(fits.values()) != {1}):
+            extent = builder.extent(x, axis)
+            is_outside = (index < (0 if self.mode == "strict" else -extent)) | (index >= extent)
+            builder.refuse(
+                is_outside if guard is None else is_outside & guard, f"{message}; {self.hint}", index, length
+            )
+            return False
+        is_read = size.both(builder.is_reached, *(size.less(0, n) for n in sizes_of(index.space)))
+        for at, holds in fits.items():
+            builder.require(size.select(is_read, holds, 1), message, at, length)
+        return True
 
 
 def _extremes(builder: Builder, index: Node) -> tuple[Size, ...] | None:
-    if not index.space:
-        return builder.range_of(index)
     if (values := builder.table_values(index)) is None or index.dtype is not I64:
-        return None
+        return builder.range_of(index)
     return (int(values.min()), int(values.max())) if values.size else ()

@@ -1,13 +1,14 @@
 """Reductions over an axis, over all of them, or over the batch."""
 
 import functools
+import itertools
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kairo_plugins.ops.shape.measures import check_axis
 from kairo_tool.api import (
     F16,
     F32,
@@ -17,44 +18,47 @@ from kairo_tool.api import (
     Attribute,
     Batch,
     Builder,
+    DType,
     Mismatch,
     Node,
     Op,
     Operand,
     Run,
-    Scalar,
     Site,
     Sparsity,
     Strength,
     Tensor,
     Type,
     Value,
+    check_axis,
+    reshaped,
+    select,
     shape_of,
     size,
     suggest,
 )
 
 _WORDS = ("all", "batch")
-_OVERFLOW = "the sum %ld of reduce does not fit an i32; convert the values to f64 first"
+_OVERFLOW = "the %s %%g of reduce does not fit an i32; convert the values to f64 first"
+Axes = int | list[int] | None
 
 
 class Reduce(Op):
-    """`numpy.sum`, `max`, `min` or `mean`, by name: over `all` axes, over one, or over the last axis of
-    the `"batch"`. NaN propagates, sums are taken in f64, and reruns give the same bits. An `i32` sum that
-    does not fit is an error."""
+    """`numpy.sum`, `prod`, `max`, `min` or `mean`, by name: over `all` axes, over one or a list of them, or
+    over the last axis of the `"batch"`. NaN propagates, sums and products are taken in f64, and reruns give
+    the same bits. An `i32` sum or product that does not fit is an error."""
 
-    name = "reduce"
+    name: str | None = "reduce"
     qualified_name = "kairo.field.reduce"
     signature = (
         Operand("x"),
-        Attribute("op", str, choices=("sum", "max", "min", "mean")),
-        Attribute("axis", int, default=None),
+        Attribute("op", str, choices=("sum", "prod", "max", "min", "mean")),
+        Attribute("axis", list, default=None),
         Attribute("keepdims", bool, default=False),
         Attribute("over_batch", bool, default=None, internal=True),
     )
     dialect_names = {"reduction_op": "op"}  # noqa: RUF012
-    takes_frames = True
-    foldable = True
+    takes_frames = takes_planes = foldable = True
 
     def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
         axis = given.get("axis")
@@ -64,12 +68,14 @@ class Reduce(Op):
             raise Mismatch(f"'axis' of reduce cannot be '{axis}'", suggest(axis, _WORDS), "axis")
         return self, given | {"axis": None, "over_batch": axis == "batch" or None}
 
-    def infer(
-        self, site: Site, x: Value, op: str, axis: int | None, keepdims: bool, over_batch: bool
-    ) -> Type:
+    def infer(self, site: Site, x: Value, op: str, axis: Axes, keepdims: bool, over_batch: bool) -> Type:
         type_ = x.type
-        if type_.element.complex and op in ("max", "min"):
-            raise Mismatch(f"complex values have no {op}", "use abs, real or imag first", "x")
+        if type_.element.complex and op in ("max", "min", "prod"):
+            raise Mismatch(
+                f"reduce takes no {op} of complex values" if op == "prod" else f"complex values have no {op}",
+                "use abs, real or imag first",
+                "x",
+            )
         if op == "mean" and not type_.element.dtype.is_float:
             type_ = type_.of(replace(type_.element, dtype=F32 if type_.strength else F64))
         if over_batch:
@@ -77,26 +83,17 @@ class Reduce(Op):
                 raise Mismatch("a value can be reduced over the batch only once (the limit)", argument="axis")
             strength = max(type_.strength, Strength.PARAM)
             return replace(type_, strength=strength, batch=Batch.KEPT if keepdims else Batch.REMOVED)
-        if axis is not None:
-            check_axis(type_, axis)
 
         gone, sizes = _axes(type_, axis), shape_of(type_)
-        if op != "sum" and any(sizes[k] == 0 for k in gone):
+        if op not in ("sum", "prod") and any(sizes[k] == 0 for k in gone):
             raise Mismatch(f"an empty array has no {op}", argument="x")
         shape = tuple(1 if k in gone else n for k, n in enumerate(sizes) if keepdims or k not in gone)
-        if not shape:
-            return Scalar(type_.element, strength=type_.strength)
-        frame_rate = type_.frame_rate if isinstance(type_, Tensor) and 0 not in gone else None
-        return Tensor(
-            type_.element,
-            shape,
-            frame_rate,
-            strength=type_.strength,
-            spectrum=type_.spectrum if keepdims else None,
-        )
+        result = reshaped(type_, shape, keeps_time=0 not in gone)
+        return replace(result, spectrum=type_.spectrum) if keepdims and isinstance(result, Tensor) else result
 
-    def sparsity(self, site: Site, x: Sparsity, op: str, *how: Any) -> Sparsity:
-        return x.moved(site.types["x"].rank, _remaining(site, *how), site.result)
+    def sparsity(self, site: Site, x: Sparsity, op: str, *how: Any) -> Sparsity | None:
+        """The product of no values is 1."""
+        return None if op == "prod" else x.moved(site.types["x"].rank, _remaining(site, *how), site.result)
 
     def liveness(self, site: Site, x: Sparsity, op: str, *how: Any) -> tuple[Sparsity]:
         source, axes = site.types["x"], _remaining(site, *how)
@@ -111,19 +108,19 @@ class Reduce(Op):
         site: Site,
         x: np.ndarray,
         op: str,
-        axis: int | None,
+        axis: Axes,
         keepdims: bool,
         over_batch: bool,
     ) -> np.ndarray:
-        function = _checked_sum if run and _may_overflow(site, op) else getattr(np, op)
+        function = functools.partial(_checked, op) if run and _may_overflow(site, op) else getattr(np, op)
         if run and over_batch:
             shape = (run.instances // max(run.group, 1), run.group, *x.shape[1:])
             groups = np.broadcast_to(x, (run.instances, *x.shape[1:])).reshape(shape)
             return np.repeat(function(groups, axis=1), run.group, axis=0)
-        x = run.ended(x, site.types["x"]) if run else x
-        return np.asarray(
-            function(x, axis=tuple(1 + k for k in _axes(site.types["x"], axis)), keepdims=keepdims)
-        )
+        gone = _axes(site.types["x"], axis)
+        if op not in ("sum", "prod") and not all(x.shape[1 + k] for k in gone):
+            raise Mismatch(f"an empty array has no {op}")
+        return np.asarray(function(x, axis=tuple(1 + k for k in gone), keepdims=keepdims))
 
     def expand(
         self,
@@ -131,46 +128,76 @@ class Reduce(Op):
         site: Site,
         x: Node,
         op: str,
-        axis: int | None,
+        axis: Axes,
         keepdims: bool,
         over_batch: bool,
     ) -> Node:
         dtype, operation = site.result.working_dtype, "sum" if op == "mean" else op
-        summed = F64 if dtype.is_float else I64
-        x = x.cast(summed if operation == "sum" else F32 if dtype is F16 else dtype)
+        x = x.cast(self.accumulator(site, x, op))
         if over_batch:
             result, count = builder.reduce_batch(x, operation), builder.group_size()
             result = builder.regroup(result, reduced=False) if keepdims else result
         elif x.space:
             gone = _axes(site.types["x"], axis)
-            if operation != "sum":
+            if op not in ("sum", "prod"):
                 values = size.multiply(*(builder.length(x, k) for k in gone))
-                builder.require(size.less(0, values), f"reduce needs at least one value to take the {op} of")
-            result = builder.reduce(x, operation, axis, keepdims)
+                builder.require(
+                    size.less(0, values), f"{self.label} needs at least one value to take the {op} of"
+                )
+            result = self.reduced(builder, x, operation, gone, keepdims)
             count = functools.reduce(operator.mul, (builder.extent(x, k) for k in gone))
         else:
             return x.cast(dtype)
         if _may_overflow(site, op):
-            builder.refuse(result.differs(result.cast(I32).cast(I64)), _OVERFLOW, result)
-        return (result / count.cast(F64) if op == "mean" else result).cast(dtype)
+            is_beyond = (result < -(2**31)) | (result >= 2**31)
+            builder.refuse(is_beyond, _OVERFLOW % op, result.cast(F64))
+            result = select(is_beyond, 0, result)
+        return (result / count.cast(result.dtype) if op == "mean" else result).cast(dtype)
+
+    def accumulator(self, site: Site, x: Node, op: str) -> DType:
+        dtype: DType = site.result.working_dtype
+        if op in ("max", "min"):
+            return F32 if dtype is F16 else dtype
+        return I64 if op == "sum" and not dtype.is_float else F64
+
+    def reduced(self, builder: Builder, x: Node, operation: str, gone: Sequence[int], keep: bool) -> Node:
+        """Neighbouring axes go together."""
+        for first in reversed([axis for axis in gone if axis - 1 not in gone]):
+            count = next(n for n in itertools.count(1) if first + n not in gone)
+            x = builder.reduce(x, operation, first, keep, count)
+        return x
 
 
 def _may_overflow(site: Site, op: str) -> bool:
-    return op == "sum" and site.result.element.dtype is I32
+    return op in ("sum", "prod") and site.result.element.dtype is I32
 
 
-def _checked_sum(x: np.ndarray, **options: Any) -> np.ndarray:
-    total = np.asarray(np.sum(x, **options))
-    if (wrapped := total[total != total.astype(np.int32)]).size:
-        raise Mismatch(_OVERFLOW % wrapped[0])
-    return total
+def _checked(op: str, x: np.ndarray, **options: Any) -> np.ndarray:
+    exact = np.asarray(getattr(np, op)(x.astype(float), **options))
+    if (beyond := exact[(exact < -(2**31)) | (exact >= 2**31)]).size:
+        raise Mismatch((_OVERFLOW % op).replace("%g", f"{beyond[0]:.15g}"))
+    return np.asarray(getattr(np, op)(x, **options))
 
 
-def _axes(type_: Type, axis: int | None) -> range:
-    return range(type_.rank) if axis is None else range(axis % type_.rank, axis % type_.rank + 1)
+def _axes(type_: Type, axis: Axes) -> list[int]:
+    stated: list[Any] = (
+        list(range(type_.rank)) if axis is None else axis if isinstance(axis, list) else [axis]
+    )
+    for each in stated:
+        if not isinstance(each, int | float) or each % 1:
+            raise Mismatch(
+                f"'axis' of reduce must be a whole number or a list of them, not {axis}", argument="axis"
+            )
+        check_axis(type_, int(each))
+    axes = sorted(int(each) % type_.rank for each in stated)
+    if len(set(axes)) < len(axes) or (type_.rank and not axes):
+        raise Mismatch(
+            f"'axis' of reduce must name one axis or more, each once, unlike {axis}", argument="axis"
+        )
+    return axes
 
 
-def _remaining(site: Site, axis: int | None, keepdims: bool, over_batch: bool) -> list[int | None]:
+def _remaining(site: Site, axis: Axes, keepdims: bool, over_batch: bool) -> list[int | None]:
     """The operand's axis for each of the result's."""
     source = site.types["x"]
     gone = () if over_batch else _axes(source, axis)

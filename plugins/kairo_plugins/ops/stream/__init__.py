@@ -8,7 +8,7 @@ from kairo_plugins.ops.stream.direct_form import DirectForm
 from kairo_plugins.ops.stream.envelope import Adsr
 from kairo_plugins.ops.stream.filters import Filter, Sosfilt
 from kairo_plugins.ops.stream.moving_sum import MovingSum
-from kairo_plugins.ops.stream.noise import Noise
+from kairo_plugins.ops.stream.noise import Noise, Normal, Uniform
 from kairo_plugins.ops.stream.routing import Pan, Sample
 from kairo_plugins.ops.stream.runtime_filters import Convolve, RuntimeFilter, RuntimeSections
 from kairo_tool.api import Op, hookimpl
@@ -19,6 +19,8 @@ def kairo_ops() -> Iterable[Op]:
     return (
         *oscillators.OPS,
         Noise(),
+        Uniform(),
+        Normal(),
         Adsr(),
         Delay(),
         MovingSum(),

@@ -13,6 +13,7 @@ from kairo_tool.api import (
     Builder,
     Node,
     Range,
+    Rate,
     Run,
     Site,
     Stream,
@@ -90,12 +91,12 @@ class Adsr(Generator):
         return builder.delay(following.cast(F32), 1)
 
 
-def _reference_toggles(run: Run, site: Site, high: np.ndarray, rate: int, length: int) -> np.ndarray:
+def _reference_toggles(run: Run, site: Site, high: np.ndarray, rate: Rate, length: int) -> np.ndarray:
     """How often the gate has changed by each tick. It is a stream of that rate, or else a scalar."""
     ticks, high = np.arange(length), high if high.ndim == 2 else high[:, None]
     earlier = run.recall((site, "toggles"), 0) if rate else 0
     if rate:
-        at = np.minimum(ticks * rate // site.sample_rate, high.shape[1] - 1)
+        at = np.minimum(ticks * rate.numerator // (site.sample_rate * rate.denominator), high.shape[1] - 1)
     elif high.shape[1] > 1:
         # A value that another replaces at the same sample never holds.
         lasts = np.append(np.diff([0, *run.event_samples]) > 0, True)

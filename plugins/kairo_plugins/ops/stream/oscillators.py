@@ -148,4 +148,18 @@ class Triangle(Oscillator):
         return 4 * abs(_turns(phase)) - 1
 
 
-OPS = (Sine(), Saw(), Square(), Triangle())
+class Phasor(Oscillator):
+    """`sine`'s phase as a fraction of a turn, in [0, 1), as exactly."""
+
+    name = "phasor"
+    qualified_name = "kairo.stream.phasor"
+
+    def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.asarray(np.floor(turns * 2**24 + 0.5) % 2**24 / 2**24)
+
+    def wave(self, phase: Node, step: Node) -> Node:
+        """It is rounded to 24 bits before it wraps, so a phase just short of a whole turn is 0."""
+        return apply("shift_right_unsigned", phase + (1 << 7), 8).cast(F32) * 2.0**-24
+
+
+OPS = (Phasor(), Sine(), Saw(), Square(), Triangle())

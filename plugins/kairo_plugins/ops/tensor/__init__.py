@@ -1,8 +1,8 @@
-"""Ops on tensors: products, the order of axes, and promises of sparsity."""
+"""Ops on tensors: products, and promises of sparsity."""
 
 from collections.abc import Iterable
 
-from kairo_plugins.ops.tensor.axes import Extent, Rearrange, Stretch, Transpose
+from kairo_plugins.ops.tensor.axes import Extent, Stretch
 from kairo_plugins.ops.tensor.matmul import MatMul
 from kairo_plugins.ops.tensor.opaque import Opaque
 from kairo_plugins.ops.tensor.promise import Promise
@@ -11,4 +11,4 @@ from kairo_tool.api import Op, hookimpl
 
 @hookimpl
 def kairo_ops() -> Iterable[Op]:
-    return (MatMul(), Transpose(), Rearrange(), Stretch(), Extent(), Promise(), Opaque())
+    return (MatMul(), Stretch(), Extent(), Promise(), Opaque())

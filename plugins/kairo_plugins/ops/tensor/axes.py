@@ -1,4 +1,4 @@
-"""Ops that reorder, add or stretch a tensor's axes."""
+"""Ops that stretch or measure a tensor's axes, for MLIR's standard dialects."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 
 from kairo_tool.api import (
     I32,
-    I64,
     Attribute,
     Builder,
     Element,
@@ -25,84 +24,11 @@ from kairo_tool.api import (
     Type,
     Value,
     aligned,
-    broadcast,
-    constant,
     masks,
     node,
     primitives,
     size,
 )
-
-Axes = Sequence[int | None]
-
-
-class Rearrange(Op):
-    """`axes` lists, for each axis of the result, that of `x`, or "_" for a new one of length 1: "1 _ 0".
-    Of an axis that it leaves out, the first position is taken."""
-
-    name: str | None = None
-    qualified_name = "kairo.tensor.rearrange"
-    signature: tuple[Operand | Attribute, ...] = (Operand("x", (Tensor,)), Attribute("axes", str))
-    foldable = True
-
-    def axes(self, site: Site, *stated: str) -> Axes:
-        words, known = stated[0].split(), [str(k) for k in range(site.types["x"].rank)]
-        if any(word != "_" and (word not in known or words.count(word) > 1) for word in words):
-            raise Mismatch(f"'{stated[0]}' are not axes of a {site.types['x']}", argument="axes")
-        return [None if word == "_" else int(word) for word in words]
-
-    def infer(self, site: Site, x: Value, *stated: str) -> Type:
-        source = site.types["x"]
-        shape = tuple(1 if axis is None else source.shape[axis] for axis in self.axes(site, *stated))
-        strength = source.strength
-        return (
-            Tensor(source.element, shape, strength=strength)
-            if shape
-            else Scalar(source.element, strength=strength)
-        )
-
-    def sparsity(self, site: Site, x: Sparsity, *stated: str) -> Sparsity:
-        return x.moved(site.types["x"].rank, self.axes(site, *stated), site.result)
-
-    def liveness(self, site: Site, x: Sparsity, *stated: str) -> tuple[Sparsity]:
-        source, axes = site.types["x"], self.axes(site, *stated)
-        back = [axes.index(k) if k in axes else None for k in range(source.rank)]
-        return (site.known.live.moved(len(axes), back, source),)
-
-    def reference(self, run: Run | None, site: Site, x: np.ndarray, *stated: str) -> np.ndarray:
-        axes, rank = self.axes(site, *stated), site.types["x"].rank
-        kept = [axis for axis in axes if axis is not None]
-        x = x[(slice(None), *(slice(None) if k in kept else 0 for k in range(rank)))]
-        x = np.moveaxis(x, [1 + sorted(kept).index(axis) for axis in kept], range(1, 1 + len(kept)))
-        return np.expand_dims(x, [1 + k for k, axis in enumerate(axes) if axis is None])
-
-    def expand(self, builder: Builder, site: Site, x: Node, *stated: str) -> Node:
-        return rearranged(builder, x, self.axes(site, *stated))
-
-
-class Transpose(Rearrange):
-    """`x` with its last two axes exchanged."""
-
-    name = "transpose"
-    qualified_name = "kairo.tensor.transpose"
-    signature = (Operand("x", (Tensor,)),)
-
-    def axes(self, site: Site, *stated: str) -> Axes:
-        rank = site.types["x"].rank
-        if rank < 2:
-            raise Mismatch(f"transpose needs two axes or more, not a {site.types['x']}", argument="x")
-        return [*range(rank - 2), rank - 1, rank - 2]
-
-
-def rearranged(builder: Builder, x: Node, axes: Axes) -> Node:
-    rank = len(x.space)
-    space = tuple(1 if axis is None else builder.length(x, axis) for axis in axes)
-    if [axis for axis in axes if axis is not None] == list(range(rank)) == list(axes[len(axes) - rank :]):
-        return broadcast(x, space)
-    for left_out in (k for k in range(rank) if k not in axes):
-        builder.require(size.less(0, builder.length(x, left_out)), "an empty axis has no first position")
-    indices = [builder.index(space, axes.index(k)) if k in axes else constant(0, I64) for k in range(rank)]
-    return broadcast(builder.take(x, indices, "inside"), space)
 
 
 class Stretch(Op):

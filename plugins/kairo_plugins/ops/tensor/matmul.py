@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.ops.tensor import strategy
-from kairo_plugins.ops.tensor.axes import rearranged
 from kairo_plugins.ops.tensor.strategy import Product, Strategy, as_matrix
 from kairo_tool.api import (
     F16,
@@ -51,7 +50,7 @@ class MatMul(Op):
     qualified_name = "kairo.tensor.matmul"
     signature = (Operand("a", (Tensor,)), Operand("b", (Tensor,)))
     spread = Spread.NONE
-    takes_frames = foldable = True
+    takes_frames = takes_planes = foldable = True
 
     @property
     def label(self) -> str:
@@ -96,7 +95,8 @@ class MatMul(Op):
     def liveness(self, site: Site, a: Sparsity, b: Sparsity) -> tuple[Sparsity, Sparsity]:
         rows, inner, columns = strategy.needed(site)
         of_b = (masks.EVERY, inner) if site.types["b"].rank == 1 else (inner, columns)
-        return Sparsity(a.shape, rows, inner), Sparsity(b.shape, *of_b)
+        planes = strategy.needed_planes(site)
+        return Sparsity(a.shape, rows, inner, planes=planes), Sparsity(b.shape, *of_b, planes=planes)
 
     def cost(self, site: Site) -> Cost:
         return strategy.cost(site)
@@ -138,7 +138,7 @@ def _product(builder: Builder, site: Site, chosen: Strategy, a: Node, b: Node) -
     builder.require(size.equal(*depths), message + _names(depths), *depths)
     if len(a.space) == 1 and len(b.space) > 2:
         stacked = _Multiplier(builder, site, chosen, broadcast(a, (1, *a.space)), b).result()
-        return rearranged(builder, stacked, [*range(len(b.space) - 2), len(b.space) - 1])
+        return builder.transpose(stacked, [*range(len(b.space) - 2), len(b.space) - 1])
     return _Multiplier(builder, site, chosen, a, b).result()
 
 
@@ -180,10 +180,13 @@ class _Multiplier:
         zeros = replace(whole, rows=_unmet(whole.rows, rows, m), cols=_unmet(whole.cols, columns, n))
         if len(b.space) == 1:
             return builder.masked(builder.spread(self._dot(), masks.EVERY, rows, (1, m)), zeros.transposed())
-        compact = self._dot() if self.chosen.is_dot else self._matmul()
-        return builder.masked(builder.spread(compact, rows, columns, (m, n)), zeros)
+        if self.chosen.is_dot:
+            return builder.masked(builder.spread(self._dot(), rows, columns, (m, n)), zeros)
+        planes = strategy.needed_planes(self.site)
+        product = builder.spread(self._matmul(planes), rows, columns, (m, n), planes)
+        return builder.masked(product, replace(zeros, planes=masks.EVERY))
 
-    def _matmul(self) -> Node:
+    def _matmul(self, planes: masks.Mask) -> Node:
         builder, chosen, (rows, inner, columns), (m, k, n) = (
             self.builder,
             self.chosen,
@@ -192,14 +195,14 @@ class _Multiplier:
         )
         a = builder.masked(self.a, Sparsity(self.product.a.shape, cols=chosen.needed[1]))
         b = builder.masked(self.b, Sparsity(self.product.b.shape, rows=chosen.needed[1]))
-        a, b = builder.pick(a, rows, inner, (m, k)), builder.pick(b, inner, columns, (k, n))
+        a, b = builder.pick(a, rows, inner, (m, k), planes), builder.pick(b, inner, columns, (k, n), planes)
         return builder.matmul(a, b, chosen.sparse, chosen.tiles, chosen.two_of_four)
 
     def _dot(self) -> Node:
         """With a single column, most lanes of the general kernel would idle."""
         builder, rank, dtype = self.builder, len(self.b.space), self.site.result.working_dtype
         axes = [0] if rank <= 2 else [*range(rank - 2), rank - 1, rank - 2]
-        terms = self.a.cast(dtype) * rearranged(builder, self.b, axes).cast(dtype)
+        terms = self.a.cast(dtype) * builder.transpose(self.b, axes).cast(dtype)
         terms = builder.masked(
             terms, Sparsity(self.product.a.shape, cols=self.chosen.needed[1], tiles=self.product.a.tiles)
         )

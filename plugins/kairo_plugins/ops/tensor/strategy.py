@@ -1,7 +1,7 @@
 """Chooses how a matrix product is computed, from what is known of its zeros."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Product:
 
     @classmethod
     def at(cls, site: Site, a: Sparsity, b: Sparsity) -> "Product":
+        if min(factor.rank for factor in site.types.values()) == 1:
+            a, b = (replace(factor, planes=masks.EVERY) for factor in (a, b))
         return cls(a, b.transposed() if site.types["b"].rank == 1 else b)
 
     @property
@@ -48,7 +50,7 @@ class Product:
         rows, cols, tiles = _only_lines(a, inner), _only_lines(b.transposed(), inner), None
         if m and k and n and not (a.tiles is None and b.tiles is None):
             tiles = a.tile_flags((m, k)).astype(np.float32) @ b.tile_flags((k, n)) > 0
-        return Sparsity((m, n), rows, cols, tiles).normalised()
+        return Sparsity((m, n), rows, cols, tiles, planes=a.planes & b.planes).normalised()
 
 
 def _only_lines(factor: Sparsity, cols: Mask) -> Mask:
@@ -79,6 +81,11 @@ def needed(site: Site) -> tuple[Mask, Mask, Mask]:
     """The rows, inner positions and columns that count."""
     wanted = as_matrix(site, site.known.live & site.known.result)
     return wanted.rows, Product.at(site, *site.known.operands).inner(wanted), wanted.cols
+
+
+def needed_planes(site: Site) -> Mask:
+    """The products of a stack that count."""
+    return as_matrix(site, site.known.live & site.known.result).planes
 
 
 @dataclass(frozen=True)
@@ -175,6 +182,9 @@ def cost(site: Site) -> Cost:
             reasons.append(
                 f"{name}: {counting.mean():.0%} are needed, but leaving the others out would not pay"
             )
+    if not (planes := needed_planes(site)).all() and not strategy.is_dot:
+        share, kernels = share * float(planes.mean()), ["compacted"]
+        reasons.append(f"planes: {planes.mean():.0%} are kept")
     factor = ("left", "right")[strategy.sparse]
     if strategy.tiles is not None:
         share *= float(strategy.tiles.mean())

@@ -1,6 +1,7 @@
 """What the transforms share: their norms, and the types that they take and give."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from kairo_tool.api import (
     Element,
     Field,
     Mismatch,
+    Movement,
     Node,
     Op,
     Site,
@@ -20,8 +22,10 @@ from kairo_tool.api import (
     Spectrum,
     Stream,
     Strength,
+    Tensor,
     Type,
     Value,
+    along,
     apply,
     constant,
     zero_like,
@@ -52,8 +56,11 @@ def as_complex(x: Node | Complex, type_: Type) -> Complex:
     return Complex(*(part.cast(type_.working_dtype) for part in parts))
 
 
-def transformed(op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Spectrum | None) -> T:
-    """The type of a transform's result, with the operand's shape."""
+def transformed(
+    op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Spectrum | None, axis: int | None = None
+) -> T:
+    """The type of a transform's result, with the operand's shape. A field may be transformed one `axis` after
+    another, so then its domain is not checked."""
     element = type_.element
     if element.components and is_complex:
         raise Mismatch(
@@ -66,6 +73,10 @@ def transformed(op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Sp
     result = replace(
         type_, element=Element(dtype, is_complex, element.components), strength=strength, spectrum=spectrum
     )
+    if isinstance(result, Tensor) and axis in (0, -result.rank) and result.rank > 1:
+        return replace(result, frame_rate=None)
+    if isinstance(result, Field) and axis is not None and result.rank > 1:
+        return replace(result, domain="space" if inverse else "k-space")
     if not isinstance(result, Stream | Field):
         return result
     domains = _INVERSE if inverse else _FORWARD
@@ -76,8 +87,8 @@ def transformed(op: str, type_: T, inverse: bool, is_complex: bool, spectrum: Sp
     return replace(result, endless=False, has_tail=False) if isinstance(result, Stream) else result
 
 
-def spectrum_of(is_real: bool, **settings: str | bool) -> Spectrum:
-    return Spectrum(is_real, settings=frozenset(settings.items()))
+def spectrum_of(is_real: bool, axes: Iterable[int] = (-1,), **settings: str | bool) -> Spectrum:
+    return Spectrum(is_real, settings=frozenset(settings.items()), axes=tuple(axes))
 
 
 def with_inherited(op: Op, given: dict[str, Any]) -> dict[str, Any]:
@@ -98,8 +109,9 @@ def with_inherited(op: Op, given: dict[str, Any]) -> dict[str, Any]:
     return inherited | given
 
 
-def comes_from_real(type_: Type) -> bool:
-    return bool(type_.spectrum and type_.spectrum.is_real)
+def comes_from_real(type_: Type, axes: Iterable[int]) -> bool:
+    """Whether an inverse along these axes gives a real signal back."""
+    return bool(type_.spectrum and type_.spectrum.is_real and type_.spectrum.axes == tuple(axes))
 
 
 def whole_number(value: Value, name: str, op: str, least: int, most: int) -> int | None:
@@ -127,13 +139,20 @@ def duration(samples: Value | None, result: Type) -> float:
 
 
 class RowByRow(Op):
-    """A linear map along the last axis, so a row of zeros stays one."""
+    """A linear map along one axis, so a line of zeros along it stays one."""
+
+    def axis(self, site: Site, *others: Any) -> int:
+        return -1
+
+    def _movement(self, site: Site, *others: Any) -> Movement:
+        source = next(iter(site.types.values()))
+        return along(source, site.result, {self.axis(site, *others) % source.rank: None})
 
     def sparsity(self, site: Site, x: Sparsity, *others: Any) -> Sparsity:
-        return Sparsity.of(site.result, x.rows)
+        return self._movement(site, *others).zeros(x)
 
     def liveness(self, site: Site, x: Sparsity, *others: Any) -> list[Sparsity]:
         return [
-            Sparsity(x.shape, site.known.live.rows),
+            self._movement(site, *others).needed(site.known.live),
             *(Sparsity(o.shape) for o in site.known.operands[1:]),
         ]

@@ -39,12 +39,12 @@ from kairo_tool.api import (
 )
 
 LONGEST_FRAME = 2**22
-_HOP = Attribute("hop", int, unit=Unit.SAMPLES)
+HOP = Attribute("hop", int, unit=Unit.SAMPLES)
 _WINDOW = windows.attribute("hann")
 _CENTER = Attribute("center", bool, default=True)
 
 
-def _check_sizes(op: str, **sizes: int) -> None:
+def check_sizes(op: str, **sizes: int) -> None:
     for name, samples in sizes.items():
         if not 1 <= samples <= LONGEST_FRAME:
             raise Mismatch(
@@ -66,7 +66,7 @@ class Stft(Op):
     signature = (
         Operand("x", (Stream,), real=True),
         Attribute("n_fft", int, unit=Unit.SAMPLES),
-        _HOP,
+        HOP,
         _WINDOW,
         _CENTER,
         Attribute("pad", str, default="zero", choices=("zero", "reflect")),
@@ -89,7 +89,7 @@ class Stft(Op):
         norm: str,
         *spare: Any,
     ) -> Tensor:
-        _check_sizes("stft", n_fft=n_fft, hop=hop)
+        check_sizes("stft", n_fft=n_fft, hop=hop)
         stream: Stream = site.types["x"]
         if stream.domain != "time":
             raise Mismatch(
@@ -157,7 +157,7 @@ class Istft(Op):
     qualified_name = "kairo.transform.istft"
     signature = (
         Operand("s", (Tensor,)),
-        _HOP,
+        HOP,
         _WINDOW,
         Attribute("n_fft", int, default=None, unit=Unit.SAMPLES),
         _CENTER,
@@ -199,7 +199,7 @@ class Istft(Op):
             raise Mismatch(f"istft needs a tensor of frames by bins, not a {s.type}", argument="s")
         if n_fft is None:
             raise Mismatch("istft needs 'n_fft' where the number of bins is given at run time", argument="s")
-        _check_sizes("istft", n_fft=n_fft, hop=hop)
+        check_sizes("istft", n_fft=n_fft, hop=hop)
         squares = np.pad(windows.values(window, n_fft) ** 2, (0, -n_fft % hop))
         if squares.reshape(-1, hop).sum(axis=0).min() < LEAST_WEIGHT:
             message = f"a hop of {hop} leaves gaps between {window} windows of {n_fft} samples"

@@ -5,7 +5,7 @@ The spare frame must go through the same ops as the others, so those are applied
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,7 @@ from kairo_tool.api import (
     apply,
     construct,
     graph,
+    regions,
     scenes,
     size,
 )
@@ -48,7 +49,7 @@ def spare_count(length: Size, hop: int, reach: int | None, least: int | None) ->
 
 def with_spare_frame(s: Value, hop: int, window: str) -> tuple[Value, Value] | None:
     """`s` again, and the frames that its `stft` has without the spare one. None if it never needs one."""
-    values = graph.walk([s], lambda value: value.operands if _is_of_frames(value) else ())
+    values = list(graph.walk([s], lambda value: value.operands if _is_of_frames(value) else ()))
     calls = [value for value in values if isinstance(value, scenes.Call)]
     sources = {call: _named(call) for call in calls if call.op.qualified_name == _STFT}
     sources = {call: given for call, given in sources.items() if given["hop"] == hop}
@@ -64,7 +65,7 @@ def with_spare_frame(s: Value, hop: int, window: str) -> tuple[Value, Value] | N
 
     def longer(reader: scenes.Call, operand: Value) -> Value:
         type_ = operand.type
-        if operand in new or not isinstance(type_, Tensor):
+        if operand in new or not isinstance(type_, Tensor) or type_.endless:
             return new.get(operand, operand)
         spans_frames = reader.op.pointwise and type_.rank == reader.type.rank and type_.shape[0] != 1
         if not (spans_frames or type_.frame_rate):
@@ -72,9 +73,24 @@ def with_spare_frame(s: Value, hop: int, window: str) -> tuple[Value, Value] | N
         given = {"x": operand, "frames": first, "longer": new[first]}
         return construct.call(RepeatLastFrame(), given, reader.site.sample_rate, reader.place)
 
-    for call in calls:
-        if _is_of_frames(call) and any(operand in new for operand in call.operands):
-            new[call] = _applied(call, _named(call, functools.partial(longer, call)))
+    def again(old: Iterable[Value]) -> None:
+        for value in filter(_is_of_frames, old):
+            if isinstance(value, scenes.Result) and any(v in new for v in value.region.captured()):
+                body = functools.partial(cycle, value.region)
+                guesses = [v.type for v in value.region.carried if isinstance(v.type, Tensor)]
+                if value.region not in cycles:
+                    cycles[value.region] = regions.feedback(guesses, body, value.region.parent, value.place)
+                new[value] = cycles[value.region][value.index]
+            elif isinstance(value, scenes.Call) and any(operand in new for operand in value.operands):
+                new[value] = _applied(value, _named(value, functools.partial(longer, value)))
+
+    def cycle(old: scenes.Region, region: scenes.Region) -> list[Value]:
+        new.update(zip(old.carried, region.carried, strict=True))
+        again(old.own(old.following))
+        return [new.get(value, value) for value in old.following]
+
+    cycles: dict[scenes.Region, list[scenes.Result]] = {}
+    again(value for value in values if not isinstance(value.scope, scenes.Feedback))
     return (new[s], first) if s in new else None
 
 
@@ -88,9 +104,12 @@ def _least_left_over(window: str, n_fft: int, hop: int, margin: int) -> int | No
 
 
 def _is_of_frames(value: Value) -> bool:
-    """Whether an op has made it, frame by frame, from other frames."""
-    has_rate = isinstance(value.type, Tensor) and value.type.frame_rate is not None
-    return has_rate and isinstance(value, scenes.Call) and value.op.qualified_name != _STFT
+    """Whether an op or a cycle has made it, frame by frame, from other frames."""
+    if not isinstance(value.type, Tensor) or value.type.frame_rate is None:
+        return False
+    if isinstance(value, scenes.Result):
+        return isinstance(value.region, scenes.Feedback)
+    return isinstance(value, scenes.Call) and value.op.qualified_name != _STFT
 
 
 def _named(call: scenes.Call, convert: Callable[[Value], Value] = lambda operand: operand) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from kairo_tool.api import (
 
 MOST_DROPPED = 0.01
 """Of the result's norm."""
-_FORWARD = ("kairo.transform.fft", "kairo.transform.fft2d")
+_FORWARD = ("kairo.transform.fft", "kairo.transform.fft2d", "kairo.transform.fftn")
 _KEEP_SYMMETRY = {
     "add", "sub", "neg", "mul", "div", "amplify", "multiply", "mix", "conj", "real", "abs", "abs2",
     "f32", "f64",
@@ -65,18 +65,21 @@ def demand_exact(s: Value) -> None:
             value.site.needs_symmetry = not value.operands[0].type.element.complex
 
 
-def made_exact(builder: Builder, z: Complex, axes: int) -> Complex:
-    """The mean of a spectrum over its last axes and that spectrum's mirrored conjugate."""
+def made_exact(builder: Builder, z: Complex, axes: Sequence[int]) -> Complex:
+    """The mean of a spectrum and its conjugate, mirrored along these axes, which are counted from the
+    last."""
     mirror = []
-    for axis in range(-axes, 0):
+    for axis in range(min(axes), 0):
         index = builder.index(z.real.space, axis)
-        mirror.append(select(index.equal(0), 0, builder.extent(z.real, axis) - index))
+        mirror.append(
+            select(index.equal(0), 0, builder.extent(z.real, axis) - index) if axis in axes else index
+        )
     real, imag = (builder.take(part, mirror, "inside") for part in z)
     return Complex((z.real + real) * 0.5, (z.imag - imag) * 0.5)
 
 
-def reference_exact(z: np.ndarray, axes: int) -> np.ndarray:
-    mirrored = tuple(range(-axes, 0))
+def reference_exact(z: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    mirrored = tuple(axes)
     return np.asarray((z + np.roll(np.flip(z, mirrored), 1, mirrored).conj()) / 2)
 
 

@@ -25,11 +25,11 @@ def values(name: str, length: int) -> np.ndarray:
     return np.asarray(np.polynomial.polynomial.polyval(cosine, _WINDOWS[name]))
 
 
-def along(builder: Builder, name: str, x: Node) -> Node:
-    """The window over the last axis of `x`, in its type."""
-    length = builder.extent(x, -1)
+def along(builder: Builder, name: str, x: Node, axis: int) -> Node:
+    """The window over an axis of `x`, which is counted from the last, in its type."""
+    length = builder.extent(x, axis)
     if length.value is not None and length.value <= LONGEST_TABLE:
-        return builder.table(values(name, length.value), x.dtype)
-    position = builder.index(x.space, -1).cast(I32).cast(x.dtype)
+        return builder.table(values(name, length.value).reshape(-1, *[1] * (-1 - axis)), x.dtype)
+    position = builder.index(x.space, axis).cast(I32).cast(x.dtype)
     cosine = apply("cos", position * (2 * np.pi / length.cast(F64)).cast(x.dtype))
     return select(length > 1, polynomial(cosine, _WINDOWS[name]), 1)

@@ -1,5 +1,6 @@
 """Applying an op, as sources and graphs both do: names, units and the meeting of rates."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,16 +19,31 @@ from kairo_tool.api import (
     Mismatch,
     Op,
     Operand,
+    Rate,
     Span,
     Stream,
+    Tensor,
     Unit,
     Value,
     construct,
     graph,
     parse_quantity,
     scenes,
+    stream_of,
     suggest,
+    takes_only_streams,
 )
+
+
+class Strings(str):
+    """A list of strings, or of such lists. Like a string, it is no value of the scene."""
+
+    items: list[Any]
+
+    def __new__(cls, items: list[Any]) -> "Strings":
+        strings = super().__new__(cls, json.dumps(items))
+        strings.items = items
+        return strings
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,15 @@ class Term:
     span: Span
     unit: Unit | None = None
     decibels: Decibels | None = None
+    layout: tuple[object, ...] = ()
+    """In index notation, if it depends on an index: the one that each of its axes is for."""
+    further: tuple["Term", ...] = ()
+    """The other results of a call that has several."""
+
+    @property
+    def argument(self) -> Any:
+        """As `construct` takes it."""
+        return self.value.items if isinstance(self.value, Strings) else self.value
 
 
 Arguments = Sequence[tuple[str | None, Span, Term]]
@@ -48,13 +73,17 @@ Arguments = Sequence[tuple[str | None, Span, Term]]
 class Findings:
     """What reading a cycle has shown, while its rate and its types are still guesses."""
 
-    fastest_entering: int = 0
+    fastest_entering: Rate = 0
     """The rate of the fastest stream that meets it."""
+    tensors: Tensor | None = None
+    """The type of a stream of tensors that meets it."""
     doubt: CompileError | None = None
     """An error, unless the guessed types turn out to be too narrow."""
 
-    def enter(self, rate: int) -> None:
-        self.fastest_entering = max(self.fastest_entering, rate)
+    def enter(self, term: Term) -> None:
+        self.fastest_entering = max(self.fastest_entering, rate_of(term))
+        if rate_of(term) and isinstance(term.value, Value) and isinstance(term.value.type, Tensor):
+            self.tensors = self.tensors or term.value.type
 
 
 def number(text: str, span: Span) -> Term:
@@ -98,16 +127,17 @@ def located(span: Span, arguments: Mapping[str, Span] = {}) -> Iterator[None]:
         raise CompileError.at(span, str(error)) from None
 
 
-def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: bool = False) -> dict[str, Any]:
-    """Each argument's term by name. If `variadic`, the last name has a tuple of terms."""
+def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: str = "") -> dict[str, Any]:
+    """Each argument's term by name. That of the `variadic` one is a tuple, and those after it must be
+    named."""
     bound: dict[str, Any] = {}
     named = False
     for position, (name, span, term) in enumerate(arguments):
         if name is None and named:
             raise CompileError.at(span, "an argument without a name cannot follow a named one")
         named = name is not None
-        if name is None and variadic and position >= len(names) - 1:
-            bound[names[-1]] = (*bound.get(names[-1], ()), term)
+        if name is None and variadic and position >= names.index(variadic):
+            bound[variadic] = (*bound.get(variadic, ()), term)
             continue
         if name is None and position >= len(names):
             message = f"{callee} takes at most {len(names)} argument{'s' * (len(names) != 1)}"
@@ -117,7 +147,7 @@ def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: bool
             raise CompileError.at(span, f"{callee} has no argument '{name}'", suggest(name, names))
         if name in bound:
             raise CompileError.at(span, f"'{name}' of {callee} is given twice")
-        bound[name] = (term,) if variadic and name == names[-1] else term
+        bound[name] = (term,) if name == variadic else term
     return bound
 
 
@@ -140,6 +170,8 @@ class Calls:
         """The values that have been used as levels in decibels, and where."""
         self.library_call: Span | None = None
         """The user's call of the library's function that is being inlined."""
+        self.rounds: tuple[str, ...] = ()
+        """Those of the `for` loops that are being unrolled."""
         self.spent = 0
         self.errors = 0
         self._reported: set[Diagnostic] = set()
@@ -149,17 +181,27 @@ class Calls:
         # An error in a fn is shown with its first call only.
         if (bare := replace(diagnostic, notes=())) not in self._reported:
             self._reported.add(bare)
-            self.context.report(diagnostic)
+            self.context.report(self.in_round(diagnostic))
+
+    def in_round(self, diagnostic: Diagnostic) -> Diagnostic:
+        span = diagnostic.place
+        return (
+            replace(diagnostic, place=replace(span, rounds=", ".join(self.rounds)))
+            if isinstance(span, Span) and not span.rounds
+            else diagnostic
+        )
 
     def report_warnings(self, scene: scenes.Scene) -> None:
         """Those of the ops that an output depends on."""
         for value in graph.walk(scene.outputs.values(), lambda value: value.operands):
             for warning in value.site.warnings if isinstance(value, scenes.Call) else ():
-                self.report(Diagnostic(warning, value.place, severity="warning"))
+                place = replace(value.place, rounds="") if isinstance(value.place, Span) else value.place
+                self.report(Diagnostic(warning, place, severity="warning"))
 
     def place(self, span: Span) -> Span:
         """Where later stages, and errors of a call, say that an op stands: in the user's own lines."""
-        return self.library_call or span
+        span = self.library_call or span
+        return replace(span, rounds=", ".join(self.rounds)) if self.rounds else span
 
     def spend(self, span: Span) -> None:
         self.spent += 1
@@ -174,6 +216,14 @@ class Calls:
             raise CompileError.at(span, f"{spelled} is not available", f"no plugin provides {qualified_name}")
         return self.apply(self.by_qualified_name[qualified_name], [(None, t.span, t) for t in operands], span)
 
+    def make(self, name: str, span: Span, **given: Any) -> Value:
+        """An op that a piece of syntax needs on the way, of values that need no conversion."""
+        self.spend(span)
+        with located(span):
+            return construct.call(
+                self.by_qualified_name[f"kairo.{name}"], given, self.scene_rate, self.place(span)
+            )
+
     def may_hold_vectors(self, term: Term, otherwise: CompileError) -> bool:
         """A stream of a cycle is taken for plain numbers at first, and may yet turn out to hold vectors."""
         scope = None if isinstance(term.value, str) else term.value.scope
@@ -182,26 +232,30 @@ class Calls:
         self.findings[scope].doubt = otherwise
         return True
 
-    def position(self, term: Term, rate: int) -> Term:
+    def position(self, term: Term, rate: Rate) -> Term:
         """An index. In a stream it may be a time."""
         return self._in_unit(term, Unit.SAMPLES, "an index", rate) if rate else term
 
     def apply(self, op: Op, arguments: Arguments, span: Span) -> Term:
         self.spend(span)
         parameters = {p.name: p for p in op.signature if not p.internal}
-        bound = bind(op.label, list(parameters), arguments, is_variadic(op))
+        bound = bind(op.label, list(parameters), arguments, variadic_of(op))
         groups: dict[str, tuple[Term, ...]] = {}
         operands: list[Term] = []
+        meeting: list[Term] = []
         for name, parameter in parameters.items():
             if name in bound:
                 groups[name] = bound[name] if isinstance(bound[name], tuple) else (bound[name],)
-                operands += groups[name] if isinstance(parameter, Operand) else ()
+                if isinstance(parameter, Operand):
+                    operands += groups[name]
+                    meeting += (term for term in groups[name] if _meets(op, parameter, term))
+        layout = _common_layout(op, parameters, groups, span)
         self._note_entering(operands)
         self.uses[op] += 1
 
         rate_name = self._rate_name(op)
         own_rate = self.rates[rate_name] if rate_name else self.scene_rate
-        fastest = max(map(rate_of, operands), default=0)
+        fastest = max(map(rate_of, meeting), default=0)
         rate = fastest if fastest and not op.generates else own_rate
         given: dict[str, Any] = {}
         for name, terms in groups.items():
@@ -211,13 +265,16 @@ class Calls:
             value = construct.call(
                 op, given, own_rate, self.place(span), rate_name, self.uses[op], region=self.region
             )
+            if layout and value.type.rank != len(layout):
+                raise Mismatch(f"in index notation {op.label} must give one number, not a row of them")
             unit = op.unit([term.unit for term in operands])
-            return Term(value, span, unit, self._decibels(op, operands, value, span))
+            return Term(value, span, unit, self._decibels(op, operands, value, span), layout)
 
-    def _argument(self, op: Op, parameter: Operand | Attribute, term: Term, rate: int) -> Value | str:
+    def _argument(self, op: Op, parameter: Operand | Attribute, term: Term, rate: Rate) -> Any:
         term = self._in_unit(term, parameter.unit, f"'{parameter.name}' of {op.label}", rate)
-        stays = isinstance(parameter, Operand) and parameter.own_rate and rate_of(term) > rate
-        return (term if stays else self.at_rate(term, rate)).value
+        if not isinstance(parameter, Operand) or not _meets(op, parameter, term):
+            return term.argument
+        return (term if parameter.own_rate and rate_of(term) > rate else self.at_rate(term, rate)).argument
 
     def _decibels(self, op: Op, operands: Sequence[Term], result: Value, span: Span) -> Decibels | None:
         marks = [term.decibels for term in operands]
@@ -239,13 +296,13 @@ class Calls:
         return self.block_rate or (None if op.generates == "audio" else op.generates)
 
     def _note_entering(self, operands: Sequence[Term]) -> None:
-        rates = {term.value: rate_of(term) for term in operands if isinstance(term.value, Value)}
-        for cycle in (value.scope for value in rates if isinstance(value.scope, scenes.Feedback)):
-            for value, rate in rates.items():
+        terms = {term.value: term for term in operands if isinstance(term.value, Value)}
+        for cycle in (value.scope for value in terms if isinstance(value.scope, scenes.Feedback)):
+            for value, term in terms.items():
                 if not cycle.encloses(value):
-                    self.findings[cycle].enter(rate)
+                    self.findings[cycle].enter(term)
 
-    def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: int) -> Term:
+    def _in_unit(self, term: Term, unit: Unit | None, what: str, rate: Rate) -> Term:
         if unit is Unit.SAMPLES and term.unit is Unit.SECONDS:
             per_second = Term(construct.literal(float(rate)), term.span)
             wide = self.syntax("kairo.widen", "widen", term.span, term)
@@ -258,12 +315,19 @@ class Calls:
             check_unit(term, unit, what)
         return term
 
-    def at_rate(self, term: Term, rate: int) -> Term:
+    def at_rate(self, term: Term, rate: Rate) -> Term:
         """A slower stream is interpolated. A faster one, as a generator may take, is read at its ticks."""
         if rate_of(term) in (0, rate):
             return term
         mode = "linear" if rate_of(term) < rate else "hold"
-        given = {"x": term.value, "to": rate, "mode": mode, "fit": True}
+        count, every = rate.as_integer_ratio()
+        given = {
+            "x": term.value,
+            "to": count,
+            "mode": mode,
+            "fit": True,
+            "every": every if every > 1 else None,
+        }
         with located(term.span):
             resample = self.by_qualified_name["kairo.schedule.resample"]
             return replace(
@@ -271,11 +335,48 @@ class Calls:
             )
 
 
-def is_variadic(op: Op) -> bool:
-    return any(isinstance(p, Operand) and p.variadic and not p.internal for p in op.signature)
+def _meets(op: Op, parameter: Operand, term: Term) -> bool:
+    """Whether it is a stream that takes the rate of the others. An op on tensors takes frames as they are."""
+    if isinstance(term.value, str) or not parameter.meets:
+        return False
+    return isinstance(term.value.type, Stream) or op.pointwise or takes_only_streams(parameter)
 
 
-def rate_of(term: Term) -> int:
-    """0 for all but a stream."""
-    type_ = None if isinstance(term.value, str) else term.value.type
-    return type_.sample_rate if isinstance(type_, Stream) else 0
+def _common_layout(
+    op: Op, parameters: Mapping[str, Operand | Attribute], groups: Mapping[str, Sequence[Term]], span: Span
+) -> tuple[object, ...]:
+    """Index notation computes with one number at a time."""
+    if not (layout := next((term.layout for terms in groups.values() for term in terms if term.layout), ())):
+        return ()
+    for name, terms in groups.items():
+        parameter = parameters[name]
+        meets = isinstance(parameter, Operand) and parameter.meets
+        if not (op.pointwise or op.looks_up):
+            hint = "apply it to whole arrays, outside the indices; reducers are written as sum[k](...)"
+            raise CompileError.at(
+                span, f"{op.label} is not element-wise, so it cannot depend on an index", hint
+            )
+        for term in terms if meets else ():
+            check_scalar(term)
+    return layout
+
+
+def check_scalar(term: Term) -> None:
+    """In index notation."""
+    if isinstance(term.value, Value) and term.value.type.rank and not term.layout:
+        hint = "give it a subscript for each axis, as in x[i]"
+        raise CompileError.at(
+            term.span, f"index notation computes with scalars, but this is a {term.value.type}", hint
+        )
+
+
+def variadic_of(op: Op) -> str:
+    return next(
+        (p.name for p in op.signature if isinstance(p, Operand) and p.variadic and not p.internal), ""
+    )
+
+
+def rate_of(term: Term) -> Rate:
+    """0 for all but a stream, or a stream of tensors."""
+    stream = None if isinstance(term.value, str) else stream_of(term.value.type)
+    return stream.sample_rate if stream else 0

@@ -20,6 +20,7 @@ from kairo_tool.api import (
     Value,
     construct,
     declared,
+    reshaped,
     scenes,
     suggest,
 )
@@ -27,17 +28,27 @@ from kairo_tool.api import (
 _LARGEST_SIZE = 2**48
 _LATEST_TIME = 1e10
 _DTYPES = {str(dtype): dtype for dtype in (F32, F64, F16, I32)}
+_LIMITS = ("min", "max")
 _PROMISES = ("rows", "cols", "nm", "nm_axis")
 _EXAMPLES = {"stream": "stream<f32>", "field": "field<f32, 2>", "tensor": "tensor<f32>[M, 128]"}
 
 
-def declare_param(name: str, type_: syntax.Type, default: Term, span: Span) -> scenes.Param:
-    if type_.head.name in _EXAMPLES or type_.sizes is not None or type_.attributes:
+def declare_param(
+    name: str, type_: syntax.Type, limits: Mapping[str, Term], default: Term, span: Span
+) -> scenes.Param:
+    if type_.head.name in _EXAMPLES or type_.sizes is not None:
         raise CompileError.at(type_.head.span, "a param is f32, f64 or i32", "arrays are declared with 'in'")
-    with located(span):
+    for key, term in limits.items():
+        if key not in _LIMITS:
+            raise CompileError.at(term.span, f"a param has no attribute '{key}'", suggest(key, _LIMITS))
+        check_unit(term, default.unit, f"the {key} of '{name}'")
+    least, most = (
+        real_constant(limits[key], f"the {key} of '{name}'") if key in limits else None for key in _LIMITS
+    )
+    with located(span, {key: term.span for key, term in limits.items()}):
         construct.check_argument_name(name)
         value = real_constant(default, f"the default of '{name}'")
-        return construct.param(name, element_of(type_.head), value, default.unit, span)
+        return construct.param(name, element_of(type_.head), value, default.unit, span, least, most)
 
 
 def declare_input(
@@ -56,7 +67,9 @@ def declare_input(
             head.span, f"an input is a stream, a field or a tensor, not '{head.name}'", hint
         )
     has_rank, has_sizes = head.rank is not None, bool(type_.sizes)
-    well_formed = has_rank == (head.name == "field") and has_sizes == (head.name == "tensor")
+    well_formed = has_rank == (head.name == "field") and (
+        has_sizes == (head.name == "tensor") or head.name == "stream"
+    )
     if not isinstance(head.inner, syntax.Element) or not well_formed:
         raise CompileError.at(
             head.span, f"malformed {head.name} type", f"write it like {_EXAMPLES[head.name]}"
@@ -68,6 +81,7 @@ def declare_input(
         if head.name == "stream":
             rate = calls.context.settings.input_rates.get(name, calls.rates["audio"])
             result = declared.stream_type(element, stated, calls.rates, rate)
+            result = reshaped(result, (None, *map(size, type_.sizes or ())), keeps_time=True)
         elif head.rank:
             rank = int(head.rank.text) if head.rank.text.isdigit() else 0
             result = declared.field_type(element, rank, stated)
@@ -122,9 +136,12 @@ def _attribute(name: str, term: Term) -> Any:
     if isinstance(term.value, str):
         if name == "spacing":
             raise CompileError.at(term.span, "spacing must be a number or a param")
-        return term.value
-    if name == "spacing" and isinstance(term.value, scenes.Param):
-        return term.value.name
+        return term.argument
+    if name == "spacing":
+        with located(term.span):
+            return declared.stated_spacing(term.value)
+    if name == "origin" and term.value.constant is not None:
+        return term.value.constant.tolist()
     return real_constant(term, name, Unit.HERTZ if name == "sample_rate" else None)
 
 
@@ -139,5 +156,5 @@ def element_of(written: syntax.Element) -> Element:
         if written.name == "vec" and shape:
             with located(written.span):
                 return declared.vector(_DTYPES[shape[2]], int(shape[1]))
-    hint = "use f32, f64, complex<f32>, complex<f64>, vec<2xf32> of any width, or for a tensor f16 or i32"
+    hint = "use f32, f64, complex<f32>, complex<f64>, vec<2xf32> of any width, i32, or for a tensor f16"
     raise CompileError.at(written.span, f"unknown element type '{written.name}'", hint)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kairo_plugins.stages.frontend.calls import Term
 from kairo_plugins.stages.frontend.modules import Module
-from kairo_tool.api import CompileError, Diagnostic, Span, Value
+from kairo_tool.api import CompileError, Diagnostic, Span, Value, scenes
 
 
 class AlreadyReported(Exception):  # noqa: N818 - it is what stands in for an error
@@ -18,6 +18,8 @@ class Variable:
     span: Span
     term: Term | None
     """None if its definition failed."""
+    region: scenes.Region | None = None
+    """The flow or the cycle that it was declared in."""
 
     @property
     def assignable(self) -> bool:
@@ -44,9 +46,9 @@ class Environment:
     def hint(self, name: str) -> str:
         return self.hints.get(name) or (self.parent.hint(name) if self.parent else "")
 
-    def declare(self, name: str, keyword: str, span: Span) -> Variable:
+    def declare(self, name: str, keyword: str, span: Span, region: scenes.Region | None = None) -> Variable:
         if name in self.variables:
             notes = (("first defined here", self.variables[name].span),)
             raise CompileError(Diagnostic(f"'{name}' is defined twice", span, notes=notes))
-        self.variables[name] = Variable(keyword, span, None)
+        self.variables[name] = Variable(keyword, span, None, region)
         return self.variables[name]

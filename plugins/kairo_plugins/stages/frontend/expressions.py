@@ -5,36 +5,30 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
-from kairo_plugins.stages.frontend import decibels, outline, slashes, syntax
-from kairo_plugins.stages.frontend.arrays import load_array
+from kairo_plugins.stages.frontend import outline, slashes, syntax
+from kairo_plugins.stages.frontend.build_time import BUILT_IN, listed
 from kairo_plugins.stages.frontend.calls import (
     Arguments,
     Calls,
     Term,
     bind,
     check_unit,
-    located,
     number,
-    rate_of,
 )
-from kairo_plugins.stages.frontend.decibels import Decibels
+from kairo_plugins.stages.frontend.choices import chosen
 from kairo_plugins.stages.frontend.environment import AlreadyReported, Environment
-from kairo_plugins.stages.frontend.modules import Definition, Module, beside
+from kairo_plugins.stages.frontend.modules import Definition, Module
+from kairo_plugins.stages.frontend.notation import Notation
 from kairo_plugins.stages.frontend.parser import parse_part
+from kairo_plugins.stages.frontend.subscripts import Subscripts, subscripted
 from kairo_tool.api import (
     CompileError,
     Diagnostic,
     Op,
-    Scalar,
     Span,
-    Strength,
     Value,
-    common_type,
     construct,
     did_you_mean,
-    same_unit,
 )
 
 MOST_NESTING = 150
@@ -42,8 +36,8 @@ _BINARY = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "**": "pow", "@": "tensor.matmul",
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "and": "and", "or": "or",
 }  # fmt: skip
-_BUILT_IN = ("load", "as_level")
-_OTHERS = {"-": "neg", "not": "not", "if": "select"}
+_UNARY = {"-": "neg", "not": "not"}
+_NUMBERS = {"pi": math.pi, "inf": math.inf}
 
 
 class Evaluator:
@@ -52,17 +46,20 @@ class Evaluator:
         self.run_body = run_body
         self.active: list[Definition] = []
         self.depth = 0
+        self.notation = Notation(calls, self.evaluate)
 
     def value(self, expression: syntax.Expression, names: Environment) -> tuple[Value, Term]:
         term = self.evaluate(expression, names)
-        if isinstance(term.value, str):
-            raise CompileError.at(term.span, "expected a number or an array, not a string")
-        return term.value, term
+        return value_of(term), term
 
     def evaluate(self, expression: syntax.Expression, names: Environment) -> Term:
+        return _single(self.results(expression, names))
+
+    def results(self, expression: syntax.Expression, names: Environment) -> Term:
+        """A call may have `further` ones."""
         # A long sum or pipeline nests in its first operand. A loop there keeps its length unlimited.
         chain = [expression]
-        while (first := _first_operand(chain[-1])) is not None:
+        while chain[-1] not in self.notation.arrays and (first := _first_operand(chain[-1])) is not None:
             chain.append(first)
         if self.depth >= MOST_NESTING or len(chain) > 100 * MOST_NESTING:
             raise CompileError.at(expression.span, "expressions and calls are nested beyond the limit")
@@ -70,7 +67,7 @@ class Evaluator:
         try:
             term = None
             for link in reversed(chain):
-                term = self._evaluate(link, names, term)
+                term = self.notation.arrays.get(link) or self._evaluate(link, names, term and _single(term))
         finally:
             self.depth -= 1
         assert term
@@ -85,21 +82,57 @@ class Evaluator:
             case syntax.String():
                 return Term(expression.text, span)
             case syntax.Name():
-                return replace(self._name(expression, names), span=span)
+                return self.notation.here(replace(self._name(expression, names), span=span))
             case syntax.Array():
-                items = [self.evaluate(item, names) for item in expression.items]
-                if all(_listed(item).constant is not None for item in items):
-                    return _array(items, span)
-                return self.calls.syntax("kairo.list", "a list", span, *items)
-            case syntax.Operator(symbol=symbol) if first:
-                operands = [first, *[self.evaluate(operand, names) for operand in expression.operands[1:]]]
-                name = (_BINARY if len(operands) == 2 else _OTHERS)[symbol]
-                return self.calls.syntax(f"kairo.{name}", f"'{symbol}'", span, *operands)
+                return listed(self.calls, [self.evaluate(item, names) for item in expression.items], span)
+            case syntax.Operator(symbol="if") if first:
+                return self._choice(expression, first, names)
+            case syntax.Operator() if first:
+                return self._operator(expression, first, names)
             case syntax.Index() if first:
-                return self._index(expression, first, names)
+                subscripts = self.subscripts(expression.subscripts, names)
+                return self.notation.read(first, subscripts, span) or subscripted(
+                    self.calls, first, subscripts, span
+                )
+            case syntax.Reduction():
+                return self.notation.reduction(expression, names)
             case syntax.Call():
                 return self._call(expression, self.arguments(expression.arguments, names, first), names)
         raise AssertionError(expression)
+
+    def _operator(self, operator: syntax.Operator, first: Term, names: Environment) -> Term:
+        symbol, span = operator.symbol, operator.span
+        with self.notation.only_where(first if symbol in ("and", "or") else None, holds=symbol == "and"):
+            operands = [first, *[self.evaluate(operand, names) for operand in operator.operands[1:]]]
+        if symbol in ("==", "!=") and all(isinstance(term.value, str) for term in operands):
+            return Term(construct.literal((first.value == operands[1].value) == (symbol == "==")), span)
+        name = (_BINARY if len(operands) == 2 else _UNARY)[symbol]
+        return self.calls.syntax(f"kairo.{name}", f"'{symbol}'", span, *operands)
+
+    def _choice(self, choice: syntax.Operator, condition: Term, names: Environment) -> Term:
+        def side(holds: bool) -> Term:
+            with self.notation.only_where(condition, holds):
+                return self.results(choice.operands[2 - holds], names)
+
+        known = None if isinstance(condition.value, str) else condition.value.constant
+        if known is not None and not known.ndim:
+            return chosen(self.calls, condition, bool(known), side, choice.span)
+        return self.calls.syntax(
+            "kairo.select", "'if'", choice.span, condition, _single(side(True)), _single(side(False))
+        )
+
+    def subscripts(
+        self, written: Sequence[syntax.Expression | syntax.Slice], names: Environment
+    ) -> Subscripts:
+        def evaluated(subscript: syntax.Expression | syntax.Slice) -> Term | list[Term | None] | None:
+            if isinstance(subscript, syntax.Slice):
+                return [self.evaluate(bound, names) if bound else None for bound in subscript.bounds]
+            is_none = isinstance(subscript, syntax.Name) and subscript.text == "none"
+            if is_none and not (names.find("none") or names.module.find("none", subscript.span)):
+                return None
+            return self.evaluate(subscript, names)
+
+        return list(map(evaluated, written))
 
     def arguments(
         self, written: Sequence[syntax.Argument], names: Environment, first: Term | None = None
@@ -114,13 +147,22 @@ class Evaluator:
     def check_comments(self, statement: syntax.Statement, names: Environment, defining: str = "") -> None:
         """A constant that is being defined is not yet in scope."""
 
+        if not statement.divisors:
+            return
+        code = syntax.mentioned(statement.value) if isinstance(statement, syntax.Binding) else ()
+        uses_sizes = any(variable.keyword == "size" for variable in map(names.find, code) if variable)
+
         def is_value(name: str) -> bool:
             definition = names.module.find(name, statement.span)
             is_constant = name != defining and definition and isinstance(definition.statement, syntax.Binding)
-            return bool(names.find(name) or is_constant) or name == "pi"
+            # A comment often lists the sizes of a shape.
+            variable = names.find(name)
+            return (
+                bool((variable and (variable.keyword != "size" or uses_sizes)) or is_constant) or name == "pi"
+            )
 
         def is_function(name: str) -> bool:
-            return name in (*self.calls.by_name, *_BUILT_IN, *names.module.names())
+            return name in (*self.calls.by_name, *BUILT_IN, *names.module.names())
 
         for divisor in statement.divisors:
             if all(map(is_value, divisor.values)) and all(map(is_function, divisor.functions)):
@@ -134,8 +176,8 @@ class Evaluator:
         definition = names.module.find(name.text, name.span)
         if definition and not isinstance(definition.statement, syntax.Function):
             return self.constant(definition)
-        if name.text == "pi":
-            return Term(construct.literal(math.pi), name.span)
+        if name.text in _NUMBERS:
+            return Term(construct.literal(_NUMBERS[name.text]), name.span)
         if name.text == "all":
             return Term("all", name.span)
         if not names.module.complete:
@@ -145,6 +187,8 @@ class Evaluator:
             raise CompileError.at(name.span, f"'{name.text}' is a function", f"call it: {name.text}(...)")
         if name.text == "step":
             hint = "it counts the steps inside a flow"
+        if name.text in ("none", "None"):
+            hint = "as a subscript, none adds an axis: x[:, none]"
         hint = hint or did_you_mean(name.text, names.names())
         raise CompileError.at(name.span, f"unknown name '{name.text}'", hint)
 
@@ -162,7 +206,8 @@ class Evaluator:
                 names = Environment(definition.module)
                 check_size(definition.module, statement, statement.name)
                 self.check_comments(statement, names, statement.name)
-                term = self.evaluate(statement.value, names)
+                with self.notation.in_function(()):
+                    term = self.evaluate(statement.value, names)
                 check_constant(term, statement)
                 definition.term = self._overridden(statement, term, definition)
             finally:
@@ -192,15 +237,16 @@ class Evaluator:
             return self._inline(definition, definition.statement, arguments, call.span)
         if op := (self.calls.built_in if names.module.is_library else self.calls.by_name).get(call.name):
             return self.calls.apply(op, arguments, call.span)
-        if call.name == "load":
-            return self._load(bind("load", ("file", "name"), arguments), call.span)
-        if call.name == "as_level":
-            return self._as_level(bind("as_level", ("x",), arguments), call.span)
+        if call.name in BUILT_IN:
+            return BUILT_IN[call.name](self.calls, arguments, call.span)
         if not names.module.complete or (definition and isinstance(definition.statement, syntax.Invalid)):
             raise AlreadyReported
         if call.name == "record":
             hint = "write it as: out name = record(value)"
             raise CompileError.at(call.span, "'record' gives an output, in an outermost flow", hint)
+        if call.name in ("sum", "mean", "prod") and not (definition or names.find(call.name)):
+            hint = f'write reduce(x, "{call.name}"), or with an index, {call.name}[i](x[i])'
+            raise CompileError.at(call.span, f"unknown function '{call.name}'", hint)
         if definition or names.find(call.name):
             raise CompileError.at(call.span, f"'{call.name}' is a value, and cannot be called")
         raise CompileError.at(
@@ -215,7 +261,7 @@ class Evaluator:
             return any(unit and unit is p.unit for unit, p in zip(units, op.signature, strict=False))
 
         fitting = [name for name, op in self.calls.by_name.items() if fits(op)]
-        known = [*self.calls.by_name, *_BUILT_IN, *names.module.names()]
+        known = [*self.calls.by_name, *BUILT_IN, *names.module.names()]
         return did_you_mean(call.name, fitting) or did_you_mean(call.name, known)
 
     def _inline(
@@ -242,7 +288,8 @@ class Evaluator:
                     raise CompileError.at(span, f"{function.name} needs the argument '{name.text}'")
                 names.declare(name.text, "let", name.span).term = term
             self.check_comments(function, names)
-            return replace(self.run_body(function, names.inner()), span=span)
+            with self.notation.in_function(term for _, _, term in arguments):
+                return replace(self.run_body(function, names.inner()), span=span)
         except CompileError as error:
             blame = _at_call if definition.module.is_library else _in_call
             raise CompileError(*(blame(d, function.name, span) for d in error.diagnostics)) from None
@@ -250,45 +297,19 @@ class Evaluator:
             self.calls.library_call = outer_call
             self.active.pop()
 
-    def _load(self, bound: dict[str, Term], span: Span) -> Term:
-        file, name = (bound[key].value if key in bound else None for key in ("file", "name"))
-        if not isinstance(file, str) or isinstance(name, Value):
-            raise CompileError.at(span, "load takes a file's name, and perhaps an array's, as strings")
-        path = beside(bound["file"].span, file)
-        with located(bound["file"].span, {key: term.span for key, term in bound.items()}):
-            return Term(construct.loaded(load_array(path, self.calls.context.read(path), name)), span)
 
-    def _as_level(self, bound: dict[str, Term], span: Span) -> Term:
-        term = bound.get("x")
-        if term is None or isinstance(term.value, str):
-            raise CompileError.at(span, "as_level takes a number or an array")
-        self.calls.note_level(term.value, span)
-        with located(term.span):
-            return replace(
-                term, span=span, decibels=decibels.of_choice([Decibels.LEVEL, term.decibels], term.value)
-            )
+def value_of(term: Term) -> Value:
+    if isinstance(term.value, str):
+        raise CompileError.at(term.span, "expected a number or an array, not a string")
+    return term.value
 
-    def _index(self, index: syntax.Index, term: Term, names: Environment) -> Term:
-        value, (subscript, *more) = term.value, index.subscripts
-        if isinstance(value, str):
-            raise CompileError.at(index.span, "a string cannot be indexed")
-        if not more and isinstance(subscript, syntax.Expression):
-            if value.type.element.components:
-                component = self.evaluate(subscript, names)
-                return self.calls.syntax("kairo.component", "[]", index.span, term, component)
-            in_cycle = CompileError.at(index.span, "a stream cannot be indexed in its own cycle", "use delay")
-            if self.calls.may_hold_vectors(term, otherwise=in_cycle):
-                return term
 
-        forms, given = [], []
-        for subscript in index.subscripts:
-            parts = subscript.bounds if isinstance(subscript, syntax.Slice) else [subscript]
-            forms.append(":".join("_" if part else "" for part in parts))
-            given += [
-                self.calls.position(self.evaluate(part, names), rate_of(term)) for part in parts if part
-            ]
-        form = Term(",".join(forms), index.span)
-        return self.calls.syntax("kairo.subscript", "[]", index.span, term, form, *given)
+def _single(term: Term) -> Term:
+    if term.further:
+        count = 1 + len(term.further)
+        hint = f"name each, as in let {', '.join('abcdefgh'[:count])} = ..."
+        raise CompileError.at(term.span, f"this gives {count} results, where one is wanted", hint)
+    return term
 
 
 def check_size(module: Module, statement: syntax.Statement, name: str) -> None:
@@ -323,27 +344,6 @@ def _first_operand(expression: syntax.Expression) -> syntax.Expression | None:
         case syntax.Call() if expression.arguments:
             return expression.arguments[0].value
     return None
-
-
-def _listed(item: Term) -> Value:
-    if isinstance(item.value, str) or item.value.type.kind not in ("scalar", "tensor"):
-        raise CompileError.at(item.span, "a list holds only numbers and lists of them")
-    return item.value
-
-
-def _array(items: list[Term], span: Span) -> Term:
-    arrays: list[np.ndarray] = []
-    for item in items:
-        arrays.append(np.asarray(_listed(item).constant))
-        if arrays[-1].shape != arrays[0].shape:
-            raise CompileError.at(item.span, "the rows of a list must be equally long")
-    with located(span):
-        value, unit = construct.literal(np.array(arrays)), same_unit([item.unit for item in items])
-        if files := [t for t in (_listed(item).type for item in items) if t.strength is Strength.LOADED]:
-            value = construct.constant_like(
-                np.array(arrays), common_type([*files, Scalar(value.type.element, strength=Strength.LITERAL)])
-            )
-        return Term(value, span, unit, decibels.of_choice([item.decibels for item in items], value))
 
 
 def _in_call(diagnostic: Diagnostic, function: str, span: Span) -> Diagnostic:

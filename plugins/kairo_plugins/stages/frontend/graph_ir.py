@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kairo_plugins.stages.frontend import located_json
-from kairo_plugins.stages.frontend.calls import Calls, Term, is_variadic, located, rate_of, real_constant
+from kairo_plugins.stages.frontend.calls import Calls, Term, located, rate_of, real_constant, variadic_of
 from kairo_plugins.stages.frontend.declarations import event
 from kairo_plugins.stages.frontend.environment import AlreadyReported
 from kairo_plugins.stages.frontend.feedback import tie
@@ -121,7 +121,7 @@ class _Graph:
                 self._add_edge(entry)
 
         declared_terms = [node.term for node in self.nodes.values() if node.term]
-        calls.scene_rate = next(filter(None, map(rate_of, declared_terms)), calls.rates["audio"])
+        calls.scene_rate = int(next(filter(None, map(rate_of, declared_terms)), calls.rates["audio"]))
         for group in graph.components(self.nodes.values(), _Node.sources):
             with self._recovering():
                 self._evaluate(group)
@@ -273,7 +273,7 @@ class _Graph:
 
         if node.lacks_an_edge:
             raise AlreadyReported
-        texts = {p.name for p in op.signature if isinstance(p, Attribute) and p.type is str}
+        texts = {p.name for p in op.signature if isinstance(p, Attribute) and p.type in (str, list)}
         arguments = self._edge_arguments(node, op)
         arguments += [(key, params.spans[key], constant(params, key, key in texts)) for key in params]
         # In a graph, "audio" is the scene's own rate, whatever its input sets that to.
@@ -299,14 +299,14 @@ class _Graph:
             index = _position(target)
             if index is None:
                 named.append((target.name, target.span, self._read(source)))
-            elif index >= len(op.signature) and not is_variadic(op):
+            elif index >= len(op.signature) and not variadic_of(op):
                 raise CompileError.at(target.span, f"{op.label} has no input '{target.name}'")
             elif index in numbered:
                 message = f"two edges end at input {index + 1} of '{node.id}'"
                 raise CompileError.at(target.span, message, "give each its own port: in1, in2, ...")
             else:
                 numbered[index] = target.span, self._read(source)
-        if is_variadic(op):
+        if variadic_of(op):
             return [(None, *numbered[index]) for index in sorted(numbered)] + named
         return [(op.signature[index].name, *numbered[index]) for index in numbered] + named
 

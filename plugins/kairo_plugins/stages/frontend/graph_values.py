@@ -1,5 +1,6 @@
 """The values that Graph IR spells in JSON: constants, inputs and params."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from kairo_plugins.stages.frontend import syntax
-from kairo_plugins.stages.frontend.calls import Calls, Term, number
+from kairo_plugins.stages.frontend.calls import Calls, Strings, Term, number
 from kairo_plugins.stages.frontend.declarations import (
     declare_input,
     declare_param,
@@ -26,6 +27,7 @@ from kairo_tool.api import (
     Span,
     Stream,
     Strength,
+    Tensor,
     Type,
     Value,
     construct,
@@ -41,6 +43,8 @@ def constant(entry: Object, key: str, text: bool = False) -> Term:
     value, span = entry.take(key, object), entry.spans[key]
     if isinstance(value, str):
         return Term(value, span) if text else number(value, span)
+    if text and isinstance(value, list) and '"' in json.dumps(value):
+        return Term(Strings(value), span)
     try:
         beyond_int64 = isinstance(value, int) and abs(value) >= 2**63
         return Term(construct.literal(np.array(float(value) if beyond_int64 else value)), span)
@@ -51,13 +55,15 @@ def constant(entry: Object, key: str, text: bool = False) -> Term:
 
 def param_node(entry: Object, calls: Calls) -> Term:
     name, span, params = entry["id"], entry.spans["id"], entry.take("params", dict, Object())
-    params.check_keys(("type", "default"), calls.report)
+    params.check_keys(("type", "default", "min", "max"), calls.report)
     if "default" not in params:
         raise CompileError.at(span, f"the param '{name}' needs a default", 'add "params": {"default": 1}')
     default = constant(params, "default")
-    return Term(
-        declare_param(name, _type(params, "f32", span), default, span), span, default.unit, default.decibels
-    )
+    type_ = _type(params, "f32", span)
+    limits = named_attributes(type_, _literal) | {
+        key: constant(params, key) for key in ("min", "max") if key in params
+    }
+    return Term(declare_param(name, type_, limits, default, span), span, default.unit, default.decibels)
 
 
 def input_node(entry: Object, calls: Calls) -> Term:
@@ -93,8 +99,9 @@ def _agrees(written: syntax.Type, actual: Type, calls: Calls) -> bool:
     head = written.head
     if head.name not in ("stream", "field", "tensor"):
         return _holds(actual, element_of(head)) and isinstance(actual, Scalar)
-    if head.name != actual.kind or head.inner is None:
-        return head.name == actual.kind
+    kind = "stream" if isinstance(actual, Tensor) and actual.is_stream else actual.kind
+    if head.name != kind or head.inner is None:
+        return head.name == kind
     stated = named_attributes(written, _literal)
     type_ = declare_input("port", written, stated, _size, calls, head.span)[0].type
     if isinstance(type_, Stream) and isinstance(actual, Stream):

@@ -1,6 +1,5 @@
 """Ops that the language has no name for, with which MLIR's standard dialects are computed as written."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +7,7 @@ import numpy as np
 from kairo_tool.api import (
     F16,
     F32,
-    F64,
     I32,
-    I64,
     PLACE,
     Attribute,
     Builder,
@@ -28,7 +25,6 @@ from kairo_tool.api import (
     Type,
     Value,
     aligned,
-    apply,
     common_type,
     mul_add,
     select,
@@ -131,24 +127,4 @@ class FusedMultiplyAdd(_Pointwise):
         return mul_add(a, b, c).cast(dtype)
 
 
-class Log2(_Pointwise):
-    """The logarithm to base 2. It is exact for a power of two, as a `floor` of it needs."""
-
-    qualified_name = "kairo.standard.log2"
-    signature = (Operand("x", real=True),)
-
-    def infer(self, site: Site, x: Value) -> Type:
-        return common_type([x.type], floating=True)
-
-    def reference(self, run: Run | None, site: Site, x: np.ndarray) -> np.ndarray:
-        return np.asarray(np.log2(x))
-
-    def expand(self, builder: Builder, site: Site, x: Node) -> Node:
-        dtype = site.result.working_dtype
-        x = x.cast(F64 if dtype is F64 else F32)
-        fraction = x.bitcast(I64 if dtype is F64 else I32) & ((1 << np.finfo(x.dtype.numpy).nmant) - 1)
-        quotient = apply("log", x) / math.log(2)
-        return select(fraction.equal(0), apply("floor", quotient + 0.5), quotient).cast(dtype)
-
-
-OPS = (Log2(), Wrap(), Fitting(), RoundToBf16(), FusedMultiplyAdd())
+OPS = (Wrap(), Fitting(), RoundToBf16(), FusedMultiplyAdd())

@@ -41,8 +41,9 @@ class Module:
         return self.path.startswith(_LIBRARY_KEY)
 
     def find(self, name: str, span: Span) -> Definition | None:
-        """Its own definitions hide imported ones."""
+        """Its own definitions hide imported ones, and those of the user's files hide the library's."""
         found = [self.own[name]] if name in self.own else self.imported.get(name, [])
+        found = [definition for definition in found if not definition.module.is_library] or found
         if len(found) > 1:
             notes = tuple(("defined here", definition.statement.span) for definition in found)
             raise CompileError(Diagnostic(f"'{name}' comes from more than one import", span, notes=notes))

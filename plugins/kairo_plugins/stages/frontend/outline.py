@@ -20,7 +20,7 @@ _NO_CODE = re.compile(r'"[^"\n]*"|(?:#|//).*|\bin\s+\w+\s*:[^\n;}]*')
 _LANDMARK = re.compile(r"[{}]|\b(scene|fn|const)\s+(\w+)")
 _OP = re.compile(
     r"""\|>\s*(\w+)
-    | \b(?!(?:then|else|return|flow|record|load|at)\b) (\w++)(?=\s*\()
+    | \b(?!(?:then|else|return|flow|record|load|at|until|range|format)\b) (\w++)(?=\s*\()
     | \b(?:and|or|not|if)\b | \*\* | [<>=!]= | [*/%@<>] | (?<=[\w)\]])\[
     | [-+](?<![\d.][eE][-+])(?![\d.]+\s*dB)""",
     re.VERBOSE,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from lark import Lark, Token, UnexpectedToken
@@ -95,6 +95,8 @@ def _divisors(words: list[Token], rules: list[str], origin: str | Span) -> list[
 def _likely_names(words: list[Token]) -> list[str]:
     """What a statement that does not parse was probably meant to define."""
     names = [str(word) for word in words[:3] if word.type == "NAME"]
+    if words[0] in ("let", "var"):
+        names += [str(word) for before, word in pairwise(takewhile("=".__ne__, words)) if before == ","]
     if words[:2] == ["let", "rec"]:
         names += [str(word) for word, following in pairwise(words) if following == "="]
     return names

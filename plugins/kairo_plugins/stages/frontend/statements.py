@@ -1,39 +1,49 @@
 """Turns a file's scenes into graphs of values, statement by statement."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from kairo_plugins.stages.frontend import decibels, syntax
-from kairo_plugins.stages.frontend.calls import Calls, Term, bind, located, rate_of
+from kairo_plugins.stages.frontend import decibels, outline, syntax
+from kairo_plugins.stages.frontend.build_time import items_of, listed, spelled
+from kairo_plugins.stages.frontend.calls import Calls, Term, bind, located
 from kairo_plugins.stages.frontend.decibels import Decibels
 from kairo_plugins.stages.frontend.declarations import (
     declare_input,
     declare_param,
+    element_of,
     event,
     fixed_size,
     named_attributes,
 )
 from kairo_plugins.stages.frontend.environment import AlreadyReported, Environment, Variable
-from kairo_plugins.stages.frontend.expressions import Evaluator, check_constant, check_size
+from kairo_plugins.stages.frontend.expressions import Evaluator, check_constant, check_size, value_of
 from kairo_plugins.stages.frontend.feedback import tie
+from kairo_plugins.stages.frontend.flows import Flows
 from kairo_plugins.stages.frontend.modules import Module
 from kairo_plugins.stages.frontend.outline import MOST_OPS
-from kairo_plugins.stages.frontend.recovery import Faults, Recovery
+from kairo_plugins.stages.frontend.recovery import Recovery
+from kairo_plugins.stages.frontend.subscripts import assigned
 from kairo_tool.api import (
     CompileError,
     Diagnostic,
     Span,
     Stream,
+    Type,
     Value,
-    common_type,
     construct,
     did_you_mean,
     regions,
-    same_unit,
+    reshaped,
     scenes,
+    shape_of,
+    stream_of,
     suggest,
 )
+
+_SURELY_TOO_MANY = 4 * MOST_OPS
+"""For an estimate from a loop's first rounds, which may be its largest."""
 
 
 def elaborate_module(module: Module, calls: Calls) -> list[scenes.Scene]:
@@ -69,10 +79,12 @@ class _Elaborator:
         self.evaluator = Evaluator(calls, self._function_body)
         self.parts = _Parts()
         self.recovery = Recovery(calls, self.evaluator)
+        self.flows = Flows(calls, self.evaluator, self.recovery)
 
     def scene(self, scene: syntax.Scene, names: Environment) -> scenes.Scene:
         self.parts, self.calls.spent = _Parts(), 0
         self.calls.uses.clear()
+        sizes, names = names, names.inner()
         check_size(names.module, scene, scene.name)
         declarations = [statement for statement in scene.body if isinstance(statement, syntax.Declaration)]
         # Params come first, as a field's spacing may name one; then inputs, which set the scene's rate.
@@ -80,8 +92,11 @@ class _Elaborator:
             with self.recovery.recovering():
                 self._declare(declaration, names)
         arguments = [self.parts.arguments[d] for d in declarations if d in self.parts.arguments]
-        rates = (argument.type.sample_rate for argument in arguments if isinstance(argument.type, Stream))
-        self.calls.scene_rate = next(rates, self.calls.rates["audio"])
+        streams = filter(None, (stream_of(argument.type) for argument in arguments))
+        self.calls.scene_rate = int(
+            next((stream.sample_rate for stream in streams), self.calls.rates["audio"])
+        )
+        self._name_sizes(arguments, sizes)
 
         names.hints = dict(_hints(scene.body))
         self._block((statement for statement in scene.body if statement not in declarations), names, top=True)
@@ -99,6 +114,18 @@ class _Elaborator:
             return construct.scene(
                 scene.name, self.calls.scene_rate, arguments, parts.outputs, parts.fences, scene.span
             )
+
+    def _name_sizes(self, arguments: Sequence[Value], sizes: Environment) -> None:
+        for argument in arguments:
+            for axis, name in enumerate(shape_of(argument.type)):
+                if (
+                    isinstance(name, str)
+                    and not sizes.find(name)
+                    and isinstance(span := argument.place, Span)
+                ):
+                    sizes.declare(name, "size", span).term = Term(
+                        self.calls.make("size", span, x=argument, axis=axis), span
+                    )
 
     def _declare(self, declaration: syntax.Declaration, names: Environment) -> None:
         def evaluate(expression: syntax.Expression) -> Term:
@@ -118,7 +145,7 @@ class _Elaborator:
             self.evaluator.check_comments(declaration, names)
             if declaration.default:
                 default = evaluate(declaration.default)
-                named = value = declare_param(name, type_, default, span)
+                named = value = declare_param(name, type_, named_attributes(type_, evaluate), default, span)
                 variable.term = replace(default, value=named, span=span)
             else:
                 attributes = named_attributes(type_, evaluate)
@@ -135,7 +162,7 @@ class _Elaborator:
         try:
             yield variable
         finally:
-            names.declare(name, keyword, statement.span).term = variable.term
+            names.declare(name, keyword, statement.span, self.calls.region).term = variable.term
 
     def _function_body(self, function: syntax.Function, names: Environment) -> Term:
         *statements, last = function.body or [function]
@@ -147,7 +174,10 @@ class _Elaborator:
         with self.recovery.holding(None):
             self._block(statements, names)
         self.evaluator.check_comments(last, names)
-        return self.evaluator.evaluate(last.value, names)
+        if len(last.values) == 1:
+            return self.evaluator.results(last.values[0], names)
+        first, *further = (self.evaluator.evaluate(value, names) for value in last.values)
+        return replace(first, further=tuple(further))
 
     def _block(self, statements: Iterable[syntax.Statement], names: Environment, top: bool = False) -> None:
         for statement in statements:
@@ -165,15 +195,21 @@ class _Elaborator:
                 pass
             case syntax.Binding(keyword="let" | "var" | "const"):
                 with self._defining(statement.name, statement.keyword, statement, names) as variable:
-                    term = self.evaluator.evaluate(statement.value, names)
+                    term = self._value_of(statement, names)
                     if statement.keyword == "const":
                         check_constant(term, statement)
                     variable.term = term
             case syntax.Binding(keyword=""):
                 self._assign(statement, names)
+            case syntax.Unpacking():
+                self._unpack(statement, names)
+            case syntax.For():
+                self._for(statement, names)
+            case syntax.Until():
+                self.flows.until(statement, names)
             case syntax.Binding(keyword="out") if top:
                 self._out(statement, names)
-            case syntax.Binding(keyword="out", value=syntax.Call(name="record") as record):
+            case syntax.Binding(keyword="out", value=syntax.Call(name="record") as record, ranges=[]):
                 self._record(statement, record, names)
             case syntax.LetRec():
                 self._let_rec(statement, names)
@@ -192,7 +228,12 @@ class _Elaborator:
 
     def _out(self, output: syntax.Binding, names: Environment) -> None:
         self._check_output(output)
-        self.parts.outputs[output.name], _ = self.evaluator.value(output.value, names)
+        self.parts.outputs[output.name] = value_of(self._value_of(output, names))
+
+    def _value_of(self, binding: syntax.Binding, names: Environment) -> Term:
+        if binding.ranges:
+            return self.evaluator.notation.tensor(binding.ranges, binding.value, names)
+        return self.evaluator.evaluate(binding.value, names)
 
     def _check_output(self, output: syntax.Binding) -> None:
         if output.name in (*self.parts.outputs, *self.parts.recording):
@@ -217,95 +258,114 @@ class _Elaborator:
         variables = [names.declare(binding.name, "let", binding.span) for binding in statement.bindings]
         self.evaluator.check_comments(statement, names)
 
+        stated = {k: self._stated_type(b.type, names) for k, b in enumerate(statement.bindings) if b.type}
+
+        def stretched(k: int, term: Term) -> Term:
+            """Only zeros of the stated shape can give a size that comes with the call."""
+            zeros = stated[k][1] if k in stated else None
+            return self.calls.syntax("kairo.add", "+", term.span, term, zeros) if zeros else term
+
         def become(terms: Sequence[Term | None]) -> None:
             for variable, term in zip(variables, terms, strict=True):
                 variable.term = term
 
         def define(placeholders: list[Term]) -> list[Term]:
-            become(placeholders)
+            become(list(itertools.starmap(stretched, enumerate(placeholders))))
             try:
-                return [self.evaluator.evaluate(binding.value, names) for binding in statement.bindings]
+                terms = (self.evaluator.evaluate(binding.value, names) for binding in statement.bindings)
+                return list(itertools.starmap(stretched, enumerate(terms)))
             finally:
                 become([None] * len(variables))
 
-        become(tie(self.calls, [binding.span for binding in statement.bindings], define))
+        become(
+            tie(
+                self.calls,
+                [binding.span for binding in statement.bindings],
+                define,
+                {k: t for k, (t, _) in stated.items()},
+            )
+        )
+
+    def _stated_type(self, written: syntax.Type, names: Environment) -> tuple[Type, Term | None]:
+        """With zeros in the shape of a sample, if that is not fixed."""
+        head = written.head
+        if (
+            head.name != "stream"
+            or not isinstance(head.inner, syntax.Element)
+            or head.rank
+            or written.attributes
+        ):
+            hint = "write it like stream<f32>[20]; its rate comes from the cycle"
+            raise CompileError.at(head.span, "the type in 'let rec' is a stream, with no attributes", hint)
+        sizes = [self.evaluator.evaluate(size, names) for size in written.sizes or ()]
+        shape = [None if value_of(size).constant is None else fixed_size(size) for size in sizes]
+        type_ = reshaped(Stream(element_of(head.inner), 1), [None, *shape], keeps_time=True)
+        if None not in shape:
+            return type_, None
+        return type_, self.calls.syntax(
+            "kairo.zeros", "a size", head.span, listed(self.calls, sizes, head.span)
+        )
 
     def _assign(self, assignment: syntax.Binding, names: Environment) -> None:
-        name, span = assignment.name, assignment.span
-        variable = names.find(name)
-        if variable is None:
-            names.declare(name, "var", span)
-            hint = did_you_mean(name, set(names.names()) - {name}) or "declare it with 'let' or 'var'"
-            raise CompileError.at(span, f"unknown name '{name}'", hint)
-        if variable.keyword != "var":
-            hint = "it changes in an 'at' block" if variable.keyword == "param" else "declare it with 'var'"
-            raise CompileError.at(span, f"'{name}' cannot be assigned", hint)
-        if not isinstance(self.calls.region, scenes.Flow):
-            raise CompileError.at(
-                span, f"'{name}' can be assigned only in a flow", "give the new value a name with 'let'"
+        name = syntax.Name(assignment.span, assignment.name)
+        variable = _variable(name, names)
+        term = self.evaluator.evaluate(assignment.value, names)
+        if assignment.part:
+            whole, part = (
+                self.evaluator.evaluate(name, names),
+                self.evaluator.subscripts(assignment.part, names),
             )
-        previous = variable.term
-        _, term = self.evaluator.value(assignment.value, names)
-        if previous is None:
-            raise AlreadyReported
-        if isinstance(previous.value, str):
-            raise CompileError.at(span, f"'{name}' holds a string, which cannot change")
-        term = self.calls.at_rate(term, max(rate_of(previous), rate_of(term)))
-        assert isinstance(term.value, Value)
-        with located(span):
-            common_type([previous.value.type, term.value.type])  # refused here, where the line is known
-            variable.term = replace(term, unit=same_unit([previous.unit, term.unit]))
+            term = assigned(self.calls, whole, part, term, assignment.span)
+        self.flows.assign(name, variable, term)
+
+    def _unpack(self, unpacking: syntax.Unpacking, names: Environment) -> None:
+        variables = [] if unpacking.keyword else [_variable(name, names) for name in unpacking.names]
+        first = self.evaluator.results(unpacking.value, names)
+        terms = [replace(first, further=()), *first.further]
+        if len(terms) != len(unpacking.names):
+            message = f"{len(unpacking.names)} results are wanted, but this gives {len(terms)}"
+            raise CompileError.at(first.span, message, "a fn gives several with: return a, b")
+        for k, (name, term) in enumerate(zip(unpacking.names, terms, strict=True)):
+            if variables:
+                self.flows.assign(name, variables[k], term)
+            else:
+                names.declare(name.text, unpacking.keyword, name.span, self.calls.region).term = term
+
+    def _for(self, loop: syntax.For, names: Environment) -> None:
+        calls, items = self.calls, items_of(self.evaluator.evaluate(loop.items, names))
+        outer, faults, least = calls.rounds, self.recovery.count, MOST_OPS
+        for number, item in enumerate(items):
+            spent, inner = calls.spent, names.inner()
+            inner.declare(loop.name.text, "for", loop.name.span).term = item
+            is_number = isinstance(item.value, str) or not (
+                item.value.type.rank or item.value.type.element.width > 1
+            )
+            calls.rounds = (*outer, f"{loop.name.text} = {spelled(item) if is_number else f'item {number}'}")
+            try:
+                calls.spend(loop.span)
+                self._block(loop.body, inner.inner())
+            except CompileError as error:
+                raise CompileError(*map(calls.in_round, error.diagnostics)) from None
+            finally:
+                calls.rounds = outer
+            # A flow's first reading goes on after an error, since wider types may mend it.
+            if self.recovery.count > faults and self.recovery.held is None:
+                break
+            least = min(least, calls.spent - spent)
+            if number and least * (len(items) - number) > _SURELY_TOO_MANY:
+                calls.spent += MOST_OPS
+                raise outline.too_large(loop.span, "this loop", least * len(items))
 
     def _flow(self, flow: syntax.Flow, names: Environment) -> None:
-        steps = bind("flow", ("steps",), self.evaluator.arguments(flow.arguments, names)).get("steps")
-        if steps is None or isinstance(steps.value, str):
-            raise CompileError.at(
-                flow.span, "a flow needs its number of steps", "write flow(steps=10) { ... }"
-            )
-        variables = [v for v in map(names.find, dict.fromkeys(_assigned(flow.body))) if v and v.assignable]
-
-        def current() -> list[Value]:
-            return [v.term.value for v in variables if v.term and isinstance(v.term.value, Value)]
-
-        def become(values: Iterable[Value]) -> None:
-            for variable, value in zip(variables, values, strict=True):
-                variable.term = variable.term and replace(variable.term, value=value)
-
-        def units() -> list[object]:
-            return [v.term and v.term.unit for v in variables]
-
-        def levels() -> set[int]:
-            return {k for k, v in enumerate(variables) if v.term and v.term.decibels is Decibels.LEVEL}
-
-        def body(region: scenes.Flow) -> list[Value]:
-            become(region.carried)
-            readings.append([])
-            if not region.parent:
+        def body(inner: Environment) -> None:
+            if isinstance(self.calls.region, scenes.Flow) and not self.calls.region.parent:
                 self.parts.recording.clear()
-            inner = names.inner()
-            inner.declare("step", "let", flow.span).term = Term(region.step, flow.span)
-            self.calls.region = region
-            try:
-                with self.recovery.holding(readings[-1]):
-                    self._block(flow.body, inner.inner())
-            finally:
-                self.calls.region = region.parent
-            return current()
+            self._block(flow.body, inner)
 
-        readings: list[Faults] = []
-        initial, place, known = current(), self.calls.place(flow.span), levels()
-        # A variable that gains a unit in one step, or becomes a level, is so in the next step too.
-        while True:
-            assumed = units()
-            with located(flow.span, {"steps": steps.span}):
-                results = regions.flow(steps.value, initial, body, self.calls.region, place)
-            if assumed == units() and levels() <= known:
-                break
-            known |= levels()
-        become(results[: len(variables)])
-        for recorded in results[len(variables) :]:
+        def keep(recorded: Value) -> None:
             self.parts.outputs[self.parts.recording.pop(0)] = recorded
-        self.recovery.raise_last(readings)
+
+        self.flows.repeat(flow, names, body, keep)
 
     def _rate(self, block: syntax.Rate, names: Environment, top: bool) -> None:
         outer = self.calls.block_rate
@@ -328,7 +388,7 @@ class _Elaborator:
                     self._change(time, change, names)
 
     def _change(self, time: Term, change: syntax.Statement, names: Environment) -> None:
-        if not isinstance(change, syntax.Binding) or change.keyword:
+        if not isinstance(change, syntax.Binding) or change.keyword or change.part:
             raise CompileError.at(change.span, "an 'at' block holds only assignments to params")
         target, _ = self.evaluator.value(syntax.Name(change.span, change.name), names)
         if not isinstance(target, scenes.Param) or target.name != change.name:
@@ -345,18 +405,23 @@ def _hints(statements: Sequence[syntax.Statement]) -> Iterator[tuple[str, str]]:
     for statement in statements:
         if isinstance(statement, syntax.Binding) and statement.keyword == "out":
             yield statement.name, "'out' names no value; name it with 'let' first"
-        elif isinstance(statement, syntax.Flow):
+        elif isinstance(statement, syntax.Flow | syntax.For):
+            block = "flow" if isinstance(statement, syntax.Flow) else "round of 'for'"
             for name, _ in _hints(statement.body):
-                yield name, "it is known only inside its flow; a 'var' carries a value out"
+                yield name, f"it is known only inside its {block}; a 'var' carries a value out"
     for statement in statements:
         for name in syntax.defined_names(statement):
             line = statement.span.line
             yield name, f"it is known only after line {line}; a stream that refers to itself needs 'let rec'"
 
 
-def _assigned(statements: Iterable[syntax.Statement]) -> Iterator[str]:
-    for statement in statements:
-        if isinstance(statement, syntax.Binding) and not statement.keyword:
-            yield statement.name
-        elif isinstance(statement, syntax.Flow | syntax.Rate):
-            yield from _assigned(statement.body)
+def _variable(name: syntax.Name, names: Environment) -> Variable:
+    """One that may be assigned."""
+    if (variable := names.find(name.text)) is None:
+        names.declare(name.text, "var", name.span)
+        hint = did_you_mean(name.text, set(names.names()) - {name.text}) or "declare it with 'let' or 'var'"
+        raise CompileError.at(name.span, f"unknown name '{name.text}'", hint)
+    if variable.keyword != "var":
+        hint = "it changes in an 'at' block" if variable.keyword == "param" else "declare it with 'var'"
+        raise CompileError.at(name.span, f"'{name.text}' cannot be assigned", hint)
+    return variable

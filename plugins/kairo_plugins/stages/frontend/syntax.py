@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from kairo_tool.api import Span
+from kairo_tool.api import Span, graph
 
 
 @dataclass(eq=False)
@@ -71,6 +71,23 @@ class Index(Expression):
 
 
 @dataclass(eq=False)
+class Range:
+    """An index that is bound, as `i` or `i < limit`."""
+
+    index: Name
+    limit: Expression | None
+
+
+@dataclass(eq=False)
+class Reduction(Expression):
+    """`sum[k](body)`."""
+
+    reducer: str
+    ranges: list[Range]
+    body: Expression
+
+
+@dataclass(eq=False)
 class Element(Syntax):
     """`name<inner, rank>`, such as `field<vec<2xf32>, 2>` or any part of it."""
 
@@ -114,6 +131,26 @@ class Binding(Statement):
     """"const", "let", "var" or "out"; "" for an assignment."""
     name: str
     value: Expression
+    ranges: list[Range] = field(default_factory=list)
+    """Those of index notation."""
+    part: list[Expression | Slice] = field(default_factory=list)
+    """The subscripts of an assignment."""
+    type: Type | None = None
+    """One that `let rec` states."""
+
+
+@dataclass(eq=False)
+class Unpacking(Statement):
+    """A binding of each of a call's results."""
+
+    keyword: str
+    names: list[Name]
+    value: Expression
+
+
+@dataclass(eq=False)
+class Until(Statement):
+    condition: Expression
 
 
 @dataclass(eq=False)
@@ -132,7 +169,7 @@ class Declaration(Statement):
 
 @dataclass(eq=False)
 class Return(Statement):
-    value: Expression
+    values: list[Expression]
 
 
 @dataclass(eq=False)
@@ -165,6 +202,12 @@ class Flow(Block):
 
 
 @dataclass(eq=False)
+class For(Block):
+    name: Name
+    items: Expression
+
+
+@dataclass(eq=False)
 class Rate(Block):
     name: str
 
@@ -179,6 +222,8 @@ def defined_names(statement: Statement) -> list[str]:
     match statement:
         case Binding(keyword="let" | "var" | "const") | Declaration() | Function():
             return [statement.name]
+        case Unpacking(keyword="let" | "var"):
+            return [name.text for name in statement.names]
         case LetRec():
             return [binding.name for binding in statement.bindings]
         case Rate():
@@ -186,3 +231,24 @@ def defined_names(statement: Statement) -> list[str]:
         case Invalid():
             return statement.names + [name for inner in statement.body for name in defined_names(inner)]
     return []
+
+
+def children(expression: Expression) -> list[Expression]:
+    match expression:
+        case Array():
+            return expression.items
+        case Call():
+            return [argument.value for argument in expression.arguments]
+        case Operator():
+            return expression.operands
+        case Index():
+            parts = (s.bounds if isinstance(s, Slice) else [s] for s in expression.subscripts)
+            return [expression.value, *(part for each in parts for part in each if part)]
+        case Reduction():
+            return [*(range_.limit for range_ in expression.ranges if range_.limit), expression.body]
+    return []
+
+
+def mentioned(expression: Expression) -> Iterator[str]:
+    """The names of values in it, those that it binds itself included."""
+    return (each.text for each in graph.walk([expression], children) if isinstance(each, Name))

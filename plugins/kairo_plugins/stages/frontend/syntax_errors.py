@@ -12,6 +12,7 @@ _ARITHMETIC = ("+", "-", "*", "/", "%", "@", "**", "and", "or")
 _TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a string", "$END": "the line's end"}
 _MOST_LISTED = 5
 _QUOTES = 'strings take plain double quotes: "text"'
+_LOOPS = {"while": "write flow(steps=most) { until not c; ... }", "break": "'until c' ends a flow"}
 _STRAY_HINTS = {
     "^": "a power is written **",
     "'": _QUOTES,
@@ -34,7 +35,12 @@ def explain(
     """The token to point at, the message and a hint. `spell` gives the text of a terminal by its name."""
     token, first = error.token, words[0]
     expected = _expected(error.expected, spell)
-    if rule == "statement" and first in HEADINGS and (token is first or token.type == "$END"):
+    if (
+        rule == "statement"
+        and first in HEADINGS
+        and first.type != "NAME"
+        and (token is first or token.type == "$END")
+    ):
         return first, f"'{first}' needs a block", "put its statements in { }"
     if token.type == "$END":
         if bracket := _unclosed(words):
@@ -48,7 +54,12 @@ def explain(
     position = next(k for k, word in enumerate(words) if word is token)
     is_statement = rule in ("statement", "heading")
     if is_statement and position == 1 and first.type == "NAME" and token.type == "NAME":
-        hint = did_you_mean(first, KEYWORDS) or "a value is named with 'let', and a function with 'fn'"
+        if first in _LOOPS:
+            return first, f"unknown statement '{first}'", _LOOPS[first]
+        hint = (
+            did_you_mean(first, (*KEYWORDS, "for", "until"))
+            or "a value is named with 'let', and a function with 'fn'"
+        )
         return first, f"unknown statement '{first}'", hint
     if is_statement and (hint := _habit(words, position)):
         return token, f"unexpected '{token}'", hint
@@ -70,7 +81,7 @@ def _habit(words: list[Token], position: int) -> str:
     if token == "if" and before[-1] in (*_ARITHMETIC, *_COMPARISONS):
         return "put the whole 'if' in parentheses"
     if token == ":" and words[0] in ("let", "var", "out", "const", "fn"):
-        return "only 'in' and 'param' state a type"
+        return "only 'in', 'param' and 'let rec' state a type"
     if words[0] in ("in", "param") and "=" not in before:
         return ""
     if token in _COMPARISONS and any(word in _COMPARISONS for word in before):

@@ -1,13 +1,13 @@
 """Cuts a file's tokens into statements and braces."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from lark import Token
 
 SLASHES = "SLASHES"
 """The type of a comment that starts with `//`."""
-HEADINGS = ("scene", "fn", "flow", "rate", "at")
+HEADINGS = ("scene", "fn", "flow", "rate", "at", "for")
 _STARTS_A_STATEMENT = (
     "import", "const", "fn", "return", "scene", "in", "param", "let", "var", "flow", "at", "out",
 )  # fmt: skip
@@ -29,16 +29,30 @@ def statements(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Token | N
         if token == "\n" and current and _continues(current, depth, following):
             continue
         if token.type in ("SEPARATOR", "OPEN_BRACE", "CLOSE_BRACE"):
-            yield current, token
+            yield _with_keywords(current), token
             current, depth = [], 0
         else:
             depth += (token in ("(", "[")) - (token in (")", "]"))
             _append(current, token)
-    yield current, None
+    yield _with_keywords(current), None
+
+
+def _with_keywords(words: list[Token]) -> list[Token]:
+    """`for` and `until` start a statement only where it could be no assignment."""
+    depths = accumulate((word in ("(", "[")) - (word in (")", "]")) for word in words)
+    assigns = any(word == "=" and not depth for word, depth in zip(words, depths, strict=True))
+    if words[:1] in (["for"], ["until"]) and len(words) > 1 and not assigns:
+        return [Token.new_borrow_pos(words[0].upper(), words[0], words[0]), *words[1:]]
+    return words
 
 
 def may_be_statement(words: list[Token]) -> bool:
-    return not words or words[0] in _STARTS_A_STATEMENT or words[1:2] == ["="]
+    return (
+        not words
+        or words[0] in _STARTS_A_STATEMENT
+        or words[0].type in ("FOR", "UNTIL")
+        or words[1:2] == ["="]
+    )
 
 
 def _without_blank_lines(tokens: Iterable[Token]) -> Iterator[Token]:

@@ -6,7 +6,9 @@ from lark import Token
 from lark.visitors import Transformer_NonRecursive, v_args
 
 from kairo_plugins.stages.frontend import syntax
-from kairo_tool.api import CompileError, Diagnostic, Span
+from kairo_tool.api import CompileError, Diagnostic, Span, suggest
+
+REDUCERS = ("sum", "mean", "max", "min", "prod", "argmax", "argmin")
 
 
 def span_of(origin: str | Span, token: Token) -> Span:
@@ -81,8 +83,32 @@ class TreeBuilder(Transformer_NonRecursive[Token, Any]):
     def slice(self, *bounds: syntax.Expression | None) -> syntax.Slice:
         return syntax.Slice(list(bounds))
 
-    def index(self, value: syntax.Expression, bracket: Token, *subscripts: Any) -> syntax.Index:
-        return syntax.Index(self._at(bracket), value, list(subscripts))
+    def subscripts(self, bracket: Token, *subscripts: Any) -> tuple[Span, list[Any]]:
+        return self._at(bracket), list(subscripts)
+
+    def index(self, value: syntax.Expression, subscripts: tuple[Span, list[Any]]) -> syntax.Index:
+        return syntax.Index(subscripts[0], value, subscripts[1])
+
+    def reduction(
+        self, name: syntax.Expression, subscripts: tuple[Span, list[Any]], body: syntax.Expression
+    ) -> Any:
+        if not isinstance(name, syntax.Name) or name.text not in REDUCERS:
+            hint = suggest(name.text if isinstance(name, syntax.Name) else "", REDUCERS)
+            self.errors.append(Diagnostic("only a reducer takes both indices and a body", name.span, hint))
+            return body
+        return syntax.Reduction(name.span, name.text, self._ranges(*subscripts), body)
+
+    def _ranges(self, bracket: Span, subscripts: list[Any]) -> list[syntax.Range]:
+        ranges = []
+        for written in subscripts:
+            is_limited = isinstance(written, syntax.Operator) and written.symbol == "<"
+            index, limit = written.operands if is_limited else (written, None)
+            if isinstance(index, syntax.Name):
+                ranges.append(syntax.Range(index, limit))
+            else:
+                message, hint = "expected the name of an index", "write i, or with its range, i < n"
+                self.errors.append(Diagnostic(message, getattr(written, "span", bracket), hint))
+        return ranges
 
     def element(self, name: Token, inner: Any, rank: Token | None) -> syntax.Element:
         inner = self.number(inner) if isinstance(inner, Token) else inner
@@ -91,24 +117,42 @@ class TreeBuilder(Transformer_NonRecursive[Token, Any]):
     def type(self, head: syntax.Element, sizes: Any, attributes: Any) -> syntax.Type:
         return syntax.Type(head, sizes, attributes or [])
 
-    def binding(self, name: Token, value: syntax.Expression, keyword: str = "") -> syntax.Binding:
-        return syntax.Binding(self._at(name), keyword, str(name), value)
+    def binding(self, name: Token, subscripts: Any, value: syntax.Expression) -> syntax.Binding:
+        return syntax.Binding(self._at(name), "", str(name), value, part=subscripts[1] if subscripts else [])
 
-    def assign(self, binding: syntax.Binding, keyword: str = "") -> syntax.Binding:
+    def unpacking(self, *parts: Any) -> syntax.Unpacking:
+        return syntax.Unpacking(self._at(parts[0]), "", list(map(self.name, parts[:-1])), parts[-1])
+
+    def recursive(self, name: Token, type_: syntax.Type | None, value: syntax.Expression) -> syntax.Binding:
+        return syntax.Binding(self._at(name), "let", str(name), value, type=type_)
+
+    def assign(self, binding: syntax.Binding | syntax.Unpacking, keyword: str = "") -> syntax.Statement:
         binding.keyword = keyword
+        if keyword and isinstance(binding, syntax.Binding):
+            binding.ranges, binding.part = self._ranges(binding.span, binding.part), []
         return binding
 
     def const(self, name: Token, value: syntax.Expression) -> syntax.Binding:
-        return self.binding(name, value, "const")
+        return syntax.Binding(self._at(name), "const", str(name), value)
 
-    def let(self, binding: syntax.Binding) -> syntax.Binding:
+    def let(self, binding: syntax.Binding | syntax.Unpacking) -> syntax.Statement:
         return self.assign(binding, "let")
 
-    def var(self, binding: syntax.Binding) -> syntax.Binding:
+    def var(self, binding: syntax.Binding | syntax.Unpacking) -> syntax.Statement:
         return self.assign(binding, "var")
 
-    def out(self, binding: syntax.Binding) -> syntax.Binding:
+    def out(self, binding: syntax.Binding | syntax.Unpacking) -> syntax.Statement:
+        if isinstance(binding, syntax.Unpacking):
+            self.errors.append(
+                Diagnostic("'out' gives one result", binding.span, "name them with 'let' first")
+            )
         return self.assign(binding, "out")
+
+    def until(self, keyword: Token, condition: syntax.Expression) -> syntax.Until:
+        return syntax.Until(self._at(keyword), condition)
+
+    def for_(self, keyword: Token, name: Token, items: syntax.Expression) -> syntax.For:
+        return syntax.For(self._at(keyword), [], self.name(name), items)
 
     def let_rec(self, *bindings: syntax.Binding) -> syntax.LetRec:
         return syntax.LetRec(bindings[0].span, list(bindings))
@@ -116,8 +160,8 @@ class TreeBuilder(Transformer_NonRecursive[Token, Any]):
     def import_(self, path: Token) -> syntax.Import:
         return syntax.Import(self._at(path), path[1:-1])
 
-    def return_(self, value: syntax.Expression) -> syntax.Return:
-        return syntax.Return(value.span, value)
+    def return_(self, *values: syntax.Expression) -> syntax.Return:
+        return syntax.Return(values[0].span, list(values))
 
     def param(self, name: Token, type_: syntax.Type, default: Any = None) -> syntax.Declaration:
         return syntax.Declaration(self._at(name), str(name), type_, default)

@@ -1,7 +1,8 @@
 """Calls each op's expansion, in order."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from kairo_plugins.stages.lower.cycles import close_cycles
 from kairo_plugins.stages.lower.signature import describe
 from kairo_tool.api import (
+    BOOL,
     F16,
     F32,
     F64,
@@ -23,7 +25,6 @@ from kairo_tool.api import (
     DType,
     Mismatch,
     Node,
-    Operand,
     Program,
     Space,
     Sparsity,
@@ -35,17 +36,23 @@ from kairo_tool.api import (
     Value,
     Vector,
     as_size,
+    as_tensor,
     broadcast,
+    clock_of,
     common_space,
     constant,
     is_fixed_by_inputs,
     is_timed,
     node,
     primitives,
+    rate_of,
     regions,
     scenes,
+    select,
     shape_of,
     size,
+    stream_of,
+    takes_only_streams,
     to_be_extended,
     variables,
     walk,
@@ -127,15 +134,12 @@ def _located(place: scenes.Place) -> Iterator[None]:
         raise CompileError.at(place, str(mismatch), mismatch.hint) from None
 
 
-def _loses_frames(operand: Type, call: scenes.Call) -> bool:
+def _loses_frames(seen: Type, call: scenes.Call) -> bool:
     """Whether an operand's frames are an axis like any other to this op."""
-    if not isinstance(operand, Tensor) or not operand.frame_rate or call.op.takes_frames:
+    if not isinstance(seen, Tensor) or not seen.frame_rate or call.op.takes_frames:
         return False
-    result = call.type
-    return not isinstance(result, Tensor) or (result.frame_rate, result.rank) != (
-        operand.frame_rate,
-        operand.rank,
-    )
+    result = stream_of(call.type)
+    return not result or (result.sample_rate, call.type.rank) != (seen.frame_rate, seen.rank)
 
 
 def _meeting_dtype(operand: Value, call: scenes.Call) -> DType | None:
@@ -177,9 +181,11 @@ def _assemble(type_: Type, parts: Sequence[Node]) -> Lowered:
 def _converted(value: Lowered, to: Type) -> list[Node]:
     """The parts of `value` as a variable of a type at least as wide holds it."""
     parts = [part.cast(to.working_dtype) for part in _parts(value)]
-    fixed = tuple(n for n in shape_of(to) if isinstance(n, int))
-    space: Space = (Clock(to.sample_rate),) if isinstance(to, Stream) else fixed * (len(fixed) == to.rank)
-    parts = [broadcast(part, space) for part in parts]
+    stream, shape = stream_of(to), shape_of(to)
+    space: Space = tuple(n for n in shape[bool(stream) :] if isinstance(n, int))
+    if stream and (stream is to or stream.endless or clock_of(parts[0].space)):
+        space = (Clock(stream.sample_rate), *space)
+    parts = [broadcast(part, space * (len(space) == to.rank)) for part in parts]
     if len(parts) < to.element.width:
         return [parts[0], constant(0, to.working_dtype)] if to.element.complex else parts * to.element.width
     return parts
@@ -198,12 +204,17 @@ class _Expander:
         self.makers: dict[Node, str] = {}
         """The op that each node was first made for."""
         self.places: dict[Node, int] = {}
+        for param in scene.params:
+            if param.range:
+                self.builder.within(self.builder.param(param.name), param.range, f"'{param.name}'")
         self.lacks_axes = False
         """Whether this pass over a flow has met a variable that is still to gain axes from a step."""
 
     def block(self, scope: scenes.Region | None) -> None:
-        results: dict[scenes.Region, list[Lowered]] = {}
-        for value in self.scene.values(scope):
+        self._lower(self.scene.values(scope), {})
+
+    def _lower(self, values: Iterable[Value], results: dict[scenes.Region, list[Lowered]]) -> None:
+        for value in values:
             match value:
                 case scenes.Input():
                     self.lowered[value] = self._input(value)
@@ -231,13 +242,12 @@ class _Expander:
     def _input(self, value: scenes.Input) -> Lowered:
         type_, width = value.type, value.type.element.width
         space: Space = tuple(variables.axis_variable(value.name, axis) for axis in range(type_.rank))
-        if isinstance(type_, Stream):
+        space = tuple(
+            n if isinstance(n, int) else name for n, name in zip(shape_of(type_), space, strict=True)
+        )
+        if stream := stream_of(type_):
             first = value is self.scene.input_streams[0]
-            space = (Clock(type_.sample_rate, variables.SAMPLES if first else str(space[0])),)
-        elif isinstance(type_, Tensor):
-            space = tuple(
-                n if isinstance(n, int) else name for n, name in zip(type_.shape, space, strict=True)
-            )
+            space = (Clock(stream.sample_rate, variables.SAMPLES if first else str(space[0])), *space[1:])
         parts = [
             node(primitives.Input(value.name, k, width), type_.element.dtype, space) for k in range(width)
         ]
@@ -283,7 +293,7 @@ class _Expander:
             parts = tuple(
                 part.cast(call.type.working_dtype) if part.dtype.is_float else part for part in parts
             )
-        result = _assemble(call.type, parts)
+        result = _assemble(call.type, [self._in_time_of(call.type, part) for part in parts])
         first = _parts(result)[0]
         if (len(parts), first.dtype, len(first.space)) != (
             element.width,
@@ -299,20 +309,25 @@ class _Expander:
                 self.places.setdefault(made, call.place)
         return result
 
+    def _in_time_of(self, type_: Type, part: Node) -> Node:
+        """An op that moves values along time need not mind whether its result still has a clock."""
+        if not (stream := stream_of(type_)):
+            return self.builder.untimed(part)
+        return self.builder.timed(part, stream.sample_rate) if len(part.space) == type_.rank else part
+
     def _arguments(self, call: scenes.Call) -> list[Any]:
         """With each operand as the op is to see it: as long, as precise and within its range."""
-        extended = self._extended(call.operands) if call.op.meets else {}
-        precise = [
-            argument
-            for parameter, argument in zip(call.op.signature, call.arguments, strict=True)
-            if isinstance(parameter, Operand) and parameter.precise
-        ]
+        extended = self._extended(call.meeting)
+        precise = [value for parameter, value, _ in call.uses() if parameter.precise]
+        seen = {value: type_ for _, value, type_ in call.uses()}
 
         def operand(given: Value) -> Lowered:
             parts = _parts(extended.get(given, self.lowered[given]))
-            if _loses_frames(given.type, call):
+            if _loses_frames(seen[given], call):
                 parts = tuple(map(self.builder.untimed, parts))
-            if any(given is other for other in precise):
+            if seen[given].element != given.type.element:
+                dtype: DType | None = seen[given].working_dtype
+            elif any(given is other for other in precise):
                 # Half precision cannot count samples.
                 widens = given.type.working_dtype is F16 and call.type.working_dtype is not F16
                 dtype = F32 if widens else None
@@ -329,7 +344,19 @@ class _Expander:
                 self.builder.within(x, range_, subject)
             # A call that is refused may run first, so an op that relies on the range gets nothing outside it.
             arguments[position] = range_.clamped(x, x.dtype)
-        return arguments
+        return self._on_each_element(call, arguments) if call.is_lifted else arguments
+
+    def _on_each_element(self, call: scenes.Call, arguments: list[Any]) -> list[Any]:
+        """For a lifted op: plain streams gain the axes of a sample, and the first operand has them all."""
+        spaces = []
+        for position, (parameter, value) in enumerate(zip(call.op.signature, call.arguments, strict=True)):
+            if takes_only_streams(parameter) and value:
+                lacking = (call.type.rank - value.type.rank) * is_timed(value.type)
+                parts = [self.builder.with_axes(part, lacking) for part in _parts(arguments[position])]
+                arguments[position] = _assemble(value.type, parts)
+                spaces.append(parts[0].space)
+        first = [broadcast(part, common_space(spaces)) for part in _parts(arguments[0])]
+        return [_assemble(call.arguments[0].type, first), *arguments[1:]]
 
     def _extended(self, meeting: Sequence[Value]) -> dict[Value, Lowered]:
         """The streams that go on in zeros, for as long as a tail that they meet."""
@@ -352,23 +379,47 @@ class _Expander:
         self.block(region)
         return self._flatten(region, region.following)
 
+    def _body_with_ends(self, flow: scenes.Flow, parts: Sequence[Node]) -> list[Node]:
+        """The last part is -1 in the instances that have ended, whose other parts then stay as they are."""
+        *parts, flag = parts
+        self.lowered.update(zip(flow.carried, _regroup(flow, parts), strict=True))
+        running, results = flag.equal(0), dict[scenes.Region, list[Lowered]]()
+        choices = [(~running, parts)]
+        for values, end in itertools.zip_longest(flow.segments(), flow.ends):
+            with self.builder.only_where(running):
+                self._lower(values, results)
+            if end:
+                holds = _parts(self.lowered[end.condition])[0].cast(BOOL)
+                choices.append((holds, self._flatten(flow, end.values)))
+                running &= ~holds
+        following = self._flatten(flow, flow.following)
+        for holds, kept in reversed(choices):
+            following = [select(holds, a, b) for a, b in zip(kept, following, strict=True)]
+        return [*following, running.cast(I64) - 1]
+
     def _feedback(self, region: scenes.Region) -> list[Lowered]:
         """All streams of a cycle end together, with the first that enters it."""
         extended = self._extended(region.captured())
         outside = {value: self.lowered[value] for value in extended}
         self.lowered |= extended
-        entering = (
-            part.space
-            for value in region.captured()
-            for part in _parts(self.lowered[value])
-            if isinstance(value.type, Stream)
-        )
-        types = [variable.type for variable in region.carried if isinstance(variable.type, Stream)]
-        space = common_space([(Clock(types[0].sample_rate),), *entering])
-        streams = [
-            self.builder.feedback(t.working_dtype, space) for t in types for _ in range(t.element.width)
-        ]
-        for stream, definition in zip(streams, self._body(region, streams), strict=True):
+        entering = (_parts(self.lowered[v])[0].space[:1] for v in region.captured() if is_timed(v.type))
+        types = [variable.type for variable in region.carried for _ in range(variable.type.element.width)]
+        rate = next(stream.sample_rate for stream in map(stream_of, types) if stream)
+        time = common_space([(Clock(rate),), *(axes for axes in entering if rate_of(axes) == rate)])
+        spaces = [(*time, *(n if isinstance(n, int) else 1 for n in shape_of(t)[1:])) for t in types]
+        checks, requirements = len(self.builder.checks), len(self.builder.requirements)
+        while True:
+            streams = list(map(self.builder.feedback, (t.working_dtype for t in types), spaces))
+            definitions = self._body(region, streams)
+            # A size that the call gives shows only in the definitions.
+            widened = [
+                (*time, *common_space((s[1:], d.space[1:]))) for s, d in zip(spaces, definitions, strict=True)
+            ]
+            if widened == spaces:
+                break
+            spaces = widened
+            del self.builder.checks[checks:], self.builder.requirements[requirements:]
+        for stream, definition in zip(streams, definitions, strict=True):
             self.builder.update(stream, definition)
         self.lowered |= outside
         return _regroup(region, streams)
@@ -376,7 +427,7 @@ class _Expander:
     def _flow(self, flow: scenes.Flow) -> list[Lowered]:
         def body(step: Node, parts: Sequence[Node]) -> list[Node]:
             self.lowered[flow.step], self.lacks_axes = step, lacked_axes
-            following = self._body(flow, parts)
+            following = self._body_with_ends(flow, parts) if flow.ends else self._body(flow, parts)
             recorded[:] = map(self._record, flow.records, regions.result_types(flow)[len(flow.carried) :])
             return following
 
@@ -385,9 +436,11 @@ class _Expander:
         with _located(flow.place):
             steps = as_size(_parts(self.lowered[flow.steps])[0], "'steps'")
         parts = self._flatten(flow, flow.initial)
-        kinds = {variable.type.kind for variable in flow.carried} - {"scalar"}
+        are_streams = all(
+            not v.type.rank or as_tensor(v.type).is_stream or isinstance(v.type, Stream) for v in flow.carried
+        )
         is_short = isinstance(steps, int) and 0 < steps <= MOST_UNROLLED_STEPS
-        if isinstance(steps, int) and is_short and kinds <= {"stream"} and not flow.records:
+        if isinstance(steps, int) and is_short and are_streams and not (flow.records or flow.ends):
             # Unrolled, each step has its own filter state, and all of them share one pass over memory.
             for step in range(steps):
                 parts = body(constant(step, I64), parts)
@@ -397,8 +450,11 @@ class _Expander:
             self.builder.require(
                 size.less(-1, steps), f"{names} gives a flow %ld steps; it needs 0 or more", steps
             )
-        place = flow.place if isinstance(flow.place, int) else None
-        results = _regroup(flow, self.builder.loop(steps, parts, body, place))
+        place, flag = (
+            flow.place if isinstance(flow.place, int) else None,
+            [constant(0, I64)] * bool(flow.ends),
+        )
+        results = _regroup(flow, self.builder.loop(steps, [*parts, *flag], body, place, stops=bool(flag)))
         if self.lacks_axes and not self.builder.in_flow:
             hint = "start it with its shape, such as 0 times the array that it will hold"
             raise CompileError.at(flow.place, "the steps do not tell the shape of a var of this flow", hint)

@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
-from kairo_tool.api import Batch, Stream, Tensor, Type, Value, graph, scenes
+from kairo_tool.api import Batch, Tensor, Type, Value, graph, scenes, shape_of, stream_of
 
 
 def describe(scene: scenes.Scene, sizing: Container[str], whole: str | None) -> dict[str, Any]:
     """`sizing` are the params that set a size, and `whole` is the first op that needs a whole signal."""
     values = list(graph.walk(scene.outputs.values(), lambda value: value.operands))
-    endless = any(isinstance(value.type, Stream) and value.type.endless for value in values)
+    endless = any((stream := stream_of(value.type)) and stream.endless for value in values)
     return {
         "sample_rate": scene.sample_rate,
         "inputs": [_port(v.name, v.type) | {"promises": _promises(values, v)} for v in scene.inputs],
@@ -42,19 +42,23 @@ def _param(param: scenes.Param) -> dict[str, Any]:
         "default": param.default,
         "unit": param.unit,
         "is_level": param.is_level,
+        "min": param.range and param.range.min,
+        "max": param.range and param.range.max,
     }
 
 
 def _port(name: str, type_: Type) -> dict[str, Any]:
+    is_frames = isinstance(type_, Tensor) and type_.frame_rate is not None and not type_.is_stream
+    rate = stream.sample_rate if (stream := stream_of(type_)) and not is_frames else None
     return {
         "name": name,
-        "kind": type_.kind,
+        "kind": "stream" if rate else type_.kind,
         "type": str(type_),
         "dtype": type_.element.numpy.name,
         "components": type_.element.components,
-        "shape": list(type_.shape) if isinstance(type_, Tensor) else [None] * type_.rank,
-        "sample_rate": type_.sample_rate if isinstance(type_, Stream) else None,
-        "frames": isinstance(type_, Tensor) and type_.frame_rate is not None,
+        "shape": list(shape_of(type_)),
+        "sample_rate": rate if rate is None or isinstance(rate, int) else float(rate),
+        "frames": is_frames,
         "last_batch_axis": type_.batch.name.lower(),
     }
 

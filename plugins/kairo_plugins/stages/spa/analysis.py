@@ -1,13 +1,11 @@
 """One walk forwards for the zeros, and one backwards for what is needed. The rules are the ops' own."""
 
 from collections.abc import Sequence
-from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from kairo_tool.api import CompileError, Sparsity, Tensor, Value, graph, masks, scenes
-
-_known = attrgetter("known_zeros")
 
 
 def analyse(scene: scenes.Scene) -> list[Value]:
@@ -24,7 +22,7 @@ def analyse(scene: scenes.Scene) -> list[Value]:
         has_dead_lines = isinstance(value, scenes.Call) and not live[value].is_dense
         value.live = live[value] if has_dead_lines and isinstance(value.type, Tensor) else None
         for operand, needed in zip(value.operands, _needed(value), strict=True):
-            lines = Sparsity.of(operand.type, needed.rows, needed.cols)
+            lines = Sparsity.of(operand.type, needed.rows, needed.cols, needed.planes)
             live[operand] = _either(live[operand], lines) if operand in live else lines
     return values
 
@@ -34,13 +32,18 @@ def _is_analysed(value: Value) -> bool:
     return isinstance(value.type, Tensor) or (value.constant is not None and not value.type.rank)
 
 
+def _arguments(call: scenes.Call) -> list[Any]:
+    zeros = dict(zip(call.operands, call.known.operands, strict=True))
+    return call.arguments_as(zeros.__getitem__)
+
+
 def _zeros(value: Value) -> Sparsity | None:
     if value.constant is not None:
         return Sparsity.of_values(value.constant, bool(value.type.element.components))
     if not isinstance(value, scenes.Call):
         return None
     op = value.op
-    zeros = op.sparsity(value.site, *value.arguments_as(_known)) if op.sparsity else None
+    zeros = op.sparsity(value.site, *_arguments(value)) if op.sparsity else None
     if not isinstance(zeros, Sparsity | None):
         raise CompileError.at(value.place, f"the sparsity rule of {op.label} gives no Sparsity")
     if zeros is None and op.pointwise:
@@ -82,7 +85,7 @@ def _needed(value: Value) -> Sequence[Sparsity]:
     if isinstance(value, scenes.Call):
         op, site = value.op, value.site
         site.known = value.known
-        if op.liveness and (stated := op.liveness(site, *value.arguments_as(_known))) is not None:
+        if op.liveness and (stated := op.liveness(site, *_arguments(value))) is not None:
             return stated
         if op.pointwise:
             return [site.known.live] * len(value.operands)
@@ -91,4 +94,6 @@ def _needed(value: Value) -> Sequence[Sparsity]:
 
 def _either(a: Sparsity, b: Sparsity) -> Sparsity:
     (m, n), either = a.shape, masks.either
-    return Sparsity(a.shape, either(a.rows, b.rows, m), either(a.cols, b.cols, n))
+    return Sparsity(
+        a.shape, either(a.rows, b.rows, m), either(a.cols, b.cols, n), planes=a.planes | b.planes
+    ).normalised()
