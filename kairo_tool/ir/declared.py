@@ -1,7 +1,7 @@
 """Types as inputs declare them, whether in a source, a graph or dialect IR."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -12,7 +12,7 @@ from kairo_tool.ir.dtype import F16, F32, F64, DType
 from kairo_tool.ir.grid import Grid
 from kairo_tool.ir.scenes import LIST, Call, Param, Value
 from kairo_tool.ir.space import Rate
-from kairo_tool.ir.types import Element, Field, Mismatch, Stream
+from kairo_tool.ir.types import Element, Field, Mismatch, Stream, Type, reshaped
 
 BOUNDARIES = ("clamp", "periodic", "reflect", "zero")
 HIGHEST_RATE = 100_000_000
@@ -39,6 +39,15 @@ def stream_type(
     if "sample_rate" in attributes:
         rate = checked_rate(attributes["sample_rate"], "sample_rate")
     return Stream(element, rate, _choice(attributes, "domain", ("time", "frequency", "cepstral")))
+
+
+def of_tensors(stream: Stream, shape: Sequence[int | str | None]) -> Type:
+    """With samples of that shape, which may have no axes."""
+    if shape and stream.domain != "time":
+        raise Mismatch(
+            "the first axis of a stream of tensors is time, so it has no other domain", argument="domain"
+        )
+    return reshaped(stream, (None, *shape), keeps_time=True) if shape else stream
 
 
 def field_type(element: Element, rank: int, attributes: Mapping[str, Any]) -> Field:

@@ -336,7 +336,7 @@ class _Evaluator:
         while start < length or not parts:
             width = self.widths.setdefault(region, max(length, 1))
             stop = min(start + width, length)
-            values = captured | {value: captured[value][:, start:stop] for value in streams}
+            values = self.values | captured | {value: captured[value][:, start:stop] for value in streams}
             run = replace(self.run, window=range(offset + start, offset + stop), earlier=memory, later={})
             if (settled := replace(self, run=run, values=values)._settled(region)) is not None:
                 memory, start = {**memory, **run.later}, stop

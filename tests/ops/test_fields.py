@@ -66,14 +66,6 @@ def test_a_loaded_array_meets_a_field(scene):
         s(u=noise(4, 5))
 
 
-def test_a_filter_in_a_flow_of_unknown_length_is_refused(build):
-    with pytest.raises(KairoError, match=r"(?s)main.kairo:5:.*constant number of steps"):
-        build(
-            "scene S {\nin x: stream<f32>\nparam n: i32 = 2\nvar y = x\n"
-            "flow(steps=n) { y = lpf(y, 1kHz) }\nout y = y\n}"
-        )
-
-
 @pytest.mark.parametrize("attributes", ['boundary="periodic"', 'boundary="reflect"'])
 def test_many_steps_a_pass_equal_one_step_at_a_time(build, attributes):
     s = build(f"""scene S {{

@@ -144,7 +144,7 @@ def test_record_keeps_every_nth_step(scene):
     [
         ("out y = x[1, 2]", "cannot take 2 subscripts"),
         ("out y = x[1.5]", "a whole number, not 1.5"),
-        ("out y = x[x]", "must be a real scalar or tensor"),
+        ("out y = x[x]", "an index is a whole number, not stream<f32>"),
         ("out y = x[::0]", "not 0"),
         ("out y = x[1Hz:]", "an index must be"),
         ("out y = [1, 2][2]", "index 2 is out of range"),

@@ -25,7 +25,6 @@ from kairo_tool.ir.types import (
     Strength,
     Tensor,
     Type,
-    reshaped,
     shape_of,
     stream_of,
 )
@@ -180,8 +179,7 @@ def _stream(element: Element, stated: dict[str, Any], rates: Mapping[str, int], 
     if every > 1 and type(stated.get("sample_rate")) is int and stated["sample_rate"] > 0:
         rate = as_rate(Fraction(stated.pop("sample_rate"), every))
     stream = declared.stream_type(Element(F32), stated, rates, rate).of(element)
-    sizes = (None if n == "?" else n for n in shape)
-    return reshaped(stream, (None, *sizes), keeps_time=True) if shape else stream
+    return declared.of_tensors(stream, [None if n == "?" else n for n in shape])
 
 
 def check_agrees(mlir: Attribute, actual: Type, rates: Mapping[str, int]) -> None:

@@ -59,7 +59,7 @@ class Biquad(Op):
         return replace(common_type([x.type, cutoff.type, q.type]), element=x.type.element)
 
     def ranges(self, site: Site, *arguments: Value) -> Mapping[str, Range]:
-        nyquist, hint = site.result.sample_rate / 2, "a cutoff lies between 0 and half the sample rate"
+        nyquist, hint = float(site.result.sample_rate / 2), "a cutoff lies between 0 and half the sample rate"
         return {
             "cutoff": Range(above=0, below=nyquist, unit="Hz", hint=hint),
             "q": Range(above=0, below=math.inf),
@@ -71,7 +71,7 @@ class Biquad(Op):
     def reference(self, run: Run, site: Site, x: np.ndarray, cutoff: np.ndarray, q: np.ndarray) -> np.ndarray:
         steady = cutoff.ndim == q.ndim == 1
         cutoff, q = per_sample(1 if steady else x.shape[1], cutoff, q)
-        g, k = np.tan(math.pi * (cutoff / site.result.sample_rate)), 1 / q
+        g, k = np.tan(math.pi * (cutoff / float(site.result.sample_rate))), 1 / q
         x = np.broadcast_to(x, (max(len(x), len(g)), *x.shape[1:]))
         if steady:
             g, k = (np.broadcast_to(values[:, 0], len(x)) for values in (g, k))

@@ -77,13 +77,17 @@ class Findings:
     """The rate of the fastest stream that meets it."""
     tensors: Tensor | None = None
     """The type of a stream of tensors that meets it."""
+    domain: str = "time"
     doubt: CompileError | None = None
     """An error, unless the guessed types turn out to be too narrow."""
 
     def enter(self, term: Term) -> None:
         self.fastest_entering = max(self.fastest_entering, rate_of(term))
-        if rate_of(term) and isinstance(term.value, Value) and isinstance(term.value.type, Tensor):
-            self.tensors = self.tensors or term.value.type
+        type_ = None if isinstance(term.value, str) else term.value.type
+        if isinstance(type_, Stream) and type_.domain != "time":
+            self.domain = type_.domain
+        elif isinstance(type_, Tensor) and type_.frame_rate:
+            self.tensors = self.tensors or type_
 
 
 def number(text: str, span: Span) -> Term:

@@ -20,7 +20,6 @@ from kairo_tool.api import (
     Value,
     construct,
     declared,
-    reshaped,
     scenes,
     suggest,
 )
@@ -81,7 +80,7 @@ def declare_input(
         if head.name == "stream":
             rate = calls.context.settings.input_rates.get(name, calls.rates["audio"])
             result = declared.stream_type(element, stated, calls.rates, rate)
-            result = reshaped(result, (None, *map(size, type_.sizes or ())), keeps_time=True)
+            result = declared.of_tensors(result, list(map(size, type_.sizes or ())))
         elif head.rank:
             rank = int(head.rank.text) if head.rank.text.isdigit() else 0
             result = declared.field_type(element, rank, stated)

@@ -65,6 +65,7 @@ class _Cycle:
     rate: Rate
     rank: int = 0
     """That of the streams of tensors that enter it, if any do."""
+    domain: str = "time"
     definitions: Sequence[Term] = ()
     findings: Findings = field(default_factory=Findings)
     """Those of the latest reading."""
@@ -87,15 +88,16 @@ class _Cycle:
 
     def _takes_up_findings(self) -> bool:
         """Whether that changes a guess."""
-        before, entering = (self.rate, self.rank), self.findings.tensors
+        before, entering = (self.rate, self.rank, self.domain), self.findings.tensors
         self.rate = self.findings.fastest_entering or self.rate
         self.rank = self.rank or (entering.rank if entering and len(self.stated) < len(self.spans) else 0)
-        return before != (self.rate, self.rank)
+        self.domain = self.findings.domain if self.domain == "time" else self.domain
+        return before != (self.rate, self.rank, self.domain)
 
     def close(self, elements: Sequence[Element]) -> list[scenes.Result]:
         guesses = []
         for k, element in enumerate(elements):
-            stream = Stream(element, self.rate)
+            stream = Stream(element, self.rate, self.domain)
             shape = shape_of(self.stated[k]) if k in self.stated else (None, *[1] * (self.rank - 1))
             guesses.append(replace(as_tensor(stream), shape=shape) if len(shape) > 1 else stream)
         with located(self.spans[0]):

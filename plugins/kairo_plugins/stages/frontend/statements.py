@@ -33,9 +33,9 @@ from kairo_tool.api import (
     Type,
     Value,
     construct,
+    declared,
     did_you_mean,
     regions,
-    reshaped,
     scenes,
     shape_of,
     stream_of,
@@ -299,7 +299,7 @@ class _Elaborator:
             raise CompileError.at(head.span, "the type in 'let rec' is a stream, with no attributes", hint)
         sizes = [self.evaluator.evaluate(size, names) for size in written.sizes or ()]
         shape = [None if value_of(size).constant is None else fixed_size(size) for size in sizes]
-        type_ = reshaped(Stream(element_of(head.inner), 1), [None, *shape], keeps_time=True)
+        type_ = declared.of_tensors(Stream(element_of(head.inner), 1), shape)
         if None not in shape:
             return type_, None
         return type_, self.calls.syntax(

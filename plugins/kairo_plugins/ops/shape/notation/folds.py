@@ -5,13 +5,15 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kairo_plugins.ops.shape.reduce import Reduce
 from kairo_tool.api import F16, F32, Builder, Clock, DType, Node, Site, apply, primitives, walk
 
 MOST_UNROLLED = 32
 """So many terms are written out, and summed in their own precision."""
+_MOST_UNROLLED_CALLS = 8
+"""Of functions such as `sin`, among all those terms."""
 _FEWEST_LANES = 8
 _FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
@@ -48,13 +50,20 @@ class Fold(Reduce):
 
 def _is_unrolled(x: Node, gone: Sequence[int]) -> bool:
     lengths = [n for axis in gone if isinstance(n := x.space[axis], int)]
-    return len(lengths) == len(gone) < len(x.space) and 0 < math.prod(lengths) <= MOST_UNROLLED
+    if not (len(lengths) == len(gone) < len(x.space) and 0 < math.prod(lengths) <= MOST_UNROLLED):
+        return False
+    repeated = (v for v in _body(x) if v.primitive.is_map and set(v.space[gone[0] - len(x.space) :]) - {1})
+    return sum(value.primitive.is_costly for value in repeated) * math.prod(lengths) <= _MOST_UNROLLED_CALLS
+
+
+def _body(x: Node) -> Iterator[Node]:
+    return walk([x], lambda value: value.operands if value.primitive.is_map else ())
 
 
 def _axis_of_lanes(x: Node, kept: Sequence[int]) -> int:
     """The axis along which the fewest reads jump through memory. One that stays needs no sum across lanes."""
     rank, jumps = len(x.space), Counter[int]()
-    for read in walk([x], lambda value: value.operands if value.primitive.is_map else ()):
+    for read in _body(x):
         if read.is_a(primitives.Take) and len(read.operands) > 1:
             jumping = {axis for index in read.operands[1:-1] for axis in _axes_in(index)}
             jumps.update(rank + axis for axis in jumping)
