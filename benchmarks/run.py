@@ -15,6 +15,7 @@ NAMES = (
     "dtw",
     "streams",
     "programs",
+    "models",
     "simulator",
     "nvptx",
     "builds",

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import kairo_tool
 from harness import Result, race
@@ -65,13 +66,13 @@ def squares() -> Iterator[Result]:
     rows, columns = half_of(SIZE), half_of(SIZE)
     a[~rows], b[:, ~columns] = 0, 0
     patterns = ("".join(map(str, mask.astype(int))) for mask in (rows, columns))
-    sparse = scene(
+    halved = scene(
         *(f'({name}="{pattern}")' for name, pattern in zip(("rows", "cols"), patterns, strict=True))
     )
     yield against_numpy(
-        "half the rows and columns", sparse, peer, 3, a=a, b=b, options={"check_promises": False}
+        "half the rows and columns", halved, peer, 3, a=a, b=b, options={"check_promises": False}
     )
-    yield against_numpy("the same with promises checked", sparse, peer, None, a=a, b=b)
+    yield against_numpy("the same with promises checked", halved, peer, None, a=a, b=b)
 
 
 def network() -> Result:
@@ -98,6 +99,17 @@ def block_sparse() -> Result:
     return against_numpy(
         "a quarter of 16 x 16 tiles", scene, lambda y: np.matmul(x, weights, out=y), None, x=x
     )
+
+
+def scattered() -> Iterator[Result]:
+    x, weights = noise(128, SIZE), noise(SIZE, SIZE) * (RANDOM.random((SIZE, SIZE)) < 0.1)
+    scene = built(f"in x: tensor<f32>[M, {SIZE}]; out y = x @ weights", weights=weights)
+    workload, out = "90% scattered zeros, 128 rows", {"y": scene(x=x)["y"]}
+    yield against_numpy(workload, scene, lambda y: np.matmul(x, weights, out=y), 2.5, x=x)
+    # SciPy is fastest with the weights on the left, and is spared the transposition of `x`.
+    matrix, columns = sparse.csr_array(weights.T), np.ascontiguousarray(x.T)
+    peers = {"scipy.sparse": lambda: [(matrix @ columns).T for _ in range(CALLS)][-1]}
+    yield race("the same", lambda: [scene(x=x, out=out)["y"] for _ in range(CALLS)][-1], peers, 1)
 
 
 def analysis() -> Result:
@@ -132,4 +144,5 @@ def results() -> Iterator[Result]:
     yield from squares()
     yield network()
     yield block_sparse()
+    yield from scattered()
     yield analysis()

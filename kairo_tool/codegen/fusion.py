@@ -5,7 +5,7 @@ points, because it comes out of a specialist's kernel, or because computing it t
 that are stored at the same placement, over the same domain, share one kernel.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -15,7 +15,9 @@ from kairo_tool.codegen.timing import Timed
 from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, InPlace
 from kairo_tool.ir.node import Node, walk
 from kairo_tool.ir.program import Program
-from kairo_tool.ir.space import sizes_of
+from kairo_tool.ir.space import Axis, sizes_of
+
+_LONGEST_SHORT_AXIS = 16
 
 
 class Fusion:
@@ -85,6 +87,28 @@ def _per_group(program: Program) -> set[Node]:
     return found | {operand for value in found for operand in value.operands if operand.primitive.is_sink}
 
 
+def _vast(fusion: Fusion) -> set[Node]:
+    """The values over all pairs: with more long axes than any array that they come from, and than any that is
+    in memory anyway."""
+    nodes, vast = fusion.program.nodes, set[Node]()
+
+    def long_axes(value: Node) -> Counter[Axis]:
+        return Counter(n for n in value.space if not isinstance(n, int) or n > _LONGEST_SHORT_AXIS)
+
+    kept = {
+        value.space: long_axes(value)
+        for value in nodes
+        if value.primitive.is_sink or fusion.is_in_memory(value)
+    }
+    most: dict[Node, int] = {}
+    for value in nodes:
+        axes, is_leaf = long_axes(value), fusion.is_in_memory(value) or not value.operands
+        most[value] = axes.total() if is_leaf else min(axes.total(), max(most[x] for x in value.operands))
+        if most[value] < axes.total() and not any(axes <= other for other in kept.values()):
+            vast.add(value)
+    return vast
+
+
 class _Fuser:
     def __init__(self, fusion: Fusion) -> None:
         self.fusion, self.program, self.kernels = fusion, fusion.program, fusion.kernels
@@ -97,6 +121,8 @@ class _Fuser:
         """Values that read no array."""
         self.timeless: set[Node] = set()
         """Of those, the ones that read no param or step either, and so can be computed at any moment."""
+        self.vast = _vast(fusion)
+        """Values that are never stored to save time."""
         for value in self.program.nodes:
             self._classify(value)
         for value in self.program.nodes:
@@ -158,7 +184,11 @@ class _Fuser:
             reader in timings,
             sizes_of(reader.space),
         )
-        if is_stretched and (source in self.costly or not self._is_pointwise(source)):
+        if (
+            is_stretched
+            and source not in self.vast
+            and (source in self.costly or not self._is_pointwise(source))
+        ):
             return "it is broadcast, and would else be computed again and again"
         return None
 
@@ -291,7 +321,11 @@ class _Fuser:
         for value in reversed(members):
             own, kernels = self._kernel_key(value), users[value]
             if value.space and not self.fusion.is_in_memory(value) and kernels - {own}:
-                is_in_time = value in self.costly and all(key == own or key[0] > own[0] for key in kernels)
+                is_in_time = (
+                    value in self.costly
+                    and value not in self.vast
+                    and all(key == own or key[0] > own[0] for key in kernels)
+                )
                 if (anchor := own[0].anchor) is not None:
                     self.stored.setdefault(
                         value,

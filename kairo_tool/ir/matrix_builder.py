@@ -18,11 +18,18 @@ from kairo_tool.ir.sparsity import Sparsity
 
 class MatrixBuilder(ArrayBuilder):
     def matmul(
-        self, a: Node, b: Node, sparse: int = 0, tiles: np.ndarray | None = None, two_of_four: bool = False
+        self,
+        a: Node,
+        b: Node,
+        sparse: int = 0,
+        tiles: np.ndarray | None = None,
+        two_of_four: bool = False,
+        scattered: bool = False,
     ) -> Node:
         """`a @ b`, in f32 if they are f16. `a` may be a single row, and the caller requires their inner sizes
         to agree. Of the factor `sparse`, 0 or 1, only the flagged `tiles` count; or it has at most two values
-        that are not zero in each four along the inner axis."""
+        that are not zero in each four along the inner axis; or it is a constant with many `scattered`
+        zeros."""
         if a.dtype is not b.dtype or not a.space or len(b.space) < 2 or clock_of(b.space):
             raise TypeError(f"cannot multiply {a} and {b}")
         if len(b.space) > 2:
@@ -30,7 +37,7 @@ class MatrixBuilder(ArrayBuilder):
             a, b = (broadcast(x, (*leading, *x.space[-2:])) for x in (a, b))
         lines = () if tiles is None else tuple(map(masks.spell, tiles.T if sparse else tiles))
         dtype, space = F32 if a.dtype is F16 else a.dtype, (*a.space[:-1], b.space[-1])
-        return node(Matmul(sparse, lines, two_of_four), dtype, space, a, b)
+        return node(Matmul(sparse, lines, two_of_four, scattered), dtype, space, a, b)
 
     def pick(self, x: Node, rows: Mask, cols: Mask, counts: tuple[Size, Size], planes: Mask = EVERY) -> Node:
         """Only the flagged rows and columns, of which there are `counts`; see `flagged`. The same goes for

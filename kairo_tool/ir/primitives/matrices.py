@@ -21,12 +21,14 @@ from kairo_tool.ir.primitive import Call, Primitive
 @dataclass(frozen=True)
 class Matmul(Primitive):
     """`a @ b`, in f32 if they are f16. Of the factor `sparse`, 0 or 1, only the flagged `tiles` count; or it
-    has at most two values that are not zero in each four along the inner axis."""
+    has at most two values that are not zero in each four along the inner axis; or it is a constant whose
+    zeros are `scattered`, and so many that a kernel does well to go through the other entries."""
 
     sparse: int = 0
     tiles: tuple[str, ...] = ()
     """For each 16 rows of a left factor, or columns of a right one, a mask over the inner axis's tiles."""
     two_of_four: bool = False
+    scattered: bool = False
     arity = 2
 
     def tile_flags(self) -> np.ndarray | None:

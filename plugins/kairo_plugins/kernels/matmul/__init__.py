@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from kairo_plugins.kernels.matmul.compact import compact
 from kairo_plugins.kernels.matmul.cpu import CpuProduct
+from kairo_plugins.kernels.matmul.cpu_entries import CpuEntries
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
 from kairo_tool.api import (
@@ -41,7 +42,8 @@ class CpuMatmul(_Product[CpuEmitter]):
     processors = ("cpu",)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
-        return CpuProduct(emitter, Multiplication(emitter.storage, group)).steps()
+        product = Multiplication(emitter.storage, group)
+        return (CpuEntries if product.by_entries else CpuProduct)(emitter, product).steps()
 
 
 class GpuMatmul(_Product[GpuEmitter]):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kairo_plugins.kernels.matmul.cpu_tasks import Finish, LeftRows, Piece, Tasks
 from kairo_plugins.kernels.matmul.cpu_tiles import (
     DEPTH,
     PANEL,
@@ -21,8 +22,8 @@ from kairo_plugins.kernels.matmul.cpu_tiles import (
     reads_in_place,
     takes_wide_tiles,
 )
-from kairo_plugins.kernels.matmul.multiplication import LEFT, RIGHT, Multiplication
-from kairo_tool.api import Buffer, CpuEmitter, Node, Point, Size, Store, Work, apply, plan, size, vectors
+from kairo_plugins.kernels.matmul.multiplication import LEFT, RIGHT
+from kairo_tool.api import Buffer, Node, Point, Size, Store, apply, plan, size, vectors
 
 ROWS_AT_A_TIME = 48
 MOST_ROWS = 1024
@@ -31,46 +32,7 @@ ROWS_AHEAD = 3
 
 
 @dataclass
-class _Piece(Work):
-    """A rectangle of one of the three matrices, and the thread's buffer that holds it."""
-
-    product: Multiplication
-    buffer: Buffer
-    row: Size
-    count: Size
-    columns_from: Size
-    columns_to: Size
-
-    def __post_init__(self) -> None:
-        self.name, self.vectorises = type(self).__name__.strip("_").lower(), True
-        self.instances, self.first, self.last = self.count, self.columns_from, self.columns_to
-
-    def place(self, point: Point) -> tuple[Node, Node, Node]:
-        """The matrix's row, and the row and column within the piece."""
-        return (
-            point.size(self.row) + point.instance,
-            point.instance,
-            point.coordinates[-1] - point.size(self.first),
-        )
-
-    @staticmethod
-    def within(point: Point, inner: Point) -> Point:
-        """The interior is that of the point at which the work is really done."""
-        inner.lowest, inner.limits = point.lowest, point.limits
-        return inner
-
-
-class _Rows(_Piece):
-    def stores(self, point: Point) -> list[Store]:
-        product, (row, y, x) = self.product, self.place(point)
-        inner = self.within(point, product.left_point(point.code, row, point.coordinates[-1], point.lanes))
-        return [
-            Store(self.buffer, y * PITCH + x, (product.left.operand(inner).cast(product.dtype),), point.lanes)
-        ]
-
-
-@dataclass
-class _Panels(_Piece):
+class _Panels(Piece):
     """Columns beyond the last repeat it, since memory that is left as it was might hold slow subnormals."""
 
     number: Size
@@ -101,32 +63,16 @@ class _Panels(_Piece):
         return stores
 
 
-class _Finish(_Piece):
-    def stores(self, point: Point) -> list[Store]:
-        product, (row, y, x) = self.product, self.place(point)
-        inner = self.within(point, product.result.point(point.code, row, point.coordinates[-1], point.lanes))
-        total = point.code.load(self.buffer, y * point.size(self.buffer.stride) + x, 0, point.lanes)
-        return product.stores(inner, total)
-
-
-@dataclass
-class CpuProduct:
-    emitter: CpuEmitter
-    product: Multiplication
-
-    def __post_init__(self) -> None:
-        self.storage = self.product.storage
-        self.named: list[plan.Step] = []
-
+class CpuProduct(Tasks):
     def steps(self) -> Sequence[plan.Step]:
-        product, name = self.product, self._name
+        product, name = self.product, self.name
         height, width = self._block()
         down, across = (
             name(size.ceil_divide(product.sheet, height)),
             name(size.ceil_divide(product.columns, width)),
         )
         tasks = size.multiply(product.sheets, down, across)
-        shared = self._flushed()
+        shared = self.flushed()
         # Neighbouring tasks have the same columns, so they find a constant's panels in the last-level cache.
         sheet, block = (
             size.floor_divide(plan.TASK, size.multiply(down, across)),
@@ -142,7 +88,7 @@ class CpuProduct:
     def _block(self) -> tuple[Size, Size]:
         """As large as the caches allow, and then smaller until all threads have work. No sum depends on
         it."""
-        product, name = self.product, self._name
+        product, name = self.product, self.name
         columns = self.emitter.costs.cached_bytes(1 / 2) // (DEPTH * product.dtype.size)
         self.widest = size.minimum(size.round_up(product.columns, WIDEST), columns)
         work = size.multiply(
@@ -182,7 +128,7 @@ class CpuProduct:
     def _task(self) -> list[plan.Step]:
         product, name, stretch, part = (
             self.product,
-            self._name,
+            self.name,
             self.storage.fresh_name(),
             self.storage.fresh_name(),
         )
@@ -193,20 +139,20 @@ class CpuProduct:
             self.storage.in_any_segment(product.left.rows), size.select(is_long, MOST_ROWS, ROWS_AT_A_TIME)
         )
         pitch = self.storage.prepared(size.add(self.widest, PANEL))
-        sums = self._own(size.multiply(tallest, pitch))
-        head = self._flushed()
+        sums = self.own(size.multiply(tallest, pitch))
+        head = self.flushed()
 
         start = name(size.multiply(stretch, DEPTH))
         depth = name(size.minimum(size.subtract(product.depth, start), DEPTH))
         panels, packing = self._panels(stretch, start, depth)
-        outer = [*self._flushed(), *packing]
+        outer = [*self.flushed(), *packing]
 
         skipped = name(size.multiply(part, ROWS_AT_A_TIME))
         row, count = (
             name(size.add(self.row, skipped)),
             name(size.minimum(size.subtract(self.rows, skipped), ROWS_AT_A_TIME)),
         )
-        own_sums = self._at(sums, size.multiply(skipped, is_long, pitch), pitch)
+        own_sums = self.at(sums, size.multiply(skipped, is_long, pitch), pitch)
         rows, packing = (
             (None, ()) if reads_in_place(product) else self._rows(stretch, row, count, start, depth)
         )
@@ -222,9 +168,9 @@ class CpuProduct:
             stretch,
             first_tile,
         )
-        finish = _Finish(self.storage, product, own_sums, row, count, self.left, self.right)
+        finish = Finish(self.storage, product, own_sums, row, count, self.left, self.right)
         inner = [
-            *self._flushed(),
+            *self.flushed(),
             *packing,
             *multiply_steps(self.emitter, product, operands),
             *plan.only_if(size.equal(size.add(stretch, 1), stretches), self.emitter.map(finish)),
@@ -243,12 +189,12 @@ class CpuProduct:
                 for part in stretches
             ]
             offset = size.add(size.multiply(start, padded.shape[1]), size.multiply(self.left, depth))
-            return self._at(
+            return self.at(
                 product.packed(np.concatenate(panels), product.dtype), offset, size.multiply(depth, PANEL)
             ), ()
         # One row more, so that a row's pieces do not all compete for one set of the cache.
         stride = self.storage.prepared(size.multiply(size.add(size.minimum(product.depth, DEPTH), 1), PANEL))
-        buffer = self._own(size.multiply(size.floor_divide(self.widest, PANEL), stride), stride)
+        buffer = self.own(size.multiply(size.floor_divide(self.widest, PANEL), stride), stride)
         number, right = (
             size.floor_divide(self.row, size.maximum(product.sharing, 1)),
             size.round_up(self.right, size.select(takes_wide_tiles(product), WIDEST, PANEL)),
@@ -263,9 +209,9 @@ class CpuProduct:
         product = self.product
         values = product.constant(LEFT)
         if values is None:
-            buffer = self._own(ROWS_AT_A_TIME * PITCH)
+            buffer = self.own(ROWS_AT_A_TIME * PITCH)
             return buffer, self.emitter.map(
-                _Rows(self.storage, product, buffer, row, count, start, size.add(start, depth))
+                LeftRows(self.storage, product, buffer, row, count, start, size.add(start, depth))
             )
         height, length = values.shape
         packed = np.zeros((-(-length // DEPTH), height, PITCH), values.dtype)
@@ -274,24 +220,4 @@ class CpuProduct:
         offset = size.multiply(
             size.add(size.multiply(stretch, height), size.remainder(row, max(height, 1))), PITCH
         )
-        return self._at(product.packed(packed, product.dtype), offset, 0), ()
-
-    def _own(self, count: Size, stride: Size = 0) -> Buffer:
-        """Memory for each thread."""
-        memory = self.storage.reserve(count, self.product.dtype, plan.WORKERS)
-        return self._at(memory, size.multiply(plan.WORKER, memory.stride), stride)
-
-    def _at(self, buffer: Buffer, offset: Size, stride: Size) -> Buffer:
-        address = self.storage.name(size.add(buffer.address, size.multiply(offset, buffer.dtype.size)))
-        self.named.append(address)
-        return Buffer(address.variable, stride, buffer.dtype)
-
-    def _name(self, value: Size) -> Size:
-        if isinstance(value, int | str):
-            return value
-        self.named.append(step := self.storage.name(value))
-        return step.variable
-
-    def _flushed(self) -> list[plan.Step]:
-        steps, self.named = self.named, []
-        return steps
+        return self.at(product.packed(packed, product.dtype), offset, 0), ()

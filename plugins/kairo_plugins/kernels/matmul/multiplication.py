@@ -58,6 +58,12 @@ class Multiplication:
         """How many are multiplied together."""
         self.sheets = size.floor_divide(self.left.rows, size.maximum(self.sheet, 1))
 
+    @property
+    def by_entries(self) -> bool:
+        """Whether the sparse factor is better taken entry by entry, and is a matrix that can be."""
+        is_wanted = primitives.Matmul.of(self.value).scattered and len(self.right.outer) == 1
+        return is_wanted and self.constant(self.sparse) is not None
+
     def has_zeros_on(self, side: int) -> bool:
         return self.sparse == side and (self.tiles is not None or self.two_of_four)
 

@@ -78,6 +78,11 @@ def power(base: Node, exponent: Node) -> Node:
         return apply("sqrt", base)
     if exponent.value == -1:
         return 1 / base
+    if exponent.value in (-0.5, 1.5, -1.5):
+        # As a power, both zeros and both infinities count as positive.
+        base = select(base.equal(-np.inf), np.inf, base + 0)
+        root = apply("sqrt", base)
+        return base * root if exponent.value > 0 else 1 / root if exponent.value == -0.5 else 1 / root / base
     product: Node | None = _by_multiplying(base, exponent, operator.mul)
     return apply("pow", base, exponent) if product is None else product
 

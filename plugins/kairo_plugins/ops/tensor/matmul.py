@@ -196,7 +196,9 @@ class _Multiplier:
         a = builder.masked(self.a, Sparsity(self.product.a.shape, cols=chosen.needed[1]))
         b = builder.masked(self.b, Sparsity(self.product.b.shape, rows=chosen.needed[1]))
         a, b = builder.pick(a, rows, inner, (m, k), planes), builder.pick(b, inner, columns, (k, n), planes)
-        return builder.matmul(a, b, chosen.sparse, chosen.tiles, chosen.two_of_four)
+        return builder.matmul(
+            a, b, chosen.sparse, chosen.tiles, chosen.two_of_four, chosen.entries is not None
+        )
 
     def _dot(self) -> Node:
         """With a single column, most lanes of the general kernel would idle."""

@@ -12,6 +12,11 @@ GATHER = 16
 """What moving one value to another column costs, in multiply-adds."""
 COPY = 4
 """The same for a value of a row that moves whole."""
+ENTRY = 5
+"""What a multiply-add costs whose factor is an entry of a list, and not part of a tile: from 2 with many
+rows to 8 with one."""
+LINE = 24
+"""What such a product pays for each value of the other factor, and of the result."""
 ASSUMED_LENGTH = 256
 """Of an axis that is sized at run time."""
 MOST_RUNS = 16
@@ -98,6 +103,8 @@ class Strategy:
     tiles: np.ndarray | None = None
     two_of_four: bool = False
     is_dot: bool = False
+    entries: float | None = None
+    """If a CPU goes through the sparse factor entry by entry: the share of those picked that are not zero."""
 
     @property
     def is_zero(self) -> bool:
@@ -105,6 +112,27 @@ class Strategy:
 
 
 def choose(site: Site) -> Strategy:
+    strategy = _by_pattern(site)
+    if strategy.is_dot or strategy.is_zero or is_f16(site) or site.types["b"].rank != 2:
+        return strategy
+    for side, factor in enumerate(site.known.operands):
+        if (
+            factor.constant is not None
+            and factor.constant.ndim == 2
+            and (strategy.tiles is None or side == strategy.sparse)
+        ):
+            lines = (
+                masks.repeated(mask, n)
+                for mask, n in zip(strategy.picked[side:], factor.constant.shape, strict=False)
+            )
+            entries = (factor.constant != 0)[np.ix_(*lines)]
+            price = ENTRY * entries.mean() + LINE * sum(1 / max(n, 1) for n in entries.shape)
+            if price < (1 if strategy.tiles is None else strategy.tiles.mean()):
+                return replace(strategy, sparse=side, entries=float(entries.mean()))
+    return strategy
+
+
+def _by_pattern(site: Site) -> Strategy:
     product, counting = Product.at(site, *site.known.operands), needed(site)
     factors, is_dot = (product.a, product.b), product.b.shape[1] == 1
     tiled = [k for k, factor in enumerate(factors) if factor.tiles is not None]
@@ -186,7 +214,13 @@ def cost(site: Site) -> Cost:
         share, kernels = share * float(planes.mean()), ["compacted"]
         reasons.append(f"planes: {planes.mean():.0%} are kept")
     factor = ("left", "right")[strategy.sparse]
-    if strategy.tiles is not None:
+    if strategy.entries is not None:
+        share *= strategy.entries
+        kernels.append("entries")
+        reasons.append(
+            f"{1 - strategy.entries:.0%} of the {factor} factor's values are zero, which a CPU skips"
+        )
+    elif strategy.tiles is not None:
         share *= float(strategy.tiles.mean())
         kernels.append("tiles")
         reasons.append(f"{1 - strategy.tiles.mean():.0%} of the {factor} factor's 16x16 tiles are zero")

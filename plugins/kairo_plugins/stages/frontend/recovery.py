@@ -16,8 +16,6 @@ class Recovery:
     def __init__(self, calls: Calls, evaluator: Evaluator) -> None:
         self.calls, self.evaluator = calls, evaluator
         self.held: Faults | None = None
-        self.count = 0
-        """Of the errors that it has gone on after."""
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
@@ -25,7 +23,6 @@ class Recovery:
         try:
             yield
         except (AlreadyReported, CompileError) as fault:
-            self.count += 1
             if self.held is not None and self.calls.spent <= MOST_OPS:
                 self.held.append(fault)
             elif self.evaluator.active or self.held is not None:

@@ -333,7 +333,7 @@ class _Elaborator:
 
     def _for(self, loop: syntax.For, names: Environment) -> None:
         calls, items = self.calls, items_of(self.evaluator.evaluate(loop.items, names))
-        outer, faults, least = calls.rounds, self.recovery.count, MOST_OPS
+        outer, faults, least = calls.rounds, calls.errors, MOST_OPS
         for number, item in enumerate(items):
             spent, inner = calls.spent, names.inner()
             inner.declare(loop.name.text, "for", loop.name.span).term = item
@@ -348,8 +348,7 @@ class _Elaborator:
                 raise CompileError(*map(calls.in_round, error.diagnostics)) from None
             finally:
                 calls.rounds = outer
-            # A flow's first reading goes on after an error, since wider types may mend it.
-            if self.recovery.count > faults and self.recovery.held is None:
+            if calls.errors > faults:
                 break
             least = min(least, calls.spent - spent)
             if number and least * (len(items) - number) > _SURELY_TOO_MANY:

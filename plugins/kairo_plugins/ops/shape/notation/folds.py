@@ -61,20 +61,20 @@ def _body(x: Node) -> Iterator[Node]:
 
 
 def _axis_of_lanes(x: Node, kept: Sequence[int]) -> int:
-    """The axis along which the fewest reads jump through memory. One that stays needs no sum across lanes."""
+    """The long axis along which the fewest reads jump through memory. A read that lacks some of the axes is
+    stored in whatever order suits. Among equals the last comes first, whose sums stay in registers."""
     rank, jumps = len(x.space), Counter[int]()
-    for read in _body(x):
-        if read.is_a(primitives.Take) and len(read.operands) > 1:
-            jumping = {axis for index in read.operands[1:-1] for axis in _axes_in(index)}
-            jumps.update(rank + axis for axis in jumping)
-        elif not read.primitive.is_map and not read.is_a(primitives.Index):
-            jumps.update(rank + axis for axis in range(-len(read.space), -1) if read.space[axis] != 1)
+    for read in (value for value in _body(x) if value.space == x.space and not value.primitive.is_map):
+        if read.is_a(primitives.Take):
+            jumps.update({rank + axis for index in read.operands[1:-1] for axis in _axes_in(index)})
+        elif not read.is_a(primitives.Index):
+            jumps.update(range(rank - 1))
 
     def is_long(axis: int) -> bool:
         length = x.space[axis]
         return length >= _FEWEST_LANES if isinstance(length, int) else not isinstance(length, Clock)
 
-    return min([*filter(is_long, reversed(kept)), rank - 1], key=jumps.__getitem__)
+    return min(filter(is_long, [rank - 1, *reversed(kept)]), key=jumps.__getitem__, default=rank - 1)
 
 
 def _axes_in(index: Node) -> set[int]:
