@@ -1,4 +1,4 @@
-"""The example models against PyTorch, and what they take to build. Their `check.py` scripts fetch the weights."""
+"""The example models against PyTorch, and their builds. Their `check.py` scripts fetch the weights."""
 
 import ctypes
 import os
@@ -69,7 +69,8 @@ def amplifier() -> Iterator[Result]:
         library = ctypes.CDLL(f"{folder}/lstm.so")
     arrays = (
         x, np.empty_like(x), weights["lstm.weight_ih_l0"], weights["lstm.weight_hh_l0"].T.copy(),
-        weights["lstm.bias_ih_l0"] + weights["lstm.bias_hh_l0"], np.append(weights["head.weight"], weights["head.bias"]),
+        weights["lstm.bias_ih_l0"] + weights["lstm.bias_hh_l0"],
+        np.append(weights["head.weight"], weights["head.bias"]),
     )  # fmt: skip
 
     def in_c() -> np.ndarray:

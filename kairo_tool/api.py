@@ -68,6 +68,7 @@ from kairo_tool.ir.boundaries import reference_within as reference_within
 from kairo_tool.ir.boundaries import within as within
 from kairo_tool.ir.boundaries import within_sides as within_sides
 from kairo_tool.ir.builder import Builder, zero_like
+from kairo_tool.ir.contraction import Contraction as Contraction
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.encoding import decode_program as decode_program
 from kairo_tool.ir.encoding import encode_program as encode_program

@@ -10,7 +10,7 @@ import numpy as np
 import typer
 from typer import Option
 
-from kairo_tool.cli import options
+from kairo_tool.cli import options, spa_tables
 from kairo_tool.cli.building import Flags, builds
 from kairo_tool.cli.call import open_inputs, request_for
 from kairo_tool.cli.report import Reporter
@@ -23,14 +23,15 @@ from kairo_tool.media.observe import observed_promises
 from kairo_tool.media.outputs import check_destinations, save_picture
 from kairo_tool.runtime.signature import Port
 
-_LONGEST_MASK = 16
-
 
 @builds
 def command(
     context: typer.Context,
     subject: Annotated[str | None, options.argument("SCENE|FILE", autocompletion=options.scene_names)] = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON, with whole masks.")] = False,
+    full: Annotated[
+        bool, Option("--full", help="Print every op on tensors with its masks, and not only products.")
+    ] = False,
     plot: Annotated[Path | None, options.path_option("--plot", "FILE.png", "Draw the masks.")] = None,
     observe: Annotated[
         bool, Option("--observe", help="Print the promises that the arrays given with -i would keep.")
@@ -68,7 +69,12 @@ def command(
     if as_json:
         typer.echo(json.dumps({"functions": functions}))
     else:
-        typer.echo("\n\n".join(_table(name, report) for name, report in functions.items()))
+        typer.echo(
+            "\n\n".join(
+                (spa_tables.full if full else spa_tables.summary)(name, report)
+                for name, report in functions.items()
+            )
+        )
 
 
 def _located(artifact: Artifact) -> dict[str, Any]:
@@ -77,46 +83,10 @@ def _located(artifact: Artifact) -> dict[str, Any]:
     operations = [dict(operation) for operation in report["operations"]]
     for operation in operations:
         number = operation.pop("id")
-        operation["line"] = artifact.spans[number].line if number else None
+        span = artifact.spans[number] if number else None
+        operation |= {"line": span and span.line, "rounds": span.rounds if span else ""}
+        operation["file"] = span and span.file
     return {**report, "operations": operations}
-
-
-def _table(name: str, report: Mapping[str, Any]) -> str:
-    if not report["operations"]:
-        return f"{name}: no op on tensors"
-    rows: list[tuple[str, ...]] = [("line", "op", "result", "rows", "cols", "zero", "saved", "kernel")]
-    notes = [""]
-    for op in report["operations"]:
-        masks = (_marked(op[axis], op.get(f"live_{axis}", "1")) for axis in ("rows", "cols"))
-        saved, kernel = (f"{op['saved']:.0%}", op["kernel"]) if "kernel" in op else ("", "")
-        rows.append(
-            (str(op["line"] or ""), op["op"], op["type"], *masks, f"{op['zeros']:.0%}", saved, kernel)
-        )
-        notes.append(
-            op.get("reason") or ", ".join(f"{group['nm']} along axis {group['axis']}" for group in op["nm"])
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [name]
-    for row, note in zip(rows, notes, strict=True):
-        lines.append(
-            "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
-        lines += [f"  {'':{widths[0]}}    {note}"] * bool(note)
-    priced = [op for op in report["operations"] if "kernel" in op]
-    if priced and all(op["flops"] for op in priced):
-        dense, left = (sum(op["flops"] * (1 - op["saved"] * counts) for op in priced) for counts in (0, 1))
-        lines.append(
-            f"  {left:,.0f} of {dense:,.0f} flops in products are left: {1 - left / dense:.0%} are saved"
-        )
-    return "\n".join(lines)
-
-
-def _marked(mask: str, live: str) -> str:
-    """With a dot for what may not be zero, but is not needed."""
-    length = min(int(np.lcm(len(mask), len(live))), _LONGEST_MASK + 1)
-    flags = ((mask[k % len(mask)], live[k % len(live)]) for k in range(length))
-    text = "".join("." if (own, needed) == ("1", "0") else own for own, needed in flags)
-    return text if length <= _LONGEST_MASK else f"{text[: _LONGEST_MASK - 1]}>"
 
 
 def _observe(paths: Mapping[str, str], functions: Mapping[str, Any] | None, as_json: bool) -> None:

@@ -78,6 +78,14 @@ class Program:
         return graph.components((*self.outputs, *self.checks), self.dependencies.__getitem__)
 
     @cached_property
+    def recurrences(self) -> list[list[Node]]:
+        """The same within one step of each flow, so that only feedback in time makes a cycle."""
+        return graph.components(self.nodes, self._needed_in_a_step)
+
+    def _needed_in_a_step(self, value: Node) -> tuple[Node, ...]:
+        return self.dependencies[value] if value.primitive.keeps_state(value) else value.operands
+
+    @cached_property
     def scopes(self) -> dict[Node, int | None]:
         """The innermost flow that each value changes in. What changes in none is computed before them."""
         scopes: dict[Node, int | None] = dict.fromkeys(self.nodes)
@@ -85,8 +93,7 @@ class Program:
         while self.loops:
             before = dict(scopes)
             for value in self.nodes:
-                sources = self.dependencies[value] if value.primitive.keeps_state(value) else value.operands
-                loops = (loop for source in sources if (loop := scopes[source]) is not None)
+                loops = (loop for x in self._needed_in_a_step(value) if (loop := scopes[x]) is not None)
                 scopes[value] = value.primitive.scope(max(loops, default=None), self.loops)
                 # What is changed in place must be made anew each time, even from an array that never changes.
                 scopes |= {operand: scopes[value] for operand, access in value.reads if access == InPlace()}
@@ -117,8 +124,7 @@ class Program:
         an inner flow, all of whose steps come before what reads its results."""
         waits: dict[Node | int, list[Node | int]] = {}
         for value in (value for value in self.nodes if self.scopes[value] == scope):
-            sources = self.dependencies[value] if value.primitive.keeps_state(value) else value.operands
-            waits[value] = [source for source in sources if self.scopes[source] == scope]
+            waits[value] = [x for x in self._needed_in_a_step(value) if self.scopes[x] == scope]
             if (loop := value.primitive.awaited_loop) is not None:
                 waits[value] = [loop]
         for loop in dict.fromkeys(

@@ -9,7 +9,7 @@ def test_json_messages(toy):
     toy.write("src/main.toy", "A = odd")
     messages = toy.messages("--target", "loud")
     assert [m["reason"] for m in messages] == [*["stage"] * 4, "diagnostic", "artifact", "finished"]
-    assert messages[4]["place"] == {"file": "src/main.toy", "line": 1, "column": 5, "length": 3}
+    assert messages[4]["place"] == {"file": "src/main.toy", "line": 1, "column": 5, "length": 3, "rounds": ""}
     assert messages[5]["files"] == ["build/loud/A.txt"]
     assert toy.messages("--target", "loud")[4:6] == messages[4:6]
     toy.write("src/main.toy", "A = bad")

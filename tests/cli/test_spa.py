@@ -37,6 +37,10 @@ RULES = {
     "p * q": ("100010", "110"),
     "p / q": ("101011", "1"),
     "p + q": ("111110", "1"),
+    "a[1:, ::-1]": ("100", "0111"),
+    "concat(a, b, axis=1)": ("1110", "11100111"),
+    "pad(a, [[1, 0], [0, 1]])": ("01100", "11100"),
+    "reshape(a, [2, 8])": ("10", "11101110"),
     "soft(a)": ("1100", "1110"),
     "flipped(a)": ("0011", "1110"),
     "plain(a)": ("1111", "1111"),
@@ -101,7 +105,25 @@ def test_a_later_zero_row_removes_the_column_that_feeds_it(kairo, network):
 def test_the_table_and_the_plot(kairo, network, tmp_path):
     table = kairo("spa", "S", "--plot", "masks.png").out
     assert "columns: 25% are kept" in table and "75% are saved" in table
+    assert "relu" not in table and "relu" in kairo("spa", "S", "--full").out
     assert len(Image.open(tmp_path / "masks.png").getcolors(10_000)) > 3
+
+
+def test_the_summary_groups_the_rounds_of_a_loop(kairo, tmp_path):
+    weights = noise(3, 128, 128)
+    weights[1:, :, ::2] = 0
+    source = """scene S {
+      in x: tensor<f32>[64, 128]
+      var h = x
+      for k in range(3) { h = cos(h) @ load("w.npy")[k] }
+      out y = h
+    }"""
+    write_project(tmp_path, source, files={"w.npy": weights})
+    table = kairo("spa", "S").out
+    whole, pruned = [line for line in table.splitlines() if "[64, 128] @ [128, 128]" in line]
+    assert "k = 0" in whole and "dense" in whole
+    assert "k = 1, 2" in pruned and "50%" in pruned and "compacted" in pruned
+    assert "33% are saved" in table
 
 
 def test_the_ir_carries_the_masks_and_can_be_read_again(kairo, tmp_path):

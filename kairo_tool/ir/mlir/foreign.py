@@ -10,6 +10,7 @@ from kairo_tool.ir.mlir.linalg import read_linalg
 from kairo_tool.ir.mlir.maker import Maker, Unreadable
 from kairo_tool.ir.mlir.parser import name_of
 from kairo_tool.ir.mlir.standard import read_standard
+from kairo_tool.ir.mlir.tensors import read_tensor
 from kairo_tool.ir.mlir.types import from_mlir
 from kairo_tool.ir.scenes import OPAQUE, PROMISE, Value
 from kairo_tool.ir.types import Mismatch, Tensor
@@ -21,6 +22,8 @@ def read_foreign(
     try:
         if name_of(operation).startswith("linalg."):
             return read_linalg(make, operation, operands, outer)
+        if name_of(operation).startswith("tensor.") and len(operation.results) == 1:
+            return [read_tensor(make, operation, operands, outer)]
         return [read_standard(make, operation, operands)]
     except Unreadable as unknown:
         if not operation.results:

@@ -7,22 +7,27 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from kairo_tool import graph
+from kairo_tool.ir import construct
+from kairo_tool.ir.contraction import Contraction
 from kairo_tool.ir.mlir.maker import WIDE_INTEGERS, Maker, Unreadable, scalar_of
 from kairo_tool.ir.mlir.parser import name_of
 from kairo_tool.ir.mlir.standard import property_of, read_constant, read_standard
+from kairo_tool.ir.mlir.tensors import read_tensor
 from kairo_tool.ir.scenes import Value
 
-Loops = list[int | None]
-"""For each axis of an operand, the loop that runs along it. None stays at its first position."""
+Loops = list[int | AffineExpr | None]
+"""For each axis of an operand, the loop that runs along it, or else its index. None stays at its first
+position."""
 
 _REDUCTIONS = {
-    "arith.addf": "sum", "arith.addi": "sum",
+    "arith.addf": "sum", "arith.addi": "sum", "arith.mulf": "prod",
     "arith.maximumf": "max", "arith.maxnumf": "max", "arith.maxsi": "max",
     "arith.minimumf": "min", "arith.minnumf": "min", "arith.minsi": "min",
 }  # fmt: skip
+_AFFINE = {"Add": "add", "Mul": "mul", "Mod": "mod", "FloorDiv": "floor_div"}
 _IN_PLACE_OF_NAN = {"arith.maxnumf": float("-inf"), "arith.minnumf": float("inf")}
 
 
@@ -43,7 +48,7 @@ def _loops(operation: Operation, operands: Sequence[Value]) -> list[Loops]:
         "linalg.memoized_indexing_maps"
     )
     if isinstance(maps, builtin.ArrayAttr):
-        return [_of_map(name, attribute) for attribute in maps.data]
+        return [_of_map(attribute) for attribute in maps.data]
     every: Loops = list(range(max(ranks)))
     if name == "linalg.transpose":
         return [[property_of(operation, "permutation").index(axis) for axis in every], every]
@@ -57,14 +62,14 @@ def _loops(operation: Operation, operands: Sequence[Value]) -> list[Loops]:
     raise Unreadable(name)
 
 
-def _of_map(name: str, attribute: builtin.AffineMapAttr) -> Loops:
-    results = attribute.data.results
-    if not all(isinstance(result, AffineDimExpr) or result == AffineConstantExpr(0) for result in results):
-        raise Unreadable(f"{name} with computed indices")
-    loops = [result.position if isinstance(result, AffineDimExpr) else None for result in results]
-    if any(loop is not None and loops.count(loop) > 1 for loop in loops):
-        raise Unreadable(f"{name} along a diagonal")
-    return loops
+def _of_map(attribute: builtin.AffineMapAttr) -> Loops:
+    indices = (None if result == AffineConstantExpr(0) else result for result in attribute.data.results)
+    return [index.position if isinstance(index, AffineDimExpr) else index for index in indices]
+
+
+def _is_computed(loops: Loops) -> bool:
+    """As a convolution's window is, or a diagonal."""
+    return any(loop is not None and (not isinstance(loop, int) or loops.count(loop) > 1) for loop in loops)
 
 
 @dataclass
@@ -83,18 +88,24 @@ class _Structured:
         make, number = self.make, len(self.operands) - len(self.operation.results) + index
         assert self.body.last_op
         yielded, own = self.body.last_op.operands[index], self.loops[number]
-        parallel = [loop for loop in own if loop is not None]
+        parallel = [loop for loop in own if isinstance(loop, int)]
+        if _is_computed(own):
+            raise Unreadable(f"{name_of(self.operation)} that writes at computed indices")
         if any(
             loop is None and make.extent(self.operands[number], k).constant != 1 for k, loop in enumerate(own)
         ):
             raise Unreadable(f"{name_of(self.operation)} that writes only a part of its result")
-        reduced = sorted({loop for loops in self.loops for loop in loops if loop is not None} - set(parallel))
+        reduced = sorted(
+            {loop for loops in self.loops for loop in loops if isinstance(loop, int)} - set(parallel)
+        )
         if reduced:
             value = self._reduction(yielded, number, parallel, reduced)
         else:
-            value = self._evaluate(yielded, lambda k: self._aligned(k, parallel))
+            value = self._evaluate(yielded, parallel, lambda k: self._aligned(k, parallel))
         value = make.stretched(value, [self._size(loop) for loop in parallel])
-        value = make.rearranged(value, [None if loop is None else parallel.index(loop) for loop in own])
+        value = make.rearranged(
+            value, [parallel.index(loop) if isinstance(loop, int) else None for loop in own]
+        )
         value = make.stretched(value, [make.extent(self.operands[number], k) for k in range(len(own))])
         return make.as_written(value, self.operation.result_types[index])
 
@@ -109,12 +120,29 @@ class _Structured:
     def _aligned(self, number: int, order: Sequence[int | None], least_rank: int = 0) -> Value:
         """An operand with its axes along those loops, apart from leading ones that broadcasting adds."""
         operand, loops = self.operands[number], self.loops[number]
+        if _is_computed(loops):
+            indices = (self._index(loop, order) for loop in loops)
+            return self.make("index.at", x=operand, subscripts=tuple(indices), line=None)
         axes = [loops.index(loop) if loop is not None and loop in loops else None for loop in order]
         while len(axes) > least_rank and axes[0] is None:
             del axes[0]
         return self.make.rearranged(operand if least_rank else scalar_of(operand), axes)
 
-    def _evaluate(self, root: SSAValue, argument: Callable[[int], Value]) -> Value:
+    def _index(self, index: int | AffineExpr | None, order: Sequence[int | None]) -> Value:
+        """Its value at each point of those loops."""
+        make = self.make
+        if isinstance(index, int | AffineDimExpr):
+            own = index if isinstance(index, int) else index.position
+            axes = " ".join("0" if loop == own else "_" for loop in order)
+            return make("index.relayout", make("index.below", self._size(own)), axes)
+        if not isinstance(index, AffineBinaryOpExpr):
+            return construct.literal(index.value if isinstance(index, AffineConstantExpr) else 0)
+        a, b = self._index(index.lhs, order), self._index(index.rhs, order)
+        if index.kind.name == "CeilDiv":
+            return make("neg", make("floor_div", make("neg", a), b))
+        return make(_AFFINE[index.kind.name], a, b)
+
+    def _evaluate(self, root: SSAValue, order: Sequence[int], argument: Callable[[int], Value]) -> Value:
         values: dict[SSAValue, Value] = {}
         for value in graph.walk([root], lambda v: inner.operands if (inner := self._defining(v)) else ()):
             if value in self.numbers:
@@ -123,10 +151,12 @@ class _Structured:
                 values[value] = self.outer[value]
             elif name_of(inner) == "arith.constant":
                 values[value] = read_constant(self.make, inner, fills=False)
+            elif name_of(inner) == "linalg.index":
+                values[value] = self._index(property_of(inner, "dim"), order)
+            elif name_of(inner) in ("tensor.extract", "tensor.dim"):
+                values[value] = read_tensor(self.make, inner, [values[x] for x in inner.operands], self.outer)
             else:
-                values[value] = read_standard(
-                    self.make, inner, [values[operand] for operand in inner.operands]
-                )
+                values[value] = read_standard(self.make, inner, [values[x] for x in inner.operands])
         return values[root]
 
     def _defining(self, value: SSAValue) -> Operation | None:
@@ -134,26 +164,41 @@ class _Structured:
 
     def _reduction(self, yielded: SSAValue, number: int, parallel: list[int], reduced: list[int]) -> Value:
         make, combine, so_far = self.make, self._defining(yielded), self.body.args[number]
-        unreadable = Unreadable(f"{name_of(self.operation)} that is no sum, maximum or minimum")
+        unreadable = Unreadable(f"{name_of(self.operation)} that is no sum, product, maximum or minimum")
         if not combine or name_of(combine) not in _REDUCTIONS or combine.operands[:].count(so_far) != 1:
             raise unreadable
         (term,), kind = (v for v in combine.operands if v is not so_far), _REDUCTIONS[name_of(combine)]
 
+        order = parallel + reduced
+        is_general = any(map(_is_computed, self.loops)) or (
+            kind == "sum" and len(reduced) > 1 and len(self.operands) > 2
+        )
+
         def argument(k: int) -> Value:
             if k >= len(self.operands) - len(self.operation.results):
                 raise unreadable
-            return self._aligned(k, parallel + reduced)
+            return self._aligned(k, order, len(order) * is_general)
 
         def folded(terms: Value, kind: str) -> Value:
-            terms = make.stretched(terms, [self._size(loop) for loop in parallel + reduced])
-            for _ in reduced:
-                terms = make("field.reduce", terms, kind, -1)
-            return terms
+            indices = [self._index(loop, order) for loop in reduced] if is_general else []
+            if (
+                indices
+                and kind == "sum"
+                and terms.type.rank == len(order)
+                and (product := Contraction(make, indices).product(terms))
+            ):
+                return product
+            terms = make.stretched(terms, [self._size(loop) for loop in order])
+            return make(
+                "index.fold" if is_general else "field.reduce", terms, kind, list(range(-len(reduced), 0))
+            )
 
         start, is_wide = self._aligned(number, parallel), str(term.type) in WIDE_INTEGERS
-        total = self._product(term, parallel, reduced) if kind == "sum" and not is_wide else None
+        total = (
+            self._product(term, parallel, reduced) if kind == "sum" and not (is_wide or is_general) else None
+        )
         if total is None:
-            terms = make.as_written(self._evaluate(term, argument), term.type)
+            terms = make.as_written(self._evaluate(term, order, argument), term.type)
             if name_of(combine) not in _IN_PLACE_OF_NAN:
                 total = folded(terms, kind)
             else:

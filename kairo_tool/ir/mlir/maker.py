@@ -34,7 +34,7 @@ class Maker:
     def __call__(self, name: str, *arguments: Any, **named: Any) -> Value:
         op = self.ops[f"kairo.{name}"]
         last = op.signature[-1]
-        if isinstance(last, Operand) and last.variadic:
+        if isinstance(last, Operand) and last.variadic and last.name not in named:
             arguments = (*arguments[: len(op.signature) - 1], tuple(arguments[len(op.signature) - 1 :]))
         given = dict(zip((parameter.name for parameter in op.signature), arguments, strict=False))
         return construct.call(op, given | named, self.rate, self.place)

@@ -1,4 +1,4 @@
-"""The ops of `arith`, `math` and `tensor`, as Kairo's. In a `linalg` body they get whole tensors."""
+"""The ops of `arith` and `math`, as Kairo's. In a `linalg` body they get whole tensors."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ _RENAMED = {
     "arith.maximumf": "max", "arith.minimumf": "min", "arith.maxsi": "max", "arith.minsi": "min",
     "math.absf": "abs", "math.absi": "abs", "math.powf": "pow", "math.fpowi": "pow",
     "math.roundeven": "round", "math.clampf": "clamp", "math.fma": "standard.fma",
-    "arith.fptosi": "i32",
+    "arith.fptosi": "i32", "arith.floordivsi": "floor_div",
 }  # fmt: skip
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "arith.maxnumf": _ignoring_nan("max"),
@@ -62,10 +62,13 @@ _CONVERSIONS = (
 )  # fmt: skip
 """They change only the element type, which every result gets as it is written."""
 _NUMBER_TYPE = re.compile(r"(?:[su]?i|t?f)\d\w*")
-_IDENTITIES = ("tensor.cast", "sparseflow.mark")
 _WRAPPING = ("arith.addi", "arith.subi", "arith.muli", "math.absi")
 _ON_TRUTH_VALUES = {
     "arith.andi": "and", "arith.ori": "or", "arith.xori": "ne", "arith.uitofp": None, "arith.extui": None,
+}  # fmt: skip
+_ON_BITS = {
+    "arith.andi": "bit_and", "arith.ori": "bit_or", "arith.xori": "bit_xor",
+    "arith.shli": "shift_left", "arith.shrsi": "shift_right",
 }  # fmt: skip
 _INTEGER_PREDICATES = ("eq", "ne", "lt", "le", "gt", "ge")
 _ORDERED_PREDICATES: tuple[Callable[[Maker, Value, Value], Value], ...] = (
@@ -83,10 +86,8 @@ def read_standard(make: Maker, operation: Operation, operands: Sequence[Value]) 
     name = name_of(operation)
     if len(operation.results) != 1:
         raise Unreadable(name)
-    if name in _IDENTITIES and len(operands) == 1:
+    if name == "sparseflow.mark" and len(operands) == 1:
         return operands[0]
-    if name.startswith("tensor."):
-        return _tensor_op(make, operation, operands)
     if any(scalar_of(operand).type.rank for operand in operands):
         operands = [scalar_of(operand) for operand in operands]
     written = operation.result_types[0]
@@ -171,6 +172,8 @@ def _pointwise(make: Maker, operation: Operation, operands: Sequence[Value]) -> 
         return make("sub", 0, operands[0]) if of_truth else operands[0]
     if name in _ON_TRUTH_VALUES and of_truth:
         return make(connective, *operands) if (connective := _ON_TRUTH_VALUES[name]) else operands[0]
+    if name in _ON_BITS and {element_of(t) for t in operation.operand_types} == {"i32"}:
+        return make(_ON_BITS[name], *operands)
     predicate = property_of(operation, "predicate") if name in ("arith.cmpf", "arith.cmpi") else 0
     if name == "arith.cmpi" and predicate < (2 if of_truth else len(_INTEGER_PREDICATES)):
         return make(_INTEGER_PREDICATES[predicate], *operands)
@@ -178,27 +181,4 @@ def _pointwise(make: Maker, operation: Operation, operands: Sequence[Value]) -> 
         return _ORDERED_PREDICATES[predicate](make, *operands)
     if name == "arith.cmpf":
         return make("not", _ORDERED_PREDICATES[_NEGATIONS[predicate - len(_NEGATIONS)]](make, *operands))
-    raise Unreadable(name)
-
-
-def _tensor_op(make: Maker, operation: Operation, operands: Sequence[Value]) -> Value:
-    name, written = name_of(operation), operation.result_types[0]
-    if name == "tensor.dim" and operands[1].constant is not None:
-        return make.extent(operands[0], int(operands[1].constant))
-    if name == "tensor.extract" and len(operands) == 1:
-        return operands[0]
-    if not isinstance(written, builtin.TensorType):
-        raise Unreadable(name)
-    shape = written.get_shape()
-    if name in ("tensor.empty", "tensor.splat"):
-        filling, *given = operands if name == "tensor.splat" else (construct.literal(0), *operands)
-        sizes = [given.pop(0) if n == builtin.DYNAMIC_INDEX else construct.literal(n) for n in shape]
-        return make.stretched(make.as_written(filling, written), sizes)
-    if name in ("tensor.expand_shape", "tensor.collapse_shape"):
-        source = operation.operand_types[0]
-        assert isinstance(source, builtin.TensorType)
-        long = [axis for axis, n in enumerate(source.get_shape()) if n != 1]
-        if len(long) == sum(n != 1 for n in shape):
-            moved = make.rearranged(operands[0], [None if n == 1 else long.pop(0) for n in shape])
-            return moved if moved.type.rank == len(shape) else make("tensor.stretch", moved, *shape)
     raise Unreadable(name)

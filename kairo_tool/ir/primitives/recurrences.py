@@ -49,6 +49,9 @@ class Feedback(Primitive):
     serial: int
     arity = 0
 
+    def keeps_state(self, value: Node) -> bool:
+        return True
+
     def verify(self, value: Node) -> None:
         self.require(False, "a feedback needs an update")
 

@@ -41,6 +41,8 @@ def generic(maps, kinds, operands, body):
 
 
 PRODUCT = "%m = arith.mulf %p, %q : f32\n%r = arith.addf %m, %o : f32"
+IMAGE = "%x = tensor.expand_shape %s [[0, 1], [2], [3]] output_shape [1, 3, 4, 6] : <3x4x6> into <1x3x4x6>\n"
+windows = np.lib.stride_tricks.sliding_window_view(s, (2, 2), axis=(1, 2))
 PROGRAMS = {
     "matmul": ("%y = linalg.matmul ins(%a, %b : <4x6>, <6x?>) OUT", "4x?", a @ b),
     "accumulate": (
@@ -109,6 +111,68 @@ PROGRAMS = {
         "6x1",
         v[:, None],
     ),
+    "reshapes": (
+        "%flat = tensor.collapse_shape %s [[0, 1], [2]] : <3x4x6> into <12x6>\n"
+        "%y = tensor.expand_shape %flat [[0], [1, 2]] output_shape [12, 2, 3] : <12x6> into RESULT",
+        "12x2x3",
+        s.reshape(12, 2, 3),
+    ),
+    "flattened": ("%y = tensor.collapse_shape %b [[0, 1]] : <6x?> into RESULT", "?", b.ravel()),
+    "slice": (
+        "%y = tensor.extract_slice %s[1, 0, 1] [1, 2, 3] [1, 2, 2] : <3x4x6> to RESULT",
+        "2x3",
+        s[1, ::2, 1::2],
+    ),
+    "rows": ("%y = tensor.extract_slice %b[2, 0] [3, %n] [1, 1] : <6x?> to RESULT", "3x?", b[2:5]),
+    "insertion": (
+        "%y = tensor.insert_slice %v into %a[2, 0] [1, 6] [1, 1] : <6> into RESULT",
+        "4x6",
+        np.stack([a[0], a[1], v, a[3]]),
+    ),
+    "concat": ("%y = tensor.concat dim(1) %a, %a : (<4x6>, <4x6>) -> RESULT", "4x12", np.hstack([a, a])),
+    "padding": (
+        "%y = tensor.pad %a low[1, 0] high[0, 2] { ^bb0(%i: index, %j: index):\n"
+        "%k = arith.constant -3.0 : f32\ntensor.yield %k : f32 } : <4x6> to RESULT",
+        "5x8",
+        np.pad(a, [(1, 0), (0, 2)], constant_values=-3),
+    ),
+    "index": (
+        generic(
+            ["i, j", "i, j"],
+            "pp",
+            "%a : <4x6>",
+            "%j = linalg.index 1 : index\n%w = arith.index_cast %j : index to i32\n"
+            "%f = arith.sitofp %w : i32 to f32\n%e = tensor.extract %v[%j] : <6>\n"
+            "%r = math.fma %f, %p, %e : f32",
+        ),
+        "4x6",
+        np.arange(6) * a + v,
+    ),
+    "diagonal": (
+        generic(["i, i", "i", "i"], "p", "%d, %w : <4x4>, <4>", "%r = arith.mulf %p, %q : f32").replace(
+            "%y =",
+            "%d = tensor.extract_slice %a[0, 0] [4, 4] [1, 1] : <4x6> to <4x4>\n"
+            "%w = tensor.extract_slice %v[0] [4] [1] : <6> to <4>\n%y =",
+        ),
+        "4",
+        a.diagonal() * v[:4],
+    ),
+    "convolution": (
+        f"{IMAGE}%part = tensor.extract_slice %s[0, 0, 0] [3, 2, 4] [1, 1, 1] : <3x4x6> to <3x2x4>\n"
+        "%flat = tensor.collapse_shape %part [[0, 1, 2]] : <3x2x4> into <24>\n"
+        "%w = tensor.expand_shape %flat [[0, 1, 2, 3]] output_shape [2, 3, 2, 2] : <24> into <2x3x2x2>\n"
+        "%y = linalg.conv_2d_nchw_fchw {strides = dense<[1, 2]> : tensor<2xi64>}"
+        " ins(%x, %w : <1x3x4x6>, <2x3x2x2>) OUT",
+        "1x2x3x3",
+        np.einsum("cyxij,ocij->oyx", windows[:, :, ::2], s[:, :2, :4].reshape(2, 3, 2, 2))[None],
+    ),
+    "pooling": (
+        f"{IMAGE}%w = tensor.empty() : <2x2>\n"
+        "%y = linalg.pooling_nchw_max {strides = dense<2> : tensor<2xi64>}"
+        " ins(%x, %w : <1x3x4x6>, <2x2>) OUT",
+        "1x3x2x3",
+        windows[:, ::2, ::2].max(axis=(3, 4), initial=0)[None],
+    ),
 }
 
 
@@ -118,7 +182,9 @@ def test_meaning(read, name):
     assert_close(evaluate(read(function(body, result), main="f.mlir"), ARGUMENTS)["out0"], expected)
 
 
-@pytest.mark.parametrize("name", ["accumulate", "transposed product", "broadcast", "dot"])
+@pytest.mark.parametrize(
+    "name", ["accumulate", "transposed product", "broadcast", "dot", "convolution", "padding", "index"]
+)
 def test_it_builds_and_runs(build, device, name):
     body, result, expected = PROGRAMS[name]
     y = build(function(body, result), device, main="f.mlir")(**ARGUMENTS)["out0"]

@@ -1,6 +1,7 @@
 """Index notation. In a body, a value that depends on an index is a tensor with an axis for each index in
 scope."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -8,10 +9,19 @@ from typing import Any
 
 from kairo_plugins.stages.frontend import syntax
 from kairo_plugins.stages.frontend.calls import Calls, Term, check_scalar
-from kairo_plugins.stages.frontend.contraction import Contraction
 from kairo_plugins.stages.frontend.environment import Environment
 from kairo_plugins.stages.frontend.subscripts import Subscripts
-from kairo_tool.api import CompileError, Span, Value, as_tensor, construct, graph, is_timed, shape_of
+from kairo_tool.api import (
+    CompileError,
+    Contraction,
+    Span,
+    Value,
+    as_tensor,
+    construct,
+    graph,
+    is_timed,
+    shape_of,
+)
 
 Evaluate = Callable[[syntax.Expression, Environment], Term]
 Use = tuple[syntax.Index, int]
@@ -75,7 +85,9 @@ class Notation:
     def _reduced(self, reducer: str, term: Term, own: Sequence[Index], span: Span) -> Value:
         assert isinstance(term.value, Value)
         if reducer == "sum" and term.layout:
-            contraction = Contraction(self.calls, span, [self._positions(index, span) for index in own])
+            contraction = Contraction(
+                functools.partial(self.calls.make, span=span), [self._positions(index, span) for index in own]
+            )
             if product := contraction.product(term.value):
                 return product
         terms = self._covering(term, own)

@@ -10,7 +10,7 @@ def close_cycles(program: Program, builder: Builder, makers: Mapping[Node, str])
     """A delay of one sample becomes a state, which stays in a register. A longer one reads a delay line, and
     so does every delay in a cycle of tensors."""
     program = _without_states_of_tensors(program, builder)
-    for cycle in (group for group in program.components if not builder.feedbacks.isdisjoint(group)):
+    for cycle in (group for group in program.recurrences if not builder.feedbacks.isdisjoint(group)):
         for value in cycle:
             is_plain = all(access == SAME_POINT for _, access in value.reads)
             if not (is_plain or value.primitive.past_read(value) or _per_sample(value) is not None):
@@ -27,7 +27,7 @@ def _per_sample(value: Node) -> Node | None:
 
 def _of_tensors(program: Program) -> set[Node]:
     """The values of the cycles in which there is a stream of tensors."""
-    cycles = (c for c in program.components if any(v.is_a(primitives.State, primitives.Feedback) for v in c))
+    cycles = (c for c in program.recurrences if any(v.is_a(primitives.State, primitives.Feedback) for v in c))
     return {value for cycle in cycles if any(len(v.space) > 1 for v in cycle) for value in cycle}
 
 
@@ -49,7 +49,7 @@ class _Cutter:
 
     def __init__(self, program: Program, builder: Builder) -> None:
         self.program, self.builder, self.tables = program, builder, program.tables
-        self.cycle_of = {value: number for number, group in enumerate(program.components) for value in group}
+        self.cycle_of = {value: number for number, group in enumerate(program.recurrences) for value in group}
         self.of_tensors = _of_tensors(program)
         self.new: dict[Node, Node] = {}
         # Both by the node of the old graph that they stand for.

@@ -34,6 +34,7 @@ def _operation(value: Value) -> dict[str, Any]:
     entry |= {f"live_{key}": mask for key, mask in _lines(live).items()}
     if cost := op.cost(value.site):
         entry |= {"kernel": cost.kernel, "reason": cost.reason, "saved": 1 - cost.share, "flops": cost.flops}
+        entry["operands"] = [str(operand.type) for operand in value.operands]
     return entry
 
 
@@ -50,4 +51,8 @@ def _masks(value: Value) -> dict[str, Any]:
 
 def _lines(sparsity: Sparsity) -> dict[str, str]:
     m, n = sparsity.shape
-    return {"rows": masks.spell(sparsity.rows, m), "cols": masks.spell(sparsity.cols, n)}
+    return {
+        "planes": masks.spell(sparsity.planes),
+        "rows": masks.spell(sparsity.rows, m),
+        "cols": masks.spell(sparsity.cols, n),
+    }

@@ -96,9 +96,7 @@ class Points:
             is_own = (index >= 0) & (index < length)
             inside &= is_own if boundary == "zero" else True
             places.append(select(is_own, index, 0) if boundary == "zero" else within(index, length, boundary))
-        return select(
-            inside, (self._padded.get(array, array) if boundary == "zero" else array).at(*places), 0
-        )
+        return select(inside, self._padded.get(array, array).at(*places), 0)
 
     def _computed(self, value: Node, point: Coordinates, operands: Sequence[Node]) -> Node:
         match value.primitive:

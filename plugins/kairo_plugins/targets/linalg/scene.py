@@ -209,7 +209,7 @@ class SceneFunction:
 
         initial: list[Any] = [
             *(constant(0, state.dtype) for state in states),
-            *(writer.empty(x.dtype, [length]) for x in streams),
+            *(writer.filled(constant(0, x.dtype), [length]) for x in streams),
         ]
         self.arrays |= zip(streams, writer.loop(length, initial, sample)[len(states) :], strict=True)
 
@@ -218,7 +218,7 @@ def _wanted_as_tensors(program: Program) -> set[Node]:
     """Those that are gathered, or that would else be computed more than once."""
     cycles = {
         value: cycle[0]
-        for cycle in program.components
+        for cycle in program.recurrences
         if any(v.is_a(p.State, p.DelayLine) for v in cycle)
         for value in cycle
     }

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from kairo_plugins.targets.linalg.points import Points
 from kairo_plugins.targets.linalg.values import Array
 from kairo_plugins.targets.linalg.writer import Coordinates
-from kairo_tool.api import Node, walk
+from kairo_tool.api import Node, constant, walk
 from kairo_tool.api import primitives as p
 
 
@@ -21,7 +21,8 @@ def cycle_of_tensors(points: Points, cycle: Sequence[Node], wanted: Container[No
             points.arrays[value] = writer.with_slice(_slice(points, value, now), points.arrays[value], now)
         return [points.arrays[value] for value in streams]
 
-    initial = [writer.empty(value.dtype, points.shape(value)) for value in streams]
+    # MLIR may give empty tensors of one shape the same memory.
+    initial = [writer.filled(constant(0, value.dtype), points.shape(value)) for value in streams]
     points.arrays |= zip(streams, writer.loop(points.shape(cycle[0])[0], initial, sample), strict=True)
 
 

@@ -1,12 +1,13 @@
-"""A sum of products in index notation, as the matrix product that it equals."""
+"""A sum of products over indices, as the matrix product that it equals."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from kairo_plugins.stages.frontend.calls import Calls
-from kairo_tool.api import F16, Span, Value, construct, is_timed, scenes, shape_of
+from kairo_tool.ir import construct, scenes
+from kairo_tool.ir.dtype import F16
+from kairo_tool.ir.scenes import Value
+from kairo_tool.ir.types import is_timed, shape_of
 
 _PRODUCT, _READ = "kairo.mul", "kairo.index.read"
 _ROLES = ((True, True), (True, False), (False, True))
@@ -34,8 +35,8 @@ def _factors(value: Value) -> list[Value]:
 
 @dataclass
 class Contraction:
-    calls: Calls
-    span: Span
+    make: Callable[..., Value]
+    """Applies an op, by its name after "kairo.", to arguments by name."""
     summed: Sequence[Value]
     """The indices that the sum binds, which have the last axes."""
 
@@ -44,6 +45,8 @@ class Contraction:
         element, rank = terms.type.element, terms.type.rank
         inner = sorted({axis for index in self.summed for axis in _axes_of(index)})
         kept, factors = sorted(_axes_of(terms).intersection(range(rank - len(self.summed)))), _factors(terms)
+        if any(factor.type.rank not in (0, rank) for factor in factors):
+            return None
         if not (inner and kept) or element.components or not element.dtype.is_float:
             return None
         sides = [[f for f in factors if (kept[-1] in _axes_of(f)) == is_right] for is_right in (False, True)]
@@ -60,12 +63,12 @@ class Contraction:
         lines = [[axis] for axis in rows] if is_timed(terms.type) else [rows] * bool(rows or stacks)
         batch, ends = [[axis] for axis in stacks], [columns] * bool(columns or stacks)
         a, b = self._matrix(sides[0], [*batch, *lines, inner]), self._matrix(sides[1], [*batch, inner, *ends])
-        product, order = self._make("tensor.matmul", a=a, b=b), [*stacks, *rows, *columns]
+        product, order = self.make("tensor.matmul", a=a, b=b), [*stacks, *rows, *columns]
         if any(len(group) != 1 for group in (*lines, *ends)):
             sizes = [self._size(next(f for f in factors if axis in _axes_of(f)), axis) for axis in order]
             sizes[0] = self._size(product, 0) if is_timed(product.type) else sizes[0]
             product = self._reshaped(product, sizes)
-        product = self._make("f16", x=product) if element.dtype is F16 else product
+        product = self.make("f16", x=product) if element.dtype is F16 else product
         return self._rearranged(
             product, [order.index(k) if k in order else None for k in range(rank - len(self.summed))]
         )
@@ -73,13 +76,13 @@ class Contraction:
     def _matrix(self, factors: Sequence[Value], groups: Sequence[Sequence[int]]) -> Value:
         """With an axis for each group of indices."""
         order = [axis for group in groups for axis in group]
-        factor = functools.reduce(lambda a, b: self._make("mul", a=a, b=b), factors)
+        factor = functools.reduce(lambda a, b: self.make("mul", a=a, b=b), factors)
         if isinstance(factor, scenes.Call) and _is(factor, _READ):
             source, stated = factor.arguments
             value = self._rearranged(source, [int(stated.split()[axis]) for axis in order])
         else:
-            factor = self._make("index.cover", x=factor, indices=tuple(self.summed))
-            value = self._make("index.relayout", x=factor, axes=" ".join(map(str, order)))
+            factor = self.make("index.cover", x=factor, indices=tuple(self.summed))
+            value = self.make("index.relayout", x=factor, axes=" ".join(map(str, order)))
         if all(len(group) == 1 for group in groups):
             return value
         sizes = (
@@ -87,19 +90,16 @@ class Contraction:
             for group in groups
         )
         return self._reshaped(
-            value, [functools.reduce(lambda a, b: self._make("mul", a=a, b=b), each) for each in sizes]
+            value, [functools.reduce(lambda a, b: self.make("mul", a=a, b=b), each) for each in sizes]
         )
 
     def _size(self, value: Value, axis: int) -> Value:
-        return self._make("size", x=value, axis=axis)
+        return self.make("size", x=value, axis=axis)
 
     def _reshaped(self, value: Value, sizes: Sequence[Value]) -> Value:
-        return self._make("reshape", x=value, shape=self._make("list", items=tuple(sizes)))
+        return self.make("reshape", x=value, shape=self.make("list", items=tuple(sizes)))
 
     def _rearranged(self, value: Value, axes: Sequence[int | None]) -> Value:
-        return self._make(
+        return self.make(
             "tensor.rearrange", x=value, axes=" ".join("_" if k is None else str(k) for k in axes)
         )
-
-    def _make(self, name: str, **given: Any) -> Value:
-        return self.calls.make(name, self.span, **given)
