@@ -32,7 +32,13 @@ def main(folder: Path) -> None:
     np.save(folder / "model.npy", np.float32(layers()))
     np.save(folder / "shot.npy", np.int32([[40, 50, 80]]))
     np.save(folder / "line.npy", np.int32([(30, 50, x) for x in range(160)]))
-    np.save(folder / "points.npy", np.random.default_rng(0).uniform(-1, 1, (100, 2)).astype(np.float32))
+    random = np.random.default_rng(0)
+    points = random.uniform(-1, 1, (100, 2)).astype(np.float32)
+    np.save(folder / "points.npy", points)
+    np.save(folder / "guesses.npy", points[:4])
+    np.save(folder / "places.npy", random.standard_normal((500, 3), np.float32))
+    np.save(folder / "speeds.npy", 0.3 * random.standard_normal((500, 3), np.float32))
+    np.save(folder / "masses.npy", np.full(500, 1 / 500, np.float32))
     wavfile.write(folder / "hall.wav", 48000, np.float32(hall()))
 
 

@@ -377,11 +377,15 @@ class _Evaluator:
 
 def _where(flags: np.ndarray, chosen: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> list[np.ndarray]:
     """By instance."""
-    pairs = zip(chosen, others, strict=True)
-    return [
-        np.where(flags.reshape(-1, *[1] * (a.ndim - 1)), a, b[:, : a.shape[1]] if a.ndim > 1 else b)
-        for a, b in pairs
-    ]
+
+    def either(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.ndim != b.ndim:  # events change only one of two scalars
+            a, b = (a[:, None], b) if a.ndim < b.ndim else (a, b[:, None])
+        elif a.ndim > 1:
+            b = b[:, : a.shape[1]]
+        return np.where(flags.reshape(-1, *[1] * (a.ndim - 1)), a, b)
+
+    return [either(a, b) for a, b in zip(chosen, others, strict=True)]
 
 
 def _without_length(array: np.ndarray, start: Value, variable: Value) -> np.ndarray:

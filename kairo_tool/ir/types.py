@@ -207,6 +207,8 @@ def shape_of(type_: Type) -> tuple[int | str | None, ...]:
 def check_axis(type_: Type, axis: int) -> None:
     if not -type_.rank <= axis < type_.rank:
         hint = "the batch and a vector's components do not count"
+        if isinstance(type_, Stream):
+            hint += "; for a stream of tensors, state a type such as stream<f32>[4], also in a 'let rec'"
         raise Mismatch(f"a {type_} has no axis {axis}", hint, "axis")
 
 

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import special
 
 from engine.toy import Folder
-from support import noise, write_project
+from support import assert_close, build_scene, noise, write_project
 
 INPUTS = """
   in a: tensor<f32>[4, 4](rows="2:4", cols="1110")
@@ -146,3 +147,30 @@ def test_observed_zeros_become_promises_to_paste(kairo, network, tmp_path):
     assert 'rows="101"' in kairo("spa", "--observe", "-i", "data=x.npy").out
     (tmp_path / "main.kairo").write_text(NETWORK.replace("in x: tensor<f32>[64, 128]", line))
     assert "shape (3, 64, 64)" in str(kairo("run", "S", "-i", "x=x.npy", "--device", "cpu"))
+
+
+def test_scattered_zeros_have_a_kernel_of_their_own(kairo, tmp_path):
+    w = noise(256, 256) * (np.random.default_rng(0).random((256, 256)) < 0.05)
+    source = 'scene S { in x: tensor<f32>[64, 256]; out y = x @ load("w.npy") }'
+    write_project(tmp_path, source, files={"w.npy": w})
+    assert "entries" in kairo("spa", "S").out
+
+
+@pytest.mark.parametrize("pruned", ["v", "o"])
+def test_pruned_heads_are_never_computed(kairo, tmp_path, device, pruned):
+    w = dict(zip("qkvo", noise(4, 64, 64) / 8, strict=True))
+    dead = np.repeat([False, True, True, False], 16)
+    (w["v"].T if pruned == "v" else w["o"])[dead] = 0
+    source = """import "std/nn"
+    fn heads(x, name) = transpose(reshape(x @ load(format("{}.npy", name)), [size(x), 4, 16]), [1, 0, 2])
+    scene S {
+      in x: tensor<f32>[40, 64]
+      let mixed = attention(heads(x, "q"), heads(x, "k"), heads(x, "v"))
+      out y = reshape(transpose(mixed, [1, 0, 2]), [-1, 64]) @ load("o.npy")
+    }"""
+    s = build_scene(tmp_path, source, device, files={f"{name}.npy": w[name] for name in w})
+    assert "50% are saved" in kairo("spa", "S").out
+    x = noise(40, 64)
+    q, k, v = ((x @ w[name]).reshape(40, 4, 16).swapaxes(0, 1) for name in "qkv")
+    mixed = special.softmax(q @ k.swapaxes(1, 2) / 4, -1) @ v
+    assert_close(s(x=x)["y"], mixed.swapaxes(0, 1).reshape(40, 64) @ w["o"])

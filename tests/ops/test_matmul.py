@@ -221,3 +221,19 @@ def test_masks_of_a_long_axis_are_periodic(build, diagnose):
     ports = f'in a: tensor<f32>[2, {length}](cols="001"); in b: tensor<f32>[1, 2]'
     a, b = noise(2, length) * (np.arange(length) % 3 == 2), noise(1, 2)
     assert_close(build(f"scene S {{ {ports}; out y = b @ a }}")(a=a, b=b)["y"], b @ a)
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+def test_scattered_zeros_are_skipped_on_either_side(scene, element, dtype):
+    w = noise(300, 210, dtype=dtype) * (np.random.default_rng(1).random((300, 210)) < 0.05)
+    s = scene(
+        f"in x: tensor<{element}>[M, 300]",
+        'out right = x @ load("w.npy")',
+        'out left = transpose(load("w.npy")) @ transpose(x)',
+        files={"w.npy": w},
+    )
+    for rows in (1, 5, 131):
+        x = noise(2, rows, 300, dtype=dtype)
+        got = s(x=x)
+        assert_close(got["right"], x @ w)
+        assert_close(got["left"].swapaxes(1, 2), x @ w)

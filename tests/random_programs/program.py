@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+from random_programs import array_steps  # noqa: F401
 from random_programs.steps import STEPS
 from random_programs.values import Value
 
@@ -20,7 +21,7 @@ class Program:
         self.declarations = ["param gain: f32 = 0.9", "param k: f32 = 0.6", "param n: i32 = 2"]
         self.steady = Value("k", "scalar")
         self.values = [self.steady, Value("gain", "scalar", has_events=True)]
-        self.may_remember, self.reduces_batch = True, False
+        self.reduces_batch = False
 
         kinds = self.random.choices(["stream", "field", "tensor"], [3, 2, 3], k=self.pick(1, 2, 2))
         self.has_streams = "stream" in kinds
@@ -107,8 +108,8 @@ class Program:
             a = self.pick(*self.values[-2:], self.pick(*self.values))
             steps = [
                 (function, weight)
-                for function, kinds, elements, weight, remembers in STEPS
-                if a.kind in kinds and a.element in elements and (self.may_remember or not remembers)
+                for function, kinds, elements, weight in STEPS
+                if a.kind in kinds and a.element in elements
             ]
             (function,) = self.random.choices(*zip(*steps, strict=True))
             count -= function(self, a) is not None
@@ -121,9 +122,7 @@ class Program:
             self.pick("0", "1", "3", "n", "n"),
             not self.step_names and self.pick(True, False, False),
         )
-        outside, may_remember = len(self.values), self.may_remember
-        is_unrolled = steps in "13" and not records and all(v.kind in ("stream", "scalar") for v in variables)
-        self.may_remember &= is_unrolled
+        outside = len(self.values)
 
         self.step_names.append(self.fresh("step"))
         self.lines += [f"flow(steps={steps}) {{", f"let {self.step_names[-1]} = 0.1 * step"]
@@ -134,12 +133,15 @@ class Program:
         self.grow(self.pick(0, 1, 2))
         for variable in variables:
             self.lines.append(f"{variable} = 0.5 * {variable} + 0.3 * {self.partner(variable)}")
+        if not records and self.pick(True, False, False):
+            # Of a param, since rounding could move a computed value across the threshold.
+            self.lines.insert(len(self.lines) - self.pick(0, 1), "until step >= 3 * k - 1")
         if records:
             kept = self.pick(*variables, self.values[-1])
             self.lines.append(f"out {self.fresh('kept')} = record({kept}, every={self.pick(1, 2)})")
         self.lines.append("}")
         self.step_names.pop()
-        self.values[outside:], self.may_remember = [], may_remember
+        del self.values[outside:]
 
     def arguments(self, is_large):
         """The keywords of a call."""

@@ -11,11 +11,9 @@ MODES = ("hold", "linear", "cubic", "sinc")
 NORMS = ("ortho", "forward", "backward")
 
 
-def step(kinds, elements="real complex vec", weight=1, remembers=False):
-    """If it `remembers`, it stands only in flows that are unrolled."""
-
+def step(kinds, elements="real complex vec", weight=1):
     def register(function):
-        STEPS.append((function, kinds.split(), elements.split(), weight, remembers))
+        STEPS.append((function, kinds.split(), elements.split(), weight))
         return function
 
     return register
@@ -179,7 +177,7 @@ def advection(p, a):
     return p.let(f'advect({a}, vec({velocity}), 0.7, "{p.pick("semi_lagrangian", "maccormack")}")', a)
 
 
-@step("stream", weight=5, remembers=True)
+@step("stream", weight=5)
 def filters(p, a):
     control, n = p.partner(a.but(element="real")), p.pick(1, 2, 7, 64, 150)
     taps = p.pick(3, 20, 65, 300)
@@ -194,13 +192,13 @@ def filters(p, a):
     return p.let(form.format(a=a, c=control, n=n, f=a.rate / 20), a)
 
 
-@step("stream", remembers=True)
+@step("stream")
 def convolution(p, a):
     taps = p.weights(p.pick(2, 70, 300))
     return p.let(f"convolve({a}, {taps})", a.but(shape=(p.fresh("tail"),)))
 
 
-@step("stream", "real vec", weight=2, remembers=True)
+@step("stream", "real vec", weight=2)
 def feedback(p, a):
     name, n = p.fresh("v"), p.pick(8, 9, 40)
     form = p.pick(
@@ -211,7 +209,7 @@ def feedback(p, a):
     return p.let(text, a, keyword="let rec", name=name)
 
 
-@step("stream", weight=2, remembers=True)
+@step("stream", weight=2)
 def rates(p, a):
     to = p.pick(16000, 44100, 48000, 96000)
     text = f'resample({a}, {to}Hz, "{p.pick(*MODES)}")'
@@ -223,9 +221,7 @@ def generators(p, a):
     if a.rate != 48000:
         return None
     forms = ["noise()", "noise(5)", "sine(700Hz * gain)", "adsr(1ms, 2ms, 0.5, 1ms, gate=gain)", "lfo"]
-    form = p.pick(
-        *forms, f"sine(300Hz + 200Hz * tanh({p.partner(a.but(element='real'))}))" if p.may_remember else "lfo"
-    )
+    form = p.pick(*forms, f"sine(300Hz + 200Hz * tanh({p.partner(a.but(element='real'))}))")
     return p.let(p.pick("{} * {}", "{} + 0.3 * {}").format(a, form), a)
 
 
@@ -262,7 +258,7 @@ def short_time(p, a):
     return p.let(f"istft({frames} * {mask}, {hop})".replace("* 1 /", "/"), a)
 
 
-@step("stream", weight=2, remembers=True)
+@step("stream", weight=2)
 def filters_from_the_call(p, a):
     form = p.pick(
         "filter({a}, [gain, 0.5, k])", "filter({a}, [1], [1, -0.5 * gain])", "sections", "taps", "taps"
@@ -274,7 +270,7 @@ def filters_from_the_call(p, a):
     return p.let(form.format(a=a), a)
 
 
-@step("stream", "real", remembers=True)
+@step("stream", "real")
 def coupled_feedback(p, a):
     left, right = p.fresh("v"), p.fresh("v")
     lag = p.pick("1", "3", "2 + 20 * gain, max_delay=30")
@@ -284,7 +280,7 @@ def coupled_feedback(p, a):
     return p.let(f"{left} - {right}", a)
 
 
-@step("stream", "real", remembers=True)
+@step("stream", "real")
 def gated(p, a):
     """By an input, since rounding could move the edges of a computed gate."""
     streams = [value for value in p.inputs if value.kind == "stream" and value.element == "real"]
@@ -321,7 +317,7 @@ def lookup(p, a):
     return p.let(f"{rows} * {p.partner(rows)}", rows)
 
 
-@step("stream", weight=3, remembers=True)
+@step("stream", weight=3)
 def controlled(p, a):
     """By a scalar that events change, and that also comes of an array or a flow."""
     if a.rate != 48000:

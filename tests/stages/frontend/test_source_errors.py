@@ -116,6 +116,27 @@ STATEMENTS = [
     ("return $x", "last statement of a fn"),
     ("fn $f(x) = x\nout y = x", "top level of the file"),
 ]
+T = "in t: tensor<f32>[6, 4]\n"
+ARRAY_PROGRAMS = [
+    (T + "out y = reshape(t, $[5, -1])", "keep its number of values"),
+    (T + "out y = reshape(t, $[-1, -1])", "-1"),
+    (T + "out y = transpose(t, $[0, 0])", "each axis"),
+    (T + "out y = $concat(t, transpose(t))", "along axis 0"),
+    (T + "out y[$i] = t[2 * i, 0]", "range"),
+    (T + "out y[$i] = t[i, i]", "axes of 6 and 4"),
+    (T + "out y[i] = t$[i + 1, 0] + t[i, 0]", "error: the index 6 is out of range"),
+    (T + "out y = $max[k < 0](t[k, 0])", "empty"),
+    (T + "var u = t\n$u[9] = 1\nout y = u", "index 9"),
+    ("var v = x\nfor k in $range(1000000000) { v = v + k }\nout y = v", "rounds"),
+    ("var v = x\nfor k in $x { v = v + k }\nout y = v", "constant"),
+    ("$until 1\nout y = x", "in a flow"),
+    ("var v = x\nflow(2) { until v $> 0 }\nout y = v", "scalar"),
+    ("let a, b = $sin(x)\nout y = a", "result"),
+    ('out y = load($format("{}.{}", 1))', "{}"),
+    ("param $g: f32(min=0, max=1) = 2\nout y = x * g", "from 0 to 1"),
+    ("in s: stream<f32>[3]\nout y = s $+ x", "none"),
+    ("in s: stream<f32>[3]\nlet rec h = s + roll(delay(h, 1), 1, axis=$1)\nout y = h", "state a type"),
+]
 AROUND_A_SCENE = [
     ("fn f(x) = $f(x)", "calls itself"),
     ("fn f(x) = $foo", "in this call of f"),
@@ -149,7 +170,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize(("body", "phrase"), [*SYNTAX, *NAMES, *CALLS, *TYPES, *STATEMENTS])
+@pytest.mark.parametrize(("body", "phrase"), [*SYNTAX, *NAMES, *CALLS, *TYPES, *STATEMENTS, *ARRAY_PROGRAMS])
 def test_error_in_a_scene(refused, body, phrase):
     refused(f"scene S {{\n{X}\n{body}\n}}\n", phrase)
 

@@ -188,7 +188,9 @@ class PassWork(Work):
         """In place of a loop, where the row has only one."""
         point = self.point(code, row, constant(0, I64))
         values = self.values(point)
-        self.scalars |= {v: code.variable(values[v]) for work in self.maps for v in work.body.stored}
+        stored = [value for work in self.maps for value in work.body.stored]
+        parts = (part for value in stored if value.primitive.is_sink for part in value.operands)
+        self.scalars |= {value: code.variable(values[value]) for value in (*stored, *parts)}
         code.store(*self.stores(point))
         self.conclude(
             code, row, {value: work.operand(point, self.scalars) for value, work in self.operands.items()}

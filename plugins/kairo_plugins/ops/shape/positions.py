@@ -75,7 +75,9 @@ class Indexing:
             return False
         is_read = size.both(builder.is_reached, *(size.less(0, n) for n in sizes_of(index.space)))
         for at, holds in fits.items():
-            builder.require(size.select(is_read, holds, 1), message, at, length)
+            if (is_right := size.select(is_read, holds, 1)) == 0 and {type(at), type(length)} == {int}:
+                raise Mismatch(self.refusal(at, length), self.hint)
+            builder.require(is_right, message, at, length)
         return True
 
 
