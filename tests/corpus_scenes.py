@@ -13,7 +13,6 @@ from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
 from kairo_tool.ir.mlir.reader import read_scenes
-from kairo_tool.runtime.arguments import own_axes
 from kairo_tool.verify.cases import Case
 from kairo_tool.verify.check import seeded_cases
 from kairo_tool.verify.definitions import read_definitions
@@ -63,4 +62,4 @@ def assert_agrees(request, run, batches, first_case=0):
 
 
 def _has_batch(build, name, value):
-    return np.ndim(value) > (own_axes(build.inputs[name]) if name in build.inputs else 0)
+    return np.ndim(value) > (build.inputs[name].own_axes if name in build.inputs else 0)

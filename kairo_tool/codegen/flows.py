@@ -80,7 +80,9 @@ class Flow:
                     size.less(1, self.counter), variable.following, variable.initial
                 )
                 binding += before.current.bind(self.counter, before.current, before.initial)
-        if running := next((v for v in self.variables if v.value.primitive.stops_flow), None):
+        running = next((v for v in self.variables if v.value.primitive.stops_flow), None)
+        # A flag that has become a stream, to follow events, only holds the other variables still.
+        if running and not running.value.space:
             return self._while_any_runs(running, [*binding, *body], to_result)
         return [plan.Loop(self.counter, self.steps, (*binding, *body))]
 

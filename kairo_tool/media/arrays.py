@@ -9,7 +9,6 @@ import numpy as np
 
 from kairo_tool.errors import KairoError
 from kairo_tool.media.files import Array, InputFile
-from kairo_tool.runtime.arguments import own_axes
 from kairo_tool.runtime.channels import refuse_if_in_doubt, to_first
 from kairo_tool.runtime.signature import Port
 
@@ -35,7 +34,7 @@ class NpyInput(InputFile):
 
     def check(self, name: str, port: Port) -> None:
         shape = self.whole(port).shape
-        if len(shape) < own_axes(port) or (port.components and shape[-1] != port.components):
+        if len(shape) < port.own_axes or (port.components and shape[-1] != port.components):
             raise self._mismatch(f"has the shape {self._array.shape}", name, port)
         if self._array.dtype.kind == "c" and port.dtype.kind != "c":
             raise self._mismatch("holds complex numbers", name, port)
@@ -53,9 +52,9 @@ class NpyInput(InputFile):
 
 
 def write_npy(port: Port, array: Array, file: IO[bytes], channels: Channels | None) -> None:
-    has_channels = array.ndim > own_axes(port) and port.last_batch_axis != "removed"
+    has_channels = array.ndim > port.own_axes and port.last_batch_axis != "removed"
     if channels is Channels.LAST and port.kind in ("stream", "field") and has_channels:
-        array = np.moveaxis(array, -1 - own_axes(port), -1)
+        array = np.moveaxis(array, -1 - port.own_axes, -1)
     array = np.asarray(array, order="C")
     # `numpy.save` would hide why a write fails.
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))

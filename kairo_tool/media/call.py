@@ -10,7 +10,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.media.events import Event
-from kairo_tool.media.files import Array, InputFile, time_axis
+from kairo_tool.media.files import Array, InputFile
 from kairo_tool.media.values import find_param, parse_param, parse_samples
 from kairo_tool.runtime import Scene
 from kairo_tool.runtime.signature import Port
@@ -141,7 +141,7 @@ class Call:
         cut = last if self.duration is None else min(last, max(first, self._position(name, self.duration)))
         present = self.files[name].part(port, first, cut)
         widths = [(0, 0)] * present.ndim
-        widths[time_axis(port)] = (0, last - first - present.shape[time_axis(port)])
+        widths[port.time_axis] = (0, last - first - present.shape[port.time_axis])
         return np.pad(present, widths) if np.any(widths) else present
 
     def _position(self, name: str, sample: int) -> int:

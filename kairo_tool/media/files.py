@@ -19,10 +19,6 @@ from kairo_tool.runtime.signature import Port
 Array = NDArray[Any]
 
 
-def time_axis(port: Port) -> int:
-    return -2 if port.components else -1
-
-
 class InputFile(ABC):
     """Arrays come out with the axes that the given port expects, the batch first."""
 
@@ -41,7 +37,7 @@ class InputFile(ABC):
 
     def length(self, port: Port) -> int:
         """A stream's. Only decoding all of a sound tells it, so prefer the next two methods."""
-        return int(self.whole(port).shape[time_axis(port)])
+        return int(self.whole(port).shape[port.time_axis])
 
     def length_within(self, port: Port, limit: int) -> int:
         return min(self.length(port), limit)
@@ -51,8 +47,7 @@ class InputFile(ABC):
 
     def part(self, port: Port, start: int, stop: int) -> Array:
         """Samples of a stream, as far as the file has them. Each part starts where the last one stopped."""
-        array = self.whole(port)
-        return array[..., start:stop, :] if port.components else array[..., start:stop]
+        return self.whole(port).swapaxes(port.time_axis, -1)[..., start:stop].swapaxes(port.time_axis, -1)
 
     def close(self) -> None:  # noqa: B027 (most hold nothing open)
         pass
@@ -80,7 +75,7 @@ class Destination:
         """Refuse a stream that will outgrow `room` bytes, going by its first block."""
         if self.port.kind != "stream":
             return
-        sample_size = first.itemsize * math.prod(np.delete(first.shape, time_axis(self.port)).tolist())
+        sample_size = first.itemsize * math.prod(np.delete(first.shape, self.port.time_axis).tolist())
         size = self.seconds * (self.port.sample_rate or 0) * sample_size
         if size > room:
             raise self.refusal(
@@ -111,7 +106,7 @@ class Sink:
             self._shape = block.shape
         elif block.size:
             shape = list(self._shape)
-            shape[time_axis(self._port)] += block.shape[time_axis(self._port)]
+            shape[self._port.time_axis] += block.shape[self._port.time_axis]
             self._shape = tuple(shape)
         else:
             return
@@ -130,7 +125,7 @@ class Sink:
         shape, (low, high) = self._shape or (), self._range
         facts = [f"shape {shape}"] if shape else []
         if self._port.kind == "stream" and self._port.sample_rate:
-            seconds = shape[time_axis(self._port)] / self._port.sample_rate
+            seconds = shape[self._port.time_axis] / self._port.sample_rate
             facts.append(f"{seconds:g} s at {self._port.sample_rate} Hz")
         if low <= high:
             measure = "magnitude " if self._port.dtype.kind == "c" else ""

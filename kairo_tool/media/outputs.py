@@ -15,7 +15,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.media.arrays import Channels, write_npy
-from kairo_tool.media.files import Array, Destination, InputFile, Sink, time_axis, writing
+from kairo_tool.media.files import Array, Destination, InputFile, Sink, writing
 from kairo_tool.runtime.signature import Port
 from kairo_tool.tools.storage import replacing
 
@@ -54,7 +54,7 @@ class _HeldOutput(Sink):
 
     def finish(self) -> str:
         blocks, self._blocks = self._blocks, []
-        array = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, time_axis(self._port))
+        array = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, self._port.time_axis)
         del blocks
         with writing(self._destination.path), self._destination.temporary.open("wb") as file:
             self._write(array, file)

@@ -40,9 +40,11 @@ class SoundInput(InputFile):
         """Which speaker each channel is for."""
 
     def check(self, name: str, port: Port) -> None:
-        if len(port.shape) != 1 or port.dtype.kind == "i":
+        # The channels are the batch, unless a sample has an axis for them.
+        axes = (*port.shape[1:], *port.component_axis)
+        if len(port.shape) not in (1, 1 + (port.kind == "stream")) or len(axes) > 1 or port.dtype.kind == "i":
             raise self._mismatch("is a sound file", name, port)
-        if port.components and port.components != self.layout.nb_channels:
+        if axes and isinstance(axes[0], int) and axes[0] != self.layout.nb_channels:
             raise self._mismatch(f"has {self.layout.nb_channels} channel(s)", name, port)
         if port.kind == "stream" and port.sample_rate != self.sample_rate:
             raise KairoError(
@@ -78,7 +80,7 @@ class SoundInput(InputFile):
         self._decoder.close()
 
     def _arranged(self, channels: Array, port: Port) -> Array:
-        return channels.T if port.components else channels[0] if len(channels) == 1 else channels
+        return channels.T if port.own_axes > 1 else channels[0] if len(channels) == 1 else channels
 
 
 class _Decoder:

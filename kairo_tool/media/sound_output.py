@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import av
 import numpy as np
 
-from kairo_tool.media.files import Array, Destination, InputFile, Sink, time_axis, writing
+from kairo_tool.media.files import Array, Destination, InputFile, Sink, writing
 from kairo_tool.media.sound_input import SoundInput
 
 _MOST_CHANNELS = {"wav": 512, "flac": 8}
@@ -47,7 +47,7 @@ class SoundOutput(Sink):
             self._opened.close()
 
     def _take(self, block: Array) -> None:
-        samples = np.moveaxis(block, time_axis(self._port), 0)
+        samples = np.moveaxis(block, self._port.time_axis, 0)
         samples = samples.reshape(len(samples), math.prod(samples.shape[1:]))
         with self._writing():
             if self._stream is None:

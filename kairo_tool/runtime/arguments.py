@@ -22,11 +22,6 @@ _LARGE = 1 << 16
 _EVENT_FORMS = "(sample, param, value) or (sample, param, value, instance)"
 
 
-def own_axes(port: Port) -> int:
-    """How many of its arrays' axes are not the batch."""
-    return len(port.shape) + (port.components is not None)
-
-
 def input_array(name: str, port: Port, value: Any, device: str) -> Array:
     array: Array
     if type(value) is np.ndarray and value.dtype == port.dtype:
@@ -37,13 +32,13 @@ def input_array(name: str, port: Port, value: Any, device: str) -> Array:
         array = DeviceArray.from_host(as_numbers(name, value.to_host(), port.dtype), value.driver)
     else:
         array = value
-    if array.ndim < own_axes(port):
+    if array.ndim < port.own_axes:
         check_axes(name, port, array)
     return array
 
 
 def check_axes(name: str, port: Port, array: Array) -> None:
-    if array.ndim < own_axes(port) or (port.components and array.shape[-1] != port.components):
+    if array.ndim < port.own_axes or (port.components and array.shape[-1] != port.components):
         raise KairoError(
             f"'{name}' is a {port.type}, so its shape must be {_wanted_shape(port)}, not {array.shape}"
         )
@@ -110,7 +105,7 @@ def all_as_rows(
     """The inputs and the params of a `Block`."""
     try:
         inputs = [
-            as_rows(arrays[name], own_axes(port), batch, port.components)
+            as_rows(arrays[name], port.own_axes, batch, port.components)
             for name, port in signature.inputs.items()
         ]
         params = [as_rows(arrays[name], 0, batch) if name in arrays else None for name in signature.params]
@@ -220,7 +215,7 @@ def check_groups(
     for_one = {list(signature.params)[param] for _, param, instance, _ in events if instance >= 0}
     for name in signature.shared:
         shape = arrays[name].shape if name in arrays else ()
-        own = own_axes(signature.inputs[name]) if name in signature.inputs else 0
+        own = signature.inputs[name].own_axes if name in signature.inputs else 0
         if name in for_one or shape[: len(shape) - own][-1:] not in ((), (1,)):
             raise KairoError(
                 f"'{name}' is used after the reduction over the last batch axis, so it cannot differ along it"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kairo_tool.errors import KairoError
-from kairo_tool.runtime.arguments import Shape, check_layout, own_axes
+from kairo_tool.runtime.arguments import Shape, check_layout
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.executor import Array
 from kairo_tool.runtime.signature import Port
@@ -42,10 +42,10 @@ def refuse_if_in_doubt(name: str, port: Port, shape: Shape) -> None:
 
 def to_first(array: Array, port: Port) -> Array:
     """A view of a channels-last array as the kernels see it."""
-    if port.kind not in _KINDS or array.ndim <= own_axes(port):
+    if port.kind not in _KINDS or array.ndim <= port.own_axes:
         return array
     order = list(range(array.ndim - 1))
-    order.insert(len(order) - own_axes(port), array.ndim - 1)
+    order.insert(len(order) - port.own_axes, array.ndim - 1)
     return _transposed(array, order)
 
 
@@ -74,7 +74,7 @@ class LastOutputs:
         results = {**outputs, **out}
         for name in self._shapes.keys() - out.keys():
             order = list(range(outputs[name].ndim))
-            order.append(order.pop(-1 - own_axes(self._ports[name])))
+            order.append(order.pop(-1 - self._ports[name].own_axes))
             results[name] = _transposed(outputs[name], order).copy()
         return results
 

@@ -31,6 +31,16 @@ class Port:
     def is_timed(self) -> bool:
         return self.frames or self.kind == "stream"
 
+    @property
+    def own_axes(self) -> int:
+        """How many of its arrays' axes are not the batch."""
+        return len(self.shape) + (self.components is not None)
+
+    @property
+    def time_axis(self) -> int:
+        """A stream's, from the end of its arrays' axes."""
+        return -self.own_axes
+
     def batch_shape(self, batch: tuple[int, ...]) -> tuple[int, ...]:
         """An output's, in a call with that batch."""
         if self.last_batch_axis == "whole" or not batch:

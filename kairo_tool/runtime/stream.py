@@ -15,7 +15,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime import arguments, channels
-from kairo_tool.runtime.arguments import DEFAULT_OPTIONS, CallOptions, Shape, own_axes
+from kairo_tool.runtime.arguments import DEFAULT_OPTIONS, CallOptions, Shape
 from kairo_tool.runtime.cpu import CpuInstance
 from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
 from kairo_tool.runtime.executor import Array, Block, Event, Instance
@@ -247,7 +247,7 @@ class Stream:
         for name, port in scene.inputs.items():
             if name not in arrays:
                 raise KairoError(f"{scene.name} needs the input '{name}', a {port.type}")
-            shapes[name] = arrays[name].shape[: arrays[name].ndim - own_axes(port)]
+            shapes[name] = arrays[name].shape[: arrays[name].ndim - port.own_axes]
         for name, param in scene.params.items():
             if name in arrays and arrays[name].ndim:
                 self._warn_if_a_stream(name, arrays, shapes)
@@ -280,7 +280,7 @@ class Stream:
         stated = None if samples is None else arguments.whole_number("'samples'", samples)
         if signature.stream_inputs:
             first = signature.stream_inputs[0]
-            length: int = arrays[first].shape[-own_axes(scene.inputs[first])]
+            length: int = arrays[first].shape[scene.inputs[first].time_axis]
             if stated not in (None, length):
                 raise KairoError(f"'samples' is {stated}, but '{first}', which sets the length, has {length}")
             return length

@@ -10,7 +10,6 @@ import numpy as np
 from kairo_tool import graph, runtime
 from kairo_tool.errors import KairoError
 from kairo_tool.ir import reference, scenes
-from kairo_tool.runtime.arguments import own_axes
 from kairo_tool.verify.cases import Case
 from kairo_tool.verify.compare import Comparison, compare_over_time
 from kairo_tool.verify.variations import nudged
@@ -41,7 +40,7 @@ class Expectation:
     def compare(self, name: str, got: np.ndarray) -> Comparison:
         port, exact = self.scene.outputs[name], self.exact[name]
         is_over_time = port.is_timed or _is_record(self.definition.outputs[name])
-        axis = -own_axes(port) if is_over_time else None
+        axis = port.time_axis if is_over_time else None
         comparison = compare_over_time(got, exact, self.rounded[name], axis)
         if comparison.passed or got.shape != exact.shape or not regions_of(self.definition):
             return comparison

@@ -238,3 +238,15 @@ def test_a_factor_is_refused_for_a_param_that_is_a_level(project):
         "one.kairo", 'import "std/audio"\nscene S { param level: f32 = 0; out y = from_decibels(level) }'
     )
     assert "write -20" in project.refused("run", "one.kairo", "-p", "level=-20dB", "--device", "cpu")
+
+
+def test_a_sound_is_a_stream_of_tensors_with_an_axis_for_its_channels(root, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "toolchain.toml").write_text('[project]\nname = "run"\nsources = ["main.kairo"]\n')
+    (tmp_path / "main.kairo").write_text("scene Mix { in x: stream<f32>[C]; out y = concat(x, -x, axis=1) }")
+    np.save(tmp_path / "in.npy", SOUND)
+    expected = np.hstack([SOUND, -SOUND])
+    for source in (root / "in.wav", "in.npy"):
+        Folder(tmp_path, capsys).ok("run", "Mix", "-i", f"x={source}", "-o", "y=y.wav", "-o", "y=y.npy")
+        np.testing.assert_array_equal(soundfile.read(tmp_path / "y.wav", dtype="float32")[0], expected)
+        np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)

@@ -5,6 +5,7 @@ import pytest
 from scipy import signal
 
 from kairo_tool.errors import KairoError
+from kairo_tool.verify.blocks import run_in_blocks
 from support import X, assert_close, noise
 
 
@@ -97,3 +98,16 @@ def test_a_param_is_held_to_its_range(scene):
     for wrong in ({"cutoff": 19}, {"cutoff": [100, np.nan]}, {"events": [(3, "cutoff", 2001)]}):
         with pytest.raises(KairoError, match="cutoff"):
             s(x=noise(9), **wrong)
+
+
+def test_until_on_a_param_in_a_flow_of_frames(scene):
+    s = scene(
+        X,
+        "param last: f32 = 1",
+        "var rows = frames(x, 8, 4)",
+        "flow(steps=5) { rows = 2 * rows; until step >= last }",
+        "out y = overlap_add(rows, 4)",
+    )
+    x = noise(2, 100)
+    got = run_in_blocks(s, {"x": x, "last": [0, 2]})["y"]
+    assert_close(got[:, 4:-4], x[:, 4:-4] * [[4], [16]])
