@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kairo_tool.ir.primitive import Primitive
     from kairo_tool.ir.program import Rewrite
 
-VERSION = 4
+VERSION = 5
 """Of the API. It goes up when something is added, and nothing is taken away."""
 
 hookimpl = pluggy.HookimplMarker("kairo")
