@@ -237,3 +237,19 @@ def test_scattered_zeros_are_skipped_on_either_side(scene, element, dtype):
         got = s(x=x)
         assert_close(got["right"], x @ w)
         assert_close(got["left"].swapaxes(1, 2), x @ w)
+
+
+def test_a_weight_that_is_wanted_in_several_layouts_is_stored_once(scene):
+    w = noise(700, 300)
+    s = scene(
+        "in ids: tensor<i32>[T]",
+        'let w = load("w.npy")',
+        "let logits = w[ids] @ transpose(w)",
+        "out back = logits @ w",
+        "out left = w @ transpose(w[ids])",
+        files={"w.npy": w},
+    )
+    got = s(ids=[3, 699, 3])
+    assert_close(got["back"], w[[3, 699, 3]] @ w.T @ w)
+    assert_close(got["left"], w @ w[[3, 699, 3]].T)
+    assert sum(map(len, s._recipe[0].files.values())) < 1.5 * w.nbytes

@@ -8,6 +8,7 @@ from kairo_plugins.kernels.matmul.cpu import CpuProduct
 from kairo_plugins.kernels.matmul.cpu_entries import CpuEntries
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
+from kairo_plugins.kernels.matmul.weights import share_weights
 from kairo_tool.api import (
     CpuEmitter,
     Emitter,
@@ -65,4 +66,4 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
 
 @hookimpl
 def kairo_rewrites() -> Iterable[Rewrite]:
-    return [Rewrite("compact", 20, compact)]
+    return [Rewrite("compact", 20, compact), Rewrite("share-weights", 40, share_weights)]
