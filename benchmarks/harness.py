@@ -29,14 +29,18 @@ class Result:
 
 
 def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
-    """They take turns, so that a noisy spell of the machine hits them all."""
+    """They take turns, so that a noisy spell of the machine hits them all. A short run is repeated within
+    its turn, and one that is far behind after two turns gets no more."""
     best = dict.fromkeys(contenders, np.inf)
-    for _ in range(rounds):
-        for name, run in contenders.items():
-            time.sleep(0.25)  # until the last contender's threads have stopped spinning
-            start = time.perf_counter()
-            run()
-            best[name] = min(best[name], time.perf_counter() - start)
+    for turn in range(rounds):
+        for position, (name, run) in enumerate(contenders.items()):
+            if turn > 1 and position and best[name] > 3 * min(list(best.values())[1:]):
+                continue
+            time.sleep(0.1)  # until the last contender's threads have stopped spinning
+            end = time.perf_counter() + 0.02
+            while (start := time.perf_counter()) < end:
+                run()
+                best[name] = min(best[name], time.perf_counter() - start)
     return best
 
 
@@ -54,7 +58,7 @@ def race(
         if not error < tolerance:
             raise SystemExit(f"{workload}: Kairo and {name} differ by {error:.1e}")
     times = best_times({"Kairo": kairo, **peers})
-    detail = ", ".join(f"{name} {seconds * 1e3:.1f} ms" for name, seconds in times.items())
+    detail = ", ".join(f"{name} {seconds * 1e3:.3g} ms" for name, seconds in times.items())
     return Result(workload, min(times[name] for name in peers) / times["Kairo"], "x", target, detail=detail)
 
 

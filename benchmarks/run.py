@@ -11,7 +11,7 @@ NAMES = (
     "transforms",
     "tensors",
     "elementwise",
-    "loops",
+    "everyday",
     "dtw",
     "streams",
     "programs",

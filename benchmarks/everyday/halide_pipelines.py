@@ -1,4 +1,4 @@
-"""A softmax, a transpose, a blur and a fractal in Halide, each with the best of a few schedules."""
+"""Some of the programs in Halide, each with the best of a few schedules."""
 
 import itertools
 import time
@@ -87,6 +87,25 @@ def blur(x: np.ndarray, y: np.ndarray, taps: np.ndarray) -> Run:
         return result, image
 
     return _fastest(itertools.starmap(pipeline, itertools.product((512, 4096), (64, 128, 256))), x, y)
+
+
+def harris(x: np.ndarray, y: np.ndarray) -> Run:
+    def pipeline(height: int) -> tuple[hl.Func, hl.ImageParam]:
+        image, slopes, result = hl.ImageParam(hl.Float(32), 2), hl.Func(), hl.Func()
+        bounds = [(0, x.shape[1]), (0, x.shape[0])]
+        at, weights = hl.BoundaryConditions.repeat_edge(image, bounds), ((-1, 1), (0, 2), (1, 1))
+        dx = sum(w * (at[X + 1, Y + k] - at[X - 1, Y + k]) for k, w in weights)
+        dy = sum(w * (at[X + k, Y + 1] - at[X + k, Y - 1]) for k, w in weights)
+        slopes[X, Y] = (dx * dx, dy * dy, dx * dy)
+        near, around = hl.BoundaryConditions.repeat_edge(slopes, bounds), (-1, 0, 1)
+        xx, yy, xy = (sum(near[X + j, Y + i][k] for i in around for j in around) for k in range(3))
+        result[X, Y] = xx * yy - xy * xy - hl.f32(0.04) * (xx + yy) * (xx + yy)
+        result.bound(X, *bounds[0]).bound(Y, *bounds[1])
+        result.split(Y, STRIP, Y, height).parallel(STRIP).vectorize(X, 16)
+        slopes.store_at(result, STRIP).compute_at(result, Y).vectorize(X, 16)
+        return result, image
+
+    return _fastest(map(pipeline, (32, 128)), x, y)
 
 
 def fractal(c: np.ndarray, y: np.ndarray, steps: int) -> Run:
