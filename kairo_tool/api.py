@@ -28,6 +28,7 @@ from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.code import ARCHITECTURE as ARCHITECTURE
 from kairo_tool.codegen.loops.code import BLOCK, TASK, THREAD, WORKER, Code, divided, share
 from kairo_tool.codegen.loops.code import divided_in_32_bits as divided_in_32_bits
+from kairo_tool.codegen.loops.code import unravelled as unravelled
 from kairo_tool.codegen.loops.statements import Function, Prefetch, Store
 from kairo_tool.codegen.mlir.gpu import GpuPrinter
 from kairo_tool.codegen.mlir.instructions import InstructionPrinter
@@ -57,6 +58,7 @@ from kairo_tool.engine.stage import Context, Options, Settings, Stage
 from kairo_tool.errors import KairoError, did_you_mean, suggest
 from kairo_tool.ir import construct as construct
 from kairo_tool.ir import declared as declared
+from kairo_tool.ir import folding as folding
 from kairo_tool.ir import interpolation as interpolation
 from kairo_tool.ir import masks, primitives, size, variables
 from kairo_tool.ir import regions as regions

@@ -4,8 +4,8 @@ import cv2
 import jax.numpy as jnp
 import numba
 import numpy as np
-import torch.nn.functional as F
 from scipy import signal
+from torch.nn import functional
 
 from everyday import halide_pipelines
 from everyday.program import frameworks, noise, parallel, plain, program, pytorch, xla
@@ -60,7 +60,7 @@ def box(m, n):
 @program(FIELD + "in w: tensor<f32>[7, 7]\nout y = stencil(x, w)", sizes=SIZES)
 def given_weights(m, n):
     def convolved(x, w):
-        return F.conv2d(F.pad(x[None, None], [3] * 4, "replicate"), w[None, None])[0, 0]
+        return functional.conv2d(functional.pad(x[None, None], [3] * 4, "replicate"), w[None, None])[0, 0]
 
     peers = {"OpenCV": plain(lambda x, w: cv2.filter2D(x, -1, w, **EDGE)), "PyTorch": pytorch(convolved)}
     return {"x": noise(m, n), "w": noise(7, 7)}, peers

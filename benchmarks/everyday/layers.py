@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import torch
-import torch.nn.functional as F
+from torch.nn import functional
 
 from everyday import halide_pipelines
 from everyday.program import frameworks, noise, program, pytorch, xla
@@ -30,7 +30,7 @@ def softmax(m, n):
 @program(ROWS + "in w: tensor<f32>[N]; in b: tensor<f32>[N]; out y = layer_norm(x, w, b)", sizes=SIZES)
 def layer_norm(m, n):
     peers = {
-        "PyTorch": pytorch(lambda x, w, b: F.layer_norm(x, [n], w, b)),
+        "PyTorch": pytorch(lambda x, w, b: functional.layer_norm(x, [n], w, b)),
         "XLA": xla(lambda x, w, b: jax.nn.standardize(x, epsilon=1e-5) * w + b),
     }
     return {"x": noise(m, n), "w": noise(n), "b": noise(n, seed=1)}, peers
@@ -42,7 +42,7 @@ def layer_norm(m, n):
 )
 def cross_entropy(m, n):
     peers = {
-        "PyTorch": pytorch(lambda x, labels: F.cross_entropy(x, labels.long())),
+        "PyTorch": pytorch(lambda x, labels: functional.cross_entropy(x, labels.long())),
         "XLA": xla(lambda x, labels: -jax.nn.log_softmax(x)[np.arange(m), labels].mean()),
     }
     return {"x": noise(m, n), "labels": np.random.default_rng(0).integers(0, n, m, np.int32)}, peers
@@ -55,7 +55,9 @@ def cross_entropy(m, n):
 )
 def attention(*shape):
     peers = {
-        "PyTorch": pytorch(lambda q, k, v: F.scaled_dot_product_attention(q[None], k[None], v[None])[0]),
+        "PyTorch": pytorch(
+            lambda q, k, v: functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
+        ),
         "XLA": xla(lambda q, k, v: jax.nn.softmax(q @ k.swapaxes(1, 2) / shape[2] ** 0.5) @ v),
     }
     return dict(zip("qkv", noise(3, *shape), strict=True)), peers
@@ -67,7 +69,9 @@ def attention(*shape):
 )
 def perceptron(m, n, hidden):
     peers = {
-        "PyTorch": pytorch(lambda x, up, down: F.linear(F.gelu(F.linear(x, up)), down)),
+        "PyTorch": pytorch(
+            lambda x, up, down: functional.linear(functional.gelu(functional.linear(x, up)), down)
+        ),
         "XLA": xla(lambda x, up, down: jax.nn.gelu(x @ up.T, False) @ down.T),
     }
     return {"x": noise(m, n), "up": noise(hidden, n) / n**0.5, "down": noise(n, hidden)}, peers
@@ -98,7 +102,7 @@ def _convolutions(groups):
         return jax.lax.conv_general_dilated(x[None], w, (1, 1), "SAME", feature_group_count=groups)[0]
 
     return {
-        "PyTorch": pytorch(lambda x, w: F.conv2d(x[None], w, padding=1, groups=groups)[0]),
+        "PyTorch": pytorch(lambda x, w: functional.conv2d(x[None], w, padding=1, groups=groups)[0]),
         "XLA": xla(in_xla),
     }
 

@@ -2,8 +2,8 @@
 
 import numba
 import numpy as np
-import torch.nn.functional as F
 from scipy import signal
+from torch.nn import functional
 
 import faust
 from everyday.program import noise, parallel, plain, program, pytorch
@@ -76,7 +76,7 @@ TAPS = signal.firwin(31, 0.2).astype(np.float32)
 @program(INPUT + f"out y = filter(x, {TAPS.tolist()})", sizes=SIZES)
 def short_fir(*shape):
     def in_torch(x):
-        return F.conv1d(F.pad(x[:, None], [30, 0]), x.new_tensor(TAPS)[None, None])[:, 0]
+        return functional.conv1d(functional.pad(x[:, None], [30, 0]), x.new_tensor(TAPS)[None, None])[:, 0]
 
     peers = in_faust(f"fi.fir(({', '.join(f'{tap:.9f}' for tap in TAPS)}))")
     return {"x": noise(*shape)}, peers | {"PyTorch": pytorch(in_torch)}

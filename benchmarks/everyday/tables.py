@@ -114,7 +114,8 @@ def nearest_centre(m, n, count):
 @program(
     """in price: tensor<f32>[N]; in years: tensor<f32>[N]
     let spread = 0.3 * sqrt(years); let d = (log(price) + 0.065 * years) / spread
-    out y = price * (1 + erf(d / sqrt(2))) / 2 - exp(-0.02 * years) * (1 + erf((d - spread) / sqrt(2))) / 2""",
+    out y = price * (1 + erf(d / sqrt(2))) / 2 -
+      exp(-0.02 * years) * (1 + erf((d - spread) / sqrt(2))) / 2""",
     sizes=((50000,), (8000000,)),
 )
 def black_scholes(n):

@@ -49,7 +49,7 @@ class CpuCosts:
     first_level_bytes: int = 32 * 1024
     second_level_bytes: int = 512 * 1024
     """The caches that most processors have for each core."""
-    task_instructions: int = 1 << 20
+    task_instructions: int = 1 << 18
     """Counted as if they were scalar: enough to be worth waking a thread for."""
     tasks_a_thread: int = 2
     """Where work can be cut anywhere, so many even out the threads' speeds."""

@@ -12,13 +12,14 @@ from kairo_tool.codegen.emitter import COLUMN, ROW, Emitter, Module, footprint_o
 from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.code import TASK, Code, divided, share
 from kairo_tool.codegen.loops.instructions import Poll
-from kairo_tool.codegen.loops.statements import Statement, Store
-from kairo_tool.codegen.plan import Step, only_if
+from kairo_tool.codegen.loops.odometers import with_odometers
+from kairo_tool.codegen.loops.statements import Block, Statement, Store
+from kairo_tool.codegen.plan import LEVEL, Step, only_if
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
 from kairo_tool.ir.dtype import BOOL, I32
-from kairo_tool.ir.node import Node, apply, node, select
+from kairo_tool.ir.node import Node, apply, constant, node, select
 from kairo_tool.ir.size import Size
 
 _IS_STOPPED = node(Poll(), BOOL, ())
@@ -29,15 +30,32 @@ class CpuEmitter(Emitter):
         super().__init__(storage, module)
         self.costs = costs
 
+    def finished(self, code: Code) -> Block:
+        return tuple(with_odometers(tuple(code.statements), ROW))
+
     def lanes_for(self, work: Work) -> int:
         return self.costs.lanes_for(self.footprint(work)) if work.vectorises else 1
 
     def map(self, work: Work) -> Sequence[Step]:
         footprint = self.footprint(work)
         points = self.costs.points_a_task(footprint.instructions)
-        return self.tiled(
-            work, self.costs.lanes_for(footprint), points, self.costs.rows_a_task(work.columns, points)
+        lanes, band = self.costs.lanes_for(footprint), self.costs.rows_a_task(work.columns, points)
+        if work.repeatable and work.vectorises and work.first == 0 and work.last in range(2, 2 * lanes):
+            with (code := self.code()).loop(*share(code, TASK, band, 0, work.rows), counter=ROW):
+                self.fixed_row(code, work, ROW)
+            return [self.launch(code, work.name, size.ceil_divide(work.rows, band), like=work)]
+        work.widen()
+        if lanes > self.costs.lanes or Level.AVX512 not in work.versions:
+            return self.tiled(work, lanes, points, band)
+        # Only AVX-512 has the registers for twice the lanes.
+        steps, is_wide = (
+            list[Step](),
+            size.both(size.equal(LEVEL, Level.AVX512.value), size.less(2 * lanes, work.columns)),
         )
+        for when, levels in ((size.negate(is_wide), Work.versions), (is_wide, (Level.AVX512,))):
+            work.versions, own_lanes = levels, lanes * (1 + (Level.AVX512 in levels))
+            steps += only_if(when, self.tiled(work, own_lanes, points, band)) if when != 0 else ()
+        return steps
 
     def tiled(self, work: Work, lanes: int, tile: Size, band: Size) -> Sequence[Step]:
         """A task takes `tile` columns of `band` rows."""
@@ -55,8 +73,9 @@ class CpuEmitter(Emitter):
     ) -> list[Step]:
         """Steps with many lanes for every level; and, for rows that would not fill them, with one vector."""
         is_long = size.less(lanes - 1, columns) if lanes > self.costs.lanes else 1
-        variants = ((is_long, lanes, tuple(Level)), (size.negate(is_long), self.costs.lanes, Work.versions))
-        return [step for when, n, levels in variants if when != 0 for step in only_if(when, steps(n, levels))]
+        levels = tuple(Level) if lanes > self.costs.lanes else Work.versions
+        variants = ((is_long, lanes, levels), (size.negate(is_long), self.costs.lanes, Work.versions))
+        return [step for when, n, own in variants if when != 0 for step in only_if(when, steps(n, own))]
 
     def sequential(self, work: Work) -> Sequence[Step]:
         with (code := self.code()).aside() as statements:
@@ -100,9 +119,32 @@ class CpuEmitter(Emitter):
             return
         point = work.point(code, row, COLUMN, lanes)
         run = _Run(code, work, row, left, right, lanes, scalar, written_aside(work, point))
-        start, stop = point.interior(work.first, work.last)
+        if not (point.lowest or point.limits) and (work.repeatable or work.accumulates):
+            run.without_edges()
+            return
+        start, stop = work.interior(point)
         if not (ends and run.with_ends(start, stop)):
             run.plain(apply("max", left, start), apply("min", right, stop))
+
+    def fixed_row(self, code: Code, work: Work, row: Node) -> None:
+        """A whole row whose length is a constant, as one vector or two. The second may overlap the first."""
+        assert isinstance(work.last, int)
+        # LLVM takes a vector of any other length apart lane by lane.
+        first = 1 << work.last.bit_length() - 1
+        second = 1 << (work.last - first - 1).bit_length() if work.last > first else 0
+        runs = [(0, first), *[(work.last - second, second)] * bool(second)]
+        points = [work.point(code, row, code.size(column), lanes) for column, lanes in runs]
+        statements = [statement for point in points for statement in written_aside(work, point)]
+        is_interior = constant(True, BOOL)
+        for start, stop in map(work.interior, points):
+            is_interior &= start.equal(0) & stop.equal(work.last)
+        if is_interior.value:
+            code.extend(statements)
+            return
+        with code.when(is_interior, guards=False):
+            code.extend(statements)
+        with code.otherwise(), code.loop(0, work.last, counter=COLUMN):
+            work.emit(work.point(code, row, COLUMN))
 
 
 class _Run:
@@ -146,10 +188,31 @@ class _Run:
             with code.loop(first, select(is_left, whole, first), lanes, counter=COLUMN):
                 code.extend(self.vector)
             if work.accumulates:
-                with code.when(is_left & (whole < end), guards=False):
-                    code.define(COLUMN, last_vector)
-                    is_new = vectors.lane(lanes, I32) >= (whole - COLUMN).cast(I32)
-                    work.emit(replace(work.point(code, self.row, COLUMN, lanes), is_new=is_new))
+                self._overlapping(is_left, whole, end)
+
+    def without_edges(self) -> None:
+        """Single points serve only a stretch that is shorter than a vector."""
+        code, lanes, left, right = self.code, self.lanes, self.left, self.right
+        with code.when(left <= right - lanes, guards=False):
+            if self.work.repeatable:
+                with code.loop(left, right, lanes) as column:
+                    code.define(COLUMN, apply("min", column, right - lanes))
+                    code.extend(self.vector)
+            else:
+                whole = right - ((right - left) & (lanes - 1))
+                with code.loop(left, whole, lanes, counter=COLUMN):
+                    code.extend(self.vector)
+                self._overlapping(constant(True, BOOL), whole, right)
+        with code.otherwise(), code.loop(left, right, counter=COLUMN):
+            code.extend(self.scalar)
+
+    def _overlapping(self, is_due: Node, done: Node, end: Node) -> None:
+        """The last vector, of whose lanes only those from `done` on count."""
+        code = self.code
+        with code.when(is_due & (done < end), guards=False):
+            code.define(COLUMN, end - self.lanes)
+            is_new = vectors.lane(self.lanes, I32) >= (done - COLUMN).cast(I32)
+            self.work.emit(replace(self.work.point(code, self.row, COLUMN, self.lanes), is_new=is_new))
 
     def with_ends(self, start: Node, stop: Node) -> bool:
         """Whether the work allows it."""

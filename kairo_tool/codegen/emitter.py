@@ -8,7 +8,7 @@ from kairo_tool.codegen.costs import SUMMED_AT_ONCE, Footprint
 from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.code import Code
 from kairo_tool.codegen.loops.instructions import Load, LoadEither, Variable
-from kairo_tool.codegen.loops.statements import Function, Statement, Update, statements_in, values_in
+from kairo_tool.codegen.loops.statements import Block, Function, Statement, Update, statements_in, values_in
 from kairo_tool.codegen.loops.verifier import verify_function
 from kairo_tool.codegen.plan import Launch, Step
 from kairo_tool.codegen.point import Point
@@ -65,7 +65,7 @@ class Emitter:
         compiled."""
         like = like or Work(self.storage)
         function = Function(
-            tuple(code.statements),
+            self.finished(code),
             tuple(code.arrays.items()),
             threads,
             like.versions,
@@ -81,6 +81,9 @@ class Emitter:
             argument for argument, number in code.arguments.items() if number in function.parameters
         )
         return Launch(self.module.names[function], size.select(like.is_due, tasks, 0), arguments, threads)
+
+    def finished(self, code: Code) -> Block:
+        return tuple(code.statements)
 
     def footprint(self, work: Work) -> Footprint:
         code = self.code()

@@ -12,7 +12,7 @@ from dataclasses import replace
 from kairo_tool.codegen.groups import Body, Domain, Group, Placement, Repeat, Schedule
 from kairo_tool.codegen.kernel import Kernels
 from kairo_tool.codegen.timing import Timed
-from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, InPlace
+from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, Anywhere, InPlace
 from kairo_tool.ir.node import Node, walk
 from kairo_tool.ir.program import Program
 from kairo_tool.ir.space import Axis, sizes_of
@@ -109,12 +109,21 @@ def _vast(fusion: Fusion) -> set[Node]:
     return vast
 
 
+def _is_plain_read(value: Node) -> bool:
+    """Whether it reads along rows, or once in each, and so costs no more than its copy would."""
+    if not value.reads or not isinstance(access := value.reads[0][1], Anywhere) or not access.follows:
+        return False
+    return value.space[-1:] in ((), (1,)) or (access.follows[-1] == -1 and -1 not in access.follows[:-1])
+
+
 class _Fuser:
     def __init__(self, fusion: Fusion) -> None:
         self.fusion, self.program, self.kernels = fusion, fusion.program, fusion.kernels
         self.scopes, self.stored, self.placements = fusion.program.scopes, fusion.stored, fusion.placements
         self.costly: set[Node] = set()
         """Values that take long to compute from what is stored."""
+        self.scattered: set[Node] = set()
+        """Values that read memory at other points, and not simply along its rows."""
         self.follows_a_store: set[Node] = set()
         """Values that need one which their own placement stores, and so only that kernel has in time."""
         self.generated: set[Node] = set()
@@ -133,7 +142,11 @@ class _Fuser:
 
     def _classify(self, value: Node) -> None:
         if not self._is_pointwise(value):
+            if not (self.fusion.is_in_memory(value) or _is_plain_read(value)):
+                self.scattered.add(value)
             return
+        if any(operand in self.scattered and operand.space == value.space for operand in value.operands):
+            self.scattered.add(value)
         if value not in self.program.updates and self.generated.issuperset(value.operands):
             self.generated.add(value)
             is_fixed = not value.primitive.follows_events and self.scopes[value] is None
@@ -184,11 +197,7 @@ class _Fuser:
             reader in timings,
             sizes_of(reader.space),
         )
-        if (
-            is_stretched
-            and source not in self.vast
-            and (source in self.costly or not self._is_pointwise(source))
-        ):
+        if is_stretched and source not in self.vast and (source in self.costly or source in self.scattered):
             return "it is broadcast, and would else be computed again and again"
         return None
 

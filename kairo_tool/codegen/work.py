@@ -59,6 +59,11 @@ class Work:
             *self.outer, self.last = (size.multiply(*extents),) if flat else extents
         self.vectorises = self.last != 1
 
+    def widen(self) -> None:
+        """Compile it for AVX-512 too, if it has vectors."""
+        if self.vectorises and self.versions == Work.versions:
+            self.versions = tuple(Level)
+
     @property
     def rows(self) -> Size:
         return size.multiply(self.instances, *self.outer)
@@ -78,6 +83,10 @@ class Work:
             coordinates.insert(0, coordinate)
         coordinates[0] += code.size(self.top)
         return Point(self.storage, code, row, coordinates, lanes, self.first, aligned, self.flat)
+
+    def interior(self, point: Point) -> tuple[Node, Node]:
+        """The columns from and up to which the statements that were made for a vector hold."""
+        return point.interior(self.first, self.last)
 
     def emit(self, point: Point) -> None:
         """Its statements at a point."""

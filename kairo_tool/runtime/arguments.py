@@ -1,7 +1,8 @@
 """Turns what callers pass into the arrays that devices take. The caller's own are never changed."""
 
+import ctypes
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ LONGEST = 2**62
 LARGEST_F32 = float(np.finfo(np.float32).max)
 _CACHE_LINE = 64
 _LARGE = 1 << 16
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _EVENT_FORMS = "(sample, param, value) or (sample, param, value, instance)"
 
 
@@ -115,6 +117,14 @@ def all_as_rows(
     return inputs, params
 
 
+def address_of(array: np.ndarray) -> int:
+    """`array.ctypes` takes a microsecond, which is much for a small block. A writable buffer is quicker."""
+    try:
+        return ctypes.addressof(_first_byte(array))
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
 def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """A large one starts on a cache line, so that no vector store straddles two."""
     size = math.prod(shape) * dtype.itemsize
@@ -124,8 +134,7 @@ def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
         memory = np.empty(size + _CACHE_LINE, np.uint8)
     except (MemoryError, ValueError):
         raise KairoError(f"out of memory: an output of shape {shape} needs {size:,} bytes") from None
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % _CACHE_LINE)
 
 
 def checked_out(out: Any, outputs: Mapping[str, Port]) -> dict[str, Any]:

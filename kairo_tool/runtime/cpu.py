@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime import interrupts
+from kairo_tool.runtime.arguments import address_of
 from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
 from kairo_tool.runtime.library import Library, shared_pool
 from kairo_tool.runtime.signature import Port, Signature
@@ -25,24 +26,17 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "message": (ctypes.c_char_p, _POINTER),
     "save": (_I64, _POINTER, _POINTER),
     "restore": (_INT, _POINTER, _POINTER),
+    "reset": (None, _POINTER),
     "profile": (None, _POINTER),
     "use_pool": (None, _POINTER, _POINTER),
 }
 _EVENT = struct.Struct("qqqd")
-_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 # The words with which the argument struct begins.
 _LEADING_WORDS = range(7)
 SIZE_WORD, THREADS_WORD, SAMPLES_WORD, EVENTS_WORD, EVENT_COUNT_WORD, GROUP_WORD, UNCHECKED_WORD = (
     _LEADING_WORDS
 )
-
-
-def address_of(array: np.ndarray) -> int:
-    """`array.ctypes` takes a microsecond, which is much for a small block. A writable buffer is quicker."""
-    if array.flags.carray and array.size:
-        return ctypes.addressof(_first_byte(array))
-    return array.ctypes.data
 
 
 @dataclass(frozen=True, slots=True)

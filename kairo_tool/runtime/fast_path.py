@@ -7,6 +7,7 @@ having changed nothing, and the general path converts the arguments or says what
 import ctypes
 import math
 from collections.abc import Mapping
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from kairo_tool.runtime.arguments import (
     LARGEST_F32,
     LONGEST,
     Shape,
+    address_of,
     can_write_directly,
     checked_options,
     new_array,
@@ -29,13 +31,14 @@ from kairo_tool.runtime.cpu import (
     ArrayField,
     CpuExecutor,
     CpuInstance,
-    address_of,
 )
 from kairo_tool.runtime.signature import Signature
 
 Outputs = dict[str, np.ndarray]
 _NO_ARRAYS: dict[str, Any] = {}
 _LARGEST_I32 = 2**31 - 1
+_LONGEST_SHORT_CALL = 1e-3
+"""In seconds."""
 
 
 class _Arguments:
@@ -47,6 +50,9 @@ class _Arguments:
         self._inputs, self._outputs = layout.inputs, layout.outputs
         self._shapes: dict[str, tuple[Shape, Shape]] = {}
         """Each input's in the last call, with that call's batch."""
+        self._measured: list[tuple[ArrayField, Shape]] = []
+        self.is_measured = self._has_fixed_shapes = False
+        """Whether the outputs keep the shapes that they last had; and whether they do if the inputs do."""
         cells = {field: ctypes.c_double() for field in layout.params}
         self._params = [
             (f.name, f.data, f.dtype.kind == "f", c, ctypes.addressof(c)) for f, c in cells.items()
@@ -81,7 +87,7 @@ class _Arguments:
         return understood == len(given)
 
     def _bind_shape(self, field: ArrayField, shape: Shape, batch: Shape) -> bool:
-        first = len(shape) - field.own_axes
+        first, self.is_measured = len(shape) - field.own_axes, False
         last = first + field.end - field.shape
         if first < 0 or shape[:first] not in ((), batch) or shape[last:] != field.component_axis:
             return False
@@ -95,10 +101,11 @@ class _Arguments:
         words, out = self.words, given.get("out", _NO_ARRAYS)
         if type(out) is not dict:
             return None
+        if not self.is_measured:
+            self._measured = [(field, self._bind_output_shape(field, batch)) for field in self._outputs]
+            self.is_measured = self._has_fixed_shapes
         outputs: Outputs = {}
-        for field in self._outputs:
-            own = words[field.shape : field.end]
-            shape = (*batch, *own, *field.component_axis)
+        for field, shape in self._measured:
             if field.name in out:
                 array = out[field.name]
                 fits = type(array) is np.ndarray and array.shape == shape and array.dtype == field.dtype
@@ -111,8 +118,13 @@ class _Arguments:
                 except KairoError:
                     return None
             outputs[field.name] = array
-            words[field.data], words[field.stride] = address_of(array), math.prod(own)
+            words[field.data] = address_of(array)
         return outputs if not out or out.keys() <= outputs.keys() else None
+
+    def _bind_output_shape(self, field: ArrayField, batch: Shape) -> Shape:
+        own = self.words[field.shape : field.end]
+        self.words[field.stride] = math.prod(own)
+        return (*batch, *own, *field.component_axis)
 
 
 class FastBlocks:
@@ -142,42 +154,60 @@ class FastBlocks:
         return outputs
 
 
+class _Caller(_Arguments):
+    """With a handle, which serves again while calls are short. So it never keeps much memory."""
+
+    instance: CpuInstance | None = None
+    instances = 0
+
+    def __init__(self, executor: CpuExecutor, signature: Signature) -> None:
+        super().__init__(executor, signature)
+        has_integers = any(param.dtype.kind == "i" for param in signature.params.values())
+        self._has_fixed_shapes = not (signature.generates or has_integers)
+
+
 class FastCalls:
     """For whole calls of a scene that does not reduce over its batch. Threads may share it."""
 
     def __init__(self, executor: CpuExecutor, signature: Signature) -> None:
         self._executor, self._signature = executor, signature
         self._measure, self._flush = executor.functions["measure"], executor.functions["flush"]
+        self._reset = executor.functions["reset"]
         self._required = {name for name, param in signature.params.items() if param.default is None}
-        self._spare: list[_Arguments] = []
+        self._default_options = checked_options(None, "cpu")
+        self._spare: list[_Caller] = []
 
     def call(self, given: Mapping[str, Any]) -> Outputs | None:
         try:
-            arguments = self._spare.pop()
+            caller = self._spare.pop()
         except IndexError:
-            arguments = _Arguments(self._executor, self._signature)
-        outputs = self._call(arguments, given)
-        self._spare.append(arguments)
+            caller = _Caller(self._executor, self._signature)
+        began = perf_counter()
+        outputs = self._call(caller, given)
+        if perf_counter() - began > _LONGEST_SHORT_CALL:
+            caller.instance = None
+        self._spare.append(caller)
         return outputs
 
-    def _call(self, arguments: _Arguments, given: Mapping[str, Any]) -> Outputs | None:
-        options, batch, words = (
-            checked_options(given.get("options"), "cpu"),
-            self._batch(given),
-            arguments.words,
-        )
-        if options.channels == "last" or not self._required <= given.keys():
+    def _call(self, caller: _Caller, given: Mapping[str, Any]) -> Outputs | None:
+        has_options, batch, words = "options" in given, self._batch(given), caller.words
+        options = checked_options(given["options"], "cpu") if has_options else self._default_options
+        if options.channels == "last" or (self._required and not self._required <= given.keys()):
             return None
-        if not arguments.bind(given, batch, "options" in given):
+        if not caller.bind(given, batch, has_options):
             return None
         for name, port in self._signature.inputs.items() if batch and not options.channels else ():
             channels.refuse_if_in_doubt(name, port, given[name].shape)
         words[THREADS_WORD], words[UNCHECKED_WORD] = options.threads, not options.check_promises
-        words[GROUP_WORD] = batch[-1] if batch else 1
-        instance = CpuInstance(self._executor, math.prod(batch))
-        if self._measure(instance.handle, words, True):
+        words[GROUP_WORD], count = batch[-1] if batch else 1, math.prod(batch)
+        if (instance := caller.instance) and caller.instances == count:
+            self._reset(instance.handle)
+        else:
+            instance = caller.instance = CpuInstance(self._executor, count)
+            caller.instances = count
+        if not caller.is_measured and self._measure(instance.handle, words, True):
             return None
-        outputs = arguments.bind_outputs(given, batch)
+        outputs = caller.bind_outputs(given, batch)
         if outputs is not None and (status := self._flush(instance.handle, words)):
             raise instance.failure(status, words, final=True)
         return outputs

@@ -194,6 +194,8 @@ def share(code: Code, number: Node, length: Size, first: Size, last: Size) -> tu
 
 def divided(number: Node, divisor: Node) -> tuple[Node, Node]:
     """The quotient and the remainder, of a number that is not negative."""
+    if divisor.value == 1:
+        return number, constant(0, number.dtype)
     return apply("quotient", number, divisor), apply("remainder", number, divisor)
 
 
@@ -201,3 +203,11 @@ def divided_in_32_bits(number: Node, divisor: Node) -> tuple[Node, Node]:
     """For counts of blocks and lengths of lines. On a GPU that is far cheaper."""
     quotient, remainder = divided(number.cast(I32), divisor.cast(I32))
     return quotient.cast(I64), remainder.cast(I64)
+
+
+def unravelled(code: Code, number: Node, extents: Sequence[Size]) -> list[Node]:
+    """The coordinates of a position in C order."""
+    coordinates = [number] * bool(extents)
+    for extent in reversed(extents[1:]):
+        coordinates[:1] = divided(coordinates[0], code.size(extent))
+    return coordinates

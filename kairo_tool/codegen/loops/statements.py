@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kairo_tool.codegen.buffer import Buffer
@@ -49,6 +49,12 @@ class Statement:
     def blocks(self) -> tuple[Block, ...]:
         return ()
 
+    def with_blocks(self, blocks: Sequence[Block]) -> Statement:
+        return self
+
+    def with_values(self, new: Callable[[Node], Node]) -> Statement:
+        return replace(self, **{key: new(x) for key, x in vars(self).items() if isinstance(x, Node)})
+
 
 Block = tuple[Statement, ...]
 
@@ -76,6 +82,18 @@ class Update(Statement):
     def values(self) -> tuple[Node, ...]:
         stored = (value for store in self.stores for value in store.values)
         return (*(value for _, value in self.assignments), *stored)
+
+    def with_values(self, new: Callable[[Node], Node]) -> Statement:
+        stores = (
+            replace(
+                s,
+                offset=new(s.offset),
+                parts=tuple(map(new, s.parts)),
+                when=s.when if s.when is None else new(s.when),
+            )
+            for s in self.stores
+        )
+        return Update(tuple(stores), tuple((variable, new(value)) for variable, value in self.assignments))
 
 
 @dataclass(frozen=True)
@@ -110,6 +128,9 @@ class For(Statement):
     def blocks(self) -> tuple[Block, ...]:
         return (self.body,)
 
+    def with_blocks(self, blocks: Sequence[Block]) -> Statement:
+        return replace(self, body=blocks[0])
+
 
 @dataclass(frozen=True)
 class While(Statement):
@@ -119,6 +140,9 @@ class While(Statement):
     @property
     def blocks(self) -> tuple[Block, ...]:
         return (self.body,)
+
+    def with_blocks(self, blocks: Sequence[Block]) -> Statement:
+        return replace(self, body=blocks[0])
 
 
 @dataclass(frozen=True)
@@ -134,6 +158,9 @@ class If(Statement):
     @property
     def blocks(self) -> tuple[Block, ...]:
         return self.then, self.otherwise
+
+    def with_blocks(self, blocks: Sequence[Block]) -> Statement:
+        return replace(self, then=blocks[0], otherwise=blocks[1])
 
 
 @dataclass(frozen=True)
@@ -194,6 +221,22 @@ def statements_in(block: Iterable[Statement]) -> Iterator[Statement]:
 
 def values_in(block: Iterable[Statement]) -> Iterator[Node]:
     return walk(value for statement in statements_in(block) for value in statement.values)
+
+
+def substituted(block: Block, replacements: Mapping[Node, Node]) -> Block:
+    new = dict(replacements)
+
+    def value_for(root: Node) -> Node:
+        for value in walk([root], lambda v: () if v in new else v.operands):
+            if value not in new:
+                operands = tuple(new[operand] for operand in value.operands)
+                new[value] = value if operands == value.operands else value.with_operands(operands)
+        return new[root]
+
+    def rewritten(statements: Block) -> Block:
+        return tuple(s.with_values(value_for).with_blocks(list(map(rewritten, s.blocks))) for s in statements)
+
+    return rewritten(block)
 
 
 def assigned_in(*blocks: Block) -> list[Node]:

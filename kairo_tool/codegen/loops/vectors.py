@@ -10,8 +10,8 @@ from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.loops.instructions import Extract, Lane, Load, Pack, Permute, Shuffle, Splat, Variable
 from kairo_tool.codegen.loops.statements import Prefetch, Store
 from kairo_tool.ir.dtype import I64, DType
-from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node, constant, mul_add, node, walk
+from kairo_tool.ir.maps import Apply, Broadcast, Identity
+from kairo_tool.ir.node import Node, apply, constant, mul_add, node, walk
 from kairo_tool.ir.space import common_space
 
 
@@ -148,3 +148,22 @@ def mapped(value: Node, operands: Sequence[Node]) -> Node:
 def multiply_add(a: Node, b: Node, c: Node | None) -> Node:
     """For integers too; None stands for zero."""
     return a * b if c is None else mul_add(a, b, c) if a.dtype.is_float else a * b + c
+
+
+def progression(vector: Node) -> tuple[Node, Node] | None:
+    """Of integers that advance evenly: the first lane, and the step from each to the next."""
+    if not vector.space:
+        return vector, constant(0, vector.dtype)
+    if vector.is_a(Lane):
+        return constant(0, vector.dtype), constant(1, vector.dtype)
+    if vector.is_a(Splat, Broadcast):
+        return progression(vector.operands[0])
+    function = vector.primitive.function if isinstance(vector.primitive, Apply) else None
+    if function not in ("add", "sub", "mul") or not (a := progression(vector.operands[0])):
+        return None
+    if not (b := progression(vector.operands[1])):
+        return None
+    if function != "mul":
+        return apply(function, a[0], b[0]), apply(function, a[1], b[1])
+    (first, step), (factor, moves) = (a, b) if b[1].value == 0 else (b, a)
+    return (first * factor, step if step.value == 0 else step * factor) if moves.value == 0 else None

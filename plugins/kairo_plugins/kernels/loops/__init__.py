@@ -11,6 +11,7 @@ from kairo_plugins.kernels.loops.reductions import CpuReduction, GpuReduction
 from kairo_plugins.kernels.loops.rewrites import contract_products, narrow_tables
 from kairo_plugins.kernels.loops.rows_cpu import CpuRows
 from kairo_plugins.kernels.loops.rows_gpu import GpuRows
+from kairo_plugins.kernels.loops.slices import fuse_slices, overwrite_in_passing
 from kairo_plugins.kernels.loops.transposes import Transposing
 from kairo_plugins.kernels.loops.views import Overwriting, Views
 from kairo_tool.api import Kernel, Primitive, Rewrite, hookimpl
@@ -53,5 +54,7 @@ def kairo_rewrites() -> Iterable[Rewrite]:
     return [
         Rewrite("narrow-tables", 10, narrow_tables),
         Rewrite("narrow-picked-tables", 30, narrow_tables),
+        Rewrite("overwrite-in-passing", 50, overwrite_in_passing),
+        Rewrite("fuse-slices", 60, fuse_slices),
         Rewrite("contract-products", 90, contract_products),
     ]

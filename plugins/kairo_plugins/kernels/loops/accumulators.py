@@ -24,7 +24,10 @@ class Operation:
         return is_sum and not self.value.operands[0].is_a(primitives.Cast)
 
     def __call__(self, a: Node, b: Node) -> Node:
-        return primitives.Reduction.of(self.value).combine(a, b)
+        reduction = primitives.Reduction.of(self.value)
+        if reduction.operation == "sum" and b.primitive == primitives.Apply("mul"):
+            return vectors.multiply_add(b.operands[0], b.operands[1], a)
+        return reduction.combine(a, b)
 
 
 class Accumulator:

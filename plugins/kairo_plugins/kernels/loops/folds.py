@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation
 from kairo_tool.api import (
+    SUMMED_AT_ONCE,
     Buffer,
     Code,
     Compute,
@@ -19,7 +20,12 @@ from kairo_tool.api import (
     select,
     share,
     size,
+    unravelled,
+    vectors,
+    walk,
 )
+
+_TURN = vectors.variable("turn")
 
 
 @dataclass
@@ -96,6 +102,8 @@ class Stack:
     before: Size
     depth: Size
     after: Size
+    axes: tuple[int, int] | None = None
+    """Where the layers' axes start and stop; None if they are instances."""
 
 
 @dataclass
@@ -107,11 +115,11 @@ class FoldLayers(Work):
     stack: Stack
     result: Buffer
 
-    MOST_TURNS = 64
+    most_turns = 64
 
     def __post_init__(self) -> None:
         stack, self.name = self.stack, "fold_layers"
-        self.chunks = size.maximum(size.ceil_divide(stack.depth, self.MOST_TURNS), 1)
+        self.chunks = size.maximum(size.ceil_divide(stack.depth, self.most_turns), 1)
         self.turns = size.maximum(size.ceil_divide(stack.depth, self.chunks), 1)
         self.instances, self.outer = stack.instances, [stack.before, self.chunks, stack.after]
         self.arrange()
@@ -120,14 +128,28 @@ class FoldLayers(Work):
         """Add the turns and the source's columns to the axes."""
 
     def layer(self, point: Point, turn: Node, column: Node) -> Node:
-        """The source at one turn; the identity if the last chunk has no such layer."""
-        (before, chunk, after), stack = point.coordinates[:3], self.stack
-        wanted, depth = chunk * point.size(self.turns) + turn, point.size(stack.depth)
-        run = point.instance * point.size(stack.before) + before
-        row = (run * depth + apply("min", wanted, depth - 1)) * point.size(stack.after) + after
-        inner = self.source.point(point.code, row, column, point.lanes)
+        """The source at one turn."""
+        (before, chunk, after), stack, source = point.coordinates[:3], self.stack, self.source
+        number = chunk * point.size(self.turns) + turn
+        if stack.axes is None:
+            run = point.instance * point.size(stack.before) + before
+            row = (run * point.size(stack.depth) + number) * point.size(stack.after) + after
+            inner = source.point(point.code, row, column, point.lanes)
+        else:
+            # Each of the three is taken apart by itself, so that only the turn's part is done in its loop.
+            inner, (first, last) = source.point(point.code, point.instance, column, point.lanes), stack.axes
+            parts = zip(
+                (before, number, after),
+                (source.outer[:first], source.outer[first:last], source.outer[last:]),
+                strict=True,
+            )
+            top, *others = [x for flat, extents in parts for x in unravelled(point.code, flat, extents)]
+            inner.instance, inner.coordinates = (
+                point.instance,
+                [top + point.size(source.top), *others, column],
+            )
         inner.lowest, inner.limits = point.lowest, point.limits
-        return select(wanted < depth, self.source.operand(inner), self.operation.identity)
+        return source.operand(inner)
 
     def offset(self, point: Point, column: Node) -> Node:
         before, chunk, after = point.coordinates[:3]
@@ -138,20 +160,54 @@ class FoldLayers(Work):
         return start + column
 
 
-class FoldLayersInMemory(FoldLayers):
-    """A row for each turn, which adds to what those before it stored. One thread must take them in order."""
+class FoldLayersInRuns(FoldLayers):
+    """A row for each run of turns, which is a loop at each point, and adds to what the runs before it have
+    stored. One thread must take them in order."""
+
+    STREAMS = 8
+    """So many rows of an array are read side by side, which a processor's prefetcher can follow."""
+
+    def __post_init__(self) -> None:
+        self.is_streamed = isinstance(self.source, Partials) or any(
+            set(self.source.body.space) - {1} <= set(value.space)
+            for value, _ in self.storage.fusion.reads(self.source.body)
+        )
+        self.most_turns = self.most_turns if self.is_streamed else SUMMED_AT_ONCE
+        super().__post_init__()
 
     def arrange(self) -> None:
-        self.outer, self.first, self.last = [*self.outer, self.turns], self.source.first, self.source.last
-        self.vectorises, self.repeatable = self.source.vectorises, False
+        self.run = self.STREAMS if self.is_streamed else self.most_turns
+        self.runs = size.ceil_divide(self.turns, self.run) if self.is_streamed else 1
+        self.outer, self.first, self.last = [*self.outer, self.runs], self.source.first, self.source.last
+        self.vectorises, self.repeatable = self.source.vectorises, not self.is_streamed
+        self.accumulates = True
 
-    def stores(self, point: Point) -> list[Store]:
-        *_, turn, column = point.coordinates
-        value, offset = self.layer(point, turn, column), self.offset(point, column)
-        so_far = select(
-            turn > 0, point.code.load(self.result, offset, 0, point.lanes), self.operation.identity
-        )
-        return [Store(self.result, offset, (self.operation(so_far, value),), point.lanes)]
+    def emit(self, point: Point) -> None:
+        code, (*_, run, column) = point.code, point.coordinates
+        offset, total = self.offset(point, column), code.variable(self.operation.identity, point.lanes)
+        with code.loop(*self._turns(point), counter=_TURN):
+            code.assign([total], [self.operation(total, self.layer(point, _TURN, column))])
+        if self.is_streamed:
+            stored = code.load(self.result, offset, 0, point.lanes)
+            total = self.operation(select(run > 0, stored, self.operation.identity), total)
+            total = total if point.is_new is None else select(point.is_new, total, stored)
+        code.store(Store(self.result, offset, (total,), point.lanes))
+
+    def interior(self, point: Point) -> tuple[Node, Node]:
+        """That of all turns."""
+        code, bounds = point.code, super().interior(point)
+        if _TURN not in walk(bounds):
+            return bounds
+        start, stop = code.variables(map(code.size, (self.first, self.last)))
+        with code.loop(*self._turns(point), counter=_TURN):
+            code.assign([start, stop], [apply("max", start, bounds[0]), apply("min", stop, bounds[1])])
+        return start, stop
+
+    def _turns(self, point: Point) -> tuple[Node, Node]:
+        (_, chunk, _, run), turns = point.coordinates[:4], point.size(self.turns)
+        left = apply("min", turns, point.size(self.stack.depth) - chunk * turns)
+        first = run * self.run if self.is_streamed else point.size(0)
+        return first, apply("min", first + self.run, left)
 
 
 class FoldLayersInRegisters(FoldLayers):
@@ -167,7 +223,10 @@ class FoldLayersInRegisters(FoldLayers):
         return [self.operation.identity]
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
-        return [], [self.operation(states[0], self.layer(point, point.coordinates[-1], self._column(point)))]
+        (_, chunk, *_, turn), turns = point.coordinates, point.size(self.turns)
+        last = point.size(self.stack.depth) - 1 - chunk * turns
+        term = self.layer(point, apply("min", turn, last), self._column(point))
+        return [], [self.operation(states[0], select(turn <= last, term, self.operation.identity))]
 
     def end(self, point: Point, states: Sequence[Node]) -> list[Store]:
         return [Store(self.result, self.offset(point, self._column(point)), (states[0],))]

@@ -10,8 +10,8 @@ from typing import ClassVar, Generic, TypeVar
 from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, across_threads
 from kairo_plugins.kernels.loops.folds import (
     FoldLayers,
-    FoldLayersInMemory,
     FoldLayersInRegisters,
+    FoldLayersInRuns,
     FoldNothing,
     FoldRows,
     Partials,
@@ -21,7 +21,6 @@ from kairo_tool.api import (
     BLOCK,
     F64,
     ROW,
-    SUMMED_AT_ONCE,
     TASK,
     THREAD,
     Body,
@@ -32,6 +31,7 @@ from kairo_tool.api import (
     GpuEmitter,
     Group,
     Kernel,
+    Level,
     Node,
     Size,
     apply,
@@ -66,31 +66,47 @@ class _Reduction(Kernel[E]):
 
 
 class CpuReduction(_Reduction[CpuEmitter]):
-    processors, layers = ("cpu",), FoldLayersInMemory
+    processors, layers = ("cpu",), FoldLayersInRuns
 
     def chunk(self, emitter: CpuEmitter, operation: Operation) -> int:
-        return SUMMED_AT_ONCE if operation.is_delicate else emitter.costs.reduced_at_once
+        return emitter.costs.reduced_at_once
 
     def fold_rows(self, emitter: CpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
         """A task takes a band of pieces."""
-        code, costs, lanes = emitter.code(), emitter.costs, 2 * emitter.costs.lanes if work.vectorises else 1
-        with code.aside() as statements:
-            work.accumulator = Accumulator(code, work.operation, lanes)
-            row, left, right = work.locate(code, ROW)
-            emitter.row(code, work, row, left, right, lanes)
-            code.store(work.store(work.point(code, row, left), ROW, work.accumulator.total))
-        points = costs.points_a_task(emitter.footprint(work).instructions) // 2
-        band = costs.rows_a_task(size.minimum(work.columns, work.chunk), points)
-        with code.loop(*share(code, TASK, band, 0, work.pieces), counter=ROW):
-            code.extend(statements)
-        return [emitter.launch(code, work.name, size.ceil_divide(work.pieces, band), like=work)]
+        costs = emitter.costs
+
+        def bands(lanes: int, levels: tuple[Level, ...]) -> Sequence[plan.Step]:
+            work.versions, code = levels, emitter.code()
+            with code.aside() as statements:
+                work.accumulator = Accumulator(code, work.operation, lanes if work.vectorises else 1)
+                row, left, right = work.locate(code, ROW)
+                emitter.row(code, work, row, left, right, lanes)
+                code.store(work.store(work.point(code, row, left), ROW, work.accumulator.total))
+            points = costs.points_a_task(emitter.footprint(work).instructions)
+            band = costs.rows_a_task(size.minimum(work.columns, work.chunk), points)
+            with code.loop(*share(code, TASK, band, 0, work.pieces), counter=ROW):
+                code.extend(statements)
+            return [emitter.launch(code, work.name, size.ceil_divide(work.pieces, band), like=work)]
+
+        is_first = isinstance(work.source, Compute) and work.vectorises
+        return emitter.by_row_length(work.columns, costs.row_lanes if is_first else costs.lanes, bands)
 
     def fold_layers(self, emitter: CpuEmitter, work: FoldLayers) -> Sequence[plan.Step]:
         """A task adds to its partial results again and again, so they must stay in the cache."""
+        assert isinstance(work, FoldLayersInRuns)
         costs, footprint = emitter.costs, emitter.footprint(work)
-        band = costs.rows_a_task(work.columns, costs.points_a_task(footprint.instructions))
-        tile = costs.first_level_bytes // (2 * F64.size)
-        return emitter.tiled(work, costs.lanes_for(footprint), tile, size.round_up(band, work.turns))
+        tile = size.round_up(size.evenly(work.columns, costs.first_level_bytes // (2 * F64.size)), 64)
+        turns = size.minimum(work.turns, work.run)
+        points = size.ceil_divide(costs.points_a_task(footprint.instructions), turns)
+        band = size.round_up(costs.rows_a_task(tile, points), work.runs)
+
+        def tiled(lanes: int, levels: tuple[Level, ...]) -> Sequence[plan.Step]:
+            work.versions = levels
+            return emitter.tiled(work, lanes, size.maximum(tile, 1), band)
+
+        lanes = costs.lanes_for_steps(footprint, 2 * work.result.dtype.size)
+        is_first = isinstance(work.source, Compute) and work.vectorises
+        return emitter.by_row_length(work.columns, lanes if is_first else costs.lanes, tiled)
 
 
 class GpuReduction(_Reduction[GpuEmitter]):
@@ -144,7 +160,8 @@ class _Passes(Generic[E]):
             self.stack = Stack(plan.BATCH, size.multiply(*outer[: axes[0]]), self.source.columns, 1)
         else:
             parts = outer[: axes[0]], outer[axes[0] : axes[-1] + 1], outer[axes[-1] + 1 :]
-            self.stack = Stack(plan.BATCH, *(size.multiply(*part) for part in parts))
+            before, depth, after = (size.multiply(*part) for part in parts)
+            self.stack = Stack(plan.BATCH, before, depth, after, (axes[0], axes[-1] + 1))
         self.joined = outer[axes[0] :] if self.along_rows else ()
         """The extents of the rows that have one result together."""
         self.layer_size = 1 if self.along_rows else size.multiply(self.stack.after, self.source.columns)
@@ -165,7 +182,7 @@ class _Passes(Generic[E]):
         shape = [self.stack.before, self.count, *([] if self.along_rows else [self.layer_size])]
         partials = Partials(self.storage, self.partials, self.stack.instances, shape)
         fewer, later_pass = self._pass(
-            partials, Stack(self.stack.instances, self.stack.before, self.count, 1)
+            partials, Stack(self.stack.instances, self.stack.before, self.count, 1, (1, 2))
         )
         free = size.select(size.equal(self.partials.address, one.address), other.address, one.address)
         body = [

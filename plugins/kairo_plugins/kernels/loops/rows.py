@@ -92,8 +92,9 @@ class Nest:
 
     @property
     def is_worthwhile(self) -> bool:
-        """Whether it goes along a row again."""
-        return any(reader.columns != 1 for reader, _, _ in self.reads)
+        """Whether it goes along a row again, or once for several reductions."""
+        is_shared = any(len(each.reductions) > 1 for each in self.passes)
+        return is_shared or any(reader.columns != 1 for reader, _, _ in self.reads)
 
     @property
     def is_chain(self) -> bool:

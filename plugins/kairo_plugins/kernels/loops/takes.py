@@ -10,6 +10,7 @@ from kairo_tool.api import (
     Node,
     Point,
     Size,
+    apply,
     constant,
     instructions,
     primitives,
@@ -30,22 +31,33 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
         return point.element(source, place)
     extents = _extents(point, source)[kept:]
 
-    # Where neighbouring lanes read neighbouring values, the interior takes them in one load.
-    shift = _shift_from_column(indices[-1], point.index(-1)) if point.lanes > 1 else None
-    is_run = shift is not None and not any(at.space for at in (*place, *indices[:-1]))
+    # Where an index advances evenly from lane to lane, the interior has no need of the boundary.
+    lines = [_line_through(index, point) if index.space else None for index in indices]
+    has_interior = any(lines) and not any(
+        x.space and not line for x, line in zip(indices, lines, strict=True)
+    )
     inside = constant(True, BOOL)
-    for index, extent in list(zip(indices, extents, strict=True))[: len(indices) - is_run]:
-        length = point.size(extent).cast(index.dtype)
-        if boundary == "zero":
+    for index, extent, line in zip(indices, extents, lines, strict=True):
+        length, is_plain = point.size(extent).cast(index.dtype), has_interior and line
+        if boundary == "zero" and not is_plain:
             inside &= (index >= 0) & (index < length)
-        place.append(within(index, length, boundary).cast(I64))
+        place.append(index if is_plain else within(index, length, boundary).cast(I64))
     if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
         return _by_table(point, value, place[:-1], indices[-1])
-    if shift is None or not is_run:
+    if not has_interior:
         return point.element(source, place, inside=inside if boundary == "zero" else None)
-    point.lowest.append(-shift)
-    point.limits.append(select(inside, point.size(extents[-1]) - shift, 0))
-    return point.element(source, [*place, point.coordinates[-1] + shift], point.lanes)
+    for extent, (first, step) in ((n, line) for n, line in zip(extents, lines, strict=True) if line):
+        if boundary != "inside":
+            lowest, limit = (_columns_before(at - first, step) for at in (0, point.size(extent)))
+            point.lowest.append(lowest)
+            point.limits.append(select(inside, limit, 0))
+    if (last := lines[-1]) and last[1] == 1 and not any(at.space for at in place[:-1]):
+        return point.element(source, [*place[:-1], point.coordinates[-1] + last[0]], point.lanes)
+    return point.element(source, place)
+
+
+def _columns_before(distance: Node, step: int) -> Node:
+    return distance if step == 1 else apply("floor_quotient", distance + (step - 1), step)
 
 
 def _by_table(point: Point, value: Node, row: Sequence[Node], columns: Node) -> Node:
@@ -85,16 +97,16 @@ def _extents(point: Point, source: Node) -> tuple[Size, ...]:
     return point.storage.extents(source.space, point.storage.fusion.timings.get(source))
 
 
-def _shift_from_column(index: Node, columns: Node) -> Node | None:
-    """The scalar by which a vector of indices is ahead of the columns, if there is one."""
-    if index is columns:
-        return constant(0, I64)
-    is_sum = index.primitive == primitives.Apply("add")
-    if not is_sum and index.primitive != primitives.Apply("sub"):
+def _line_through(index: Node, point: Point) -> tuple[Node, int] | None:
+    """If a vector of indices is a scalar plus a positive multiple of the columns: those two."""
+    if index is point.index(-1):
+        return constant(0, I64), 1
+    function = index.primitive.function if isinstance(index.primitive, primitives.Apply) else None
+    if function not in ("add", "sub", "mul"):
         return None
-    a, b = index.operands
-    if is_sum and b.space:
-        a, b = b, a
-    if b.space or (shift := _shift_from_column(a, columns)) is None:
+    a, b = index.operands[:: -1 if function != "sub" and index.operands[1].space else 1]
+    if b.space or not (line := _line_through(a, point)):
         return None
-    return shift + b if is_sum else shift - b
+    if function != "mul":
+        return apply(function, line[0], b), line[1]
+    return (line[0] * b, line[1] * b.value) if (b.value or 0) > 0 else None

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 from kairo_tool.api import (
     BLOCK,
-    BOOL,
-    COLUMN,
     I64,
     TASK,
     THREAD,
@@ -82,25 +80,10 @@ def on_cpu(emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
 
 
 def _row(emitter: CpuEmitter, code: Code, work: _Sample, row: Node) -> None:
-    if not isinstance(work.last, int) or not 1 < work.last <= LONGEST_VECTOR:
+    if work.last in range(2, LONGEST_VECTOR + 1):
+        emitter.fixed_row(code, work, row)
+    else:
         emitter.row(code, work, row, code.size(0), code.size(work.last), 2 * emitter.costs.lanes)
-        return
-    # LLVM takes a vector of any other length apart lane by lane. The second may overlap the first.
-    first = 1 << work.last.bit_length() - 1
-    second = 1 << (work.last - first - 1).bit_length() if work.last > first else 0
-    runs = [(0, first), *[(work.last - second, second)] * bool(second)]
-    points, is_interior = (
-        [work.point(code, row, code.size(column), lanes) for column, lanes in runs],
-        constant(True, BOOL),
-    )
-    with code.aside() as vector:
-        code.store(*[store for point in points for store in work.stores(point)])
-    for start, stop in (point.interior(0, work.last) for point in points):
-        is_interior &= start.equal(0) & stop.equal(work.last)
-    with code.when(is_interior, guards=False):
-        code.extend(vector)
-    with code.otherwise(), code.loop(0, work.last, counter=COLUMN):
-        work.emit(work.point(code, row, COLUMN))
 
 
 def on_gpu(emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:

@@ -3,16 +3,17 @@
 The field is cut into bands along its first axis. In a first launch each band goes through the steps
 on a trapezoid, which narrows by the stencil's reach at each step. A second fills the wedges that are
 left between the bands. Within both, each step follows the one before by just that reach, so the few
-rows in use stay in the cache. Nothing is computed twice, and two buffers for each variable suffice.
+rows in use stay in the cache. Nothing is computed twice, and two buffers for each variable suffice. Where a
+step has several kernels, each follows the one before in the same way.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from kairo_plugins.kernels.stencil.neighbours import reach_of, volume_reach
 from kairo_tool.api import (
     TASK,
-    Anywhere,
     Buffer,
     Code,
     Compute,
@@ -31,61 +32,71 @@ from kairo_tool.api import (
 )
 
 MOST_STEPS = 16
+MOST_KERNELS = 6
 STAGGER_BYTES = 17 * CpuCosts.cache_line
 """Between the buffers' offsets in a page. Rows of 2 ** n bytes would else all compete for the same sets."""
 _WEDGES = "$wedges"
 
 
 class Sweep(Kernel[CpuEmitter]):
-    """For a flow whose every step is one map over a field."""
+    """For a flow whose every step is a few maps over one grid."""
 
     processors = ("cpu",)
 
     def flow_steps(self, emitter: CpuEmitter, flow: Flow) -> Sequence[plan.Step] | None:
         bodies, carried = flow.plain_bodies() or [], [variable.value for variable in flow.variables]
-        if len(bodies) != 1 or bodies[0].timing or any(value.space != bodies[0].space for value in carried):
+        if not bodies or any(body.timing or body.domain != bodies[0].domain for body in bodies):
             return None
-        work, reads = Compute(emitter.storage, bodies[0]), emitter.storage.fusion.reads(bodies[0])
-        reads_anywhere = any(value in carried and isinstance(access, Anywhere) for value, access in reads)
+        storage, works = emitter.storage, [Compute(emitter.storage, body) for body in bodies]
+        changing = {*carried, *(value for body in bodies for value in body.stored)}
+        accesses = (access for body in bodies for v, access in storage.fusion.reads(body) if v in changing)
+        if any(value.space != bodies[0].space for value in changing) or not all(a.aligns for a in accesses):
+            return None
         # Several steps of a plane fit the cache, but seldom those of a volume.
-        if (
-            not work.outer
-            or reads_anywhere
-            or volume_reach(work) > 1
-            or (flow.leapfrogs and len(work.outer) > 1)
-        ):
+        is_volume = max(map(volume_reach, works)) > 1 or (flow.leapfrogs and len(works[0].outer) > 1)
+        if not works[0].outer or is_volume or len(works) > MOST_KERNELS:
             return None
-        return emitter.storage.over(work.body.domain, _Sweep(emitter, flow, work).steps)
+        return storage.over(bodies[0].domain, _Sweep(emitter, flow, works, changing).steps)
 
 
 @dataclass
 class _Sweep:
     emitter: CpuEmitter
     flow: Flow
-    work: Compute
+    works: Sequence[Compute]
+    changing: Collection[Node]
 
     def __post_init__(self) -> None:
-        carried = [variable.value for variable in self.flow.variables]
-        self.reach = max(
-            reach_of((v for v in self.work.nodes if v.operands and v.operands[0] in carried), 0), 1
-        )
+        self.reaches = [
+            reach_of((v for v in work.nodes if v.operands and v.operands[0] in self.changing), 0)
+            for work in self.works
+        ]
+        # A kernel must not write over a row of the step before while a later one may still need it.
+        self.reaches[0] = max(*self.reaches, 1)
+        self.reach = sum(self.reaches)
+        self.work = self.works[0]
         self.height, *self.inner = self.work.outer
         self.slab = size.maximum(size.multiply(*self.inner, self.work.columns), 1)
         """The points at one position on the first axis."""
 
     def steps(self) -> Sequence[plan.Step]:
         flow, storage, reach = self.flow, self.flow.storage, self.reach
-        point_bytes = sum(2 * variable.current.dtype.size for variable in flow.variables)
+        point_bytes = sum(
+            {(home := storage.homes[v]).address: home.dtype.size for v in self.changing}.values()
+        )
         cached = self.emitter.costs.cached_bytes(3 / 4)
         fitting = size.add(size.floor_divide(cached, size.multiply(self.slab, point_bytes * reach)), -2)
         # Two wedges must not meet, so a band is at least twice as high as one of them reaches.
-        most = size.minimum(size.minimum(fitting, MOST_STEPS), size.floor_divide(self.height, 2 * reach))
+        shared = size.floor_divide(self.height, size.multiply(4 * reach, plan.WORKERS))
+        most = size.minimum(size.minimum(fitting, MOST_STEPS), shared)
         depth = storage.name(size.maximum(most, 1))
         worthwhile = size.ceil_divide(
             self.emitter.costs.worth_a_task(instructions=8), size.multiply(self.slab, depth.variable)
         )
-        band_height = size.maximum(worthwhile, size.multiply(size.add(depth.variable, -1), 4 * reach))
-        bands = storage.name(size.maximum(size.floor_divide(self.height, band_height), 1))
+        inset = size.subtract(size.multiply(depth.variable, reach), self.reaches[0])
+        possible = size.floor_divide(self.height, size.maximum(worthwhile, size.multiply(inset, 4)))
+        spare = size.select(size.less(plan.WORKERS, possible), size.remainder(possible, plan.WORKERS), 0)
+        bands = storage.name(size.maximum(size.subtract(possible, spare), 1))
 
         group, count = (
             f"{flow.counter}.group",
@@ -102,7 +113,10 @@ class _Sweep:
             plan.Set(_WEDGES, 0),
             launch,
             plan.Set(_WEDGES, 1),
-            replace(launch, tasks=size.select(size.less(1, count), launch.tasks, 0)),
+            replace(
+                launch,
+                tasks=size.select(size.less(self.reaches[0], size.multiply(count, reach)), launch.tasks, 0),
+            ),
         )
         return [depth, bands, *binding, plan.Loop(group, size.ceil_divide(flow.steps, depth.variable), body)]
 
@@ -114,18 +128,31 @@ class _Sweep:
         instance, band = divided(TASK, code.size(bands))
         top, bottom = (apply("quotient", (band + k) * height, code.size(bands)) for k in (0, 1))
         is_wedge, first_step = code.size(_WEDGES).differs(0), code.size(self.flow.counter)
+        # A field too low for its wedges gets one step at a time, and each kernel waits for the last to end.
+        is_low, insets = (
+            height < 2 * (self.reach - self.reaches[0]),
+            itertools.accumulate([0, *self.reaches[1:]]),
+        )
+        fronts = bottom - top + select(is_low, height * (len(self.works) - 1), 0)
         with (
-            code.loop(0, select(is_wedge, steps * (2 * self.reach), bottom - top)) as front,
+            code.loop(0, select(is_wedge, steps * (2 * self.reach), fronts)) as front,
             code.loop(0, steps) as step,
-            code.when((front < step * (2 * self.reach)).equal(is_wedge)),
         ):
             self._choose_buffers(code, first_step + step)
-            # The first band's wedge wraps around to the field's end.
-            position = top + front - step * self.reach
-            first_row = (instance * height + select(position < 0, position + height, position)) * slab_rows
-            with code.loop(first_row, first_row + slab_rows) as row:
-                lanes, ends = emitter.lanes_for(work), volume_reach(work) > 0
-                emitter.row(code, work, row, code.size(0), code.size(work.last), lanes, ends)
+            for number, (each, first_inset) in enumerate(zip(self.works, insets, strict=True)):
+                inset = select(is_low, 0, step * self.reach + first_inset)
+                position = top + front - select(is_low, height * number, inset)
+                is_within = (position >= top + inset) & (position < bottom)
+                with code.when(select(is_wedge, position < top + inset, is_within) & ~(is_low & is_wedge)):
+                    # The first band's wedge wraps around to the field's end.
+                    first = (
+                        instance * height + select(position < 0, position + height, position)
+                    ) * slab_rows
+                    with code.loop(first, first + slab_rows) as row:
+                        ends = volume_reach(each) > 0
+                        emitter.row(
+                            code, each, row, code.size(0), code.size(each.last), emitter.lanes_for(each), ends
+                        )
         # It works within the cache, so unlike a map it gains from wider vectors.
         work.versions = tuple(Level)
         tasks = size.select(size.less(0, work.rows), size.multiply(plan.BATCH, bands), 0)

@@ -1,5 +1,6 @@
 """Weighted sums of neighbours."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from kairo_tool.api import (
     F64,
     Attribute,
     Builder,
+    DType,
     Field,
     Mismatch,
     Node,
@@ -28,12 +30,14 @@ from kairo_tool.api import (
     apply,
     common_type,
     mul_add,
+    primitives,
     select,
     size,
     zero_like,
 )
 
 MOST_UNROLLED_WEIGHTS = 128
+_FEWEST_FACTORED_WEIGHTS = 15
 
 
 class Stencil(Op):
@@ -102,12 +106,40 @@ class Stencil(Op):
             builder.require(size.remainder(length, 2), message, length)
 
         fixed = [n for n in shape if isinstance(n, int)]
-        constant = site.types["weights"].strength < Strength.INDEX
+        values = builder.table_values(weights.operands[0] if weights.is_a(primitives.Cast) else weights)
+        constant = site.types["weights"].strength < Strength.INDEX or values is not None
         if len(fixed) == field.rank and (constant or math.prod(fixed) <= MOST_UNROLLED_WEIGHTS):
+            if values is not None and (factors := _factors(values.reshape(fixed), dtype)):
+                return functools.reduce(
+                    functools.partial(_along_axis, builder, field), factors, u.cast(dtype)
+                )
             terms = _terms(builder, weights, fixed)
             if len(terms) <= MOST_UNROLLED_WEIGHTS:
                 return _unrolled(builder, field, u.cast(dtype), terms)
         return _looped(builder, field, u, weights, shape).cast(dtype)
+
+
+def _factors(weights: np.ndarray, dtype: DType) -> list[np.ndarray] | None:
+    """For weights that are an outer product within two roundings of each: one factor for each axis, with the
+    last axis first. They must save work."""
+    weights, largest = weights.astype(float), np.unravel_index(np.argmax(abs(weights)), weights.shape)
+    axes = [axis for axis, n in enumerate(weights.shape) if n > 1][::-1]
+    if len(axes) < 2 or weights.size < _FEWEST_FACTORED_WEIGHTS or not 0 < abs(weights[largest]) < np.inf:
+        return None
+    cuts = (
+        [slice(None) if k == axis else slice(at, at + 1) for k, at in enumerate(largest)] for axis in axes
+    )
+    first, *others = (weights[*cut] for cut in cuts)
+    factors = [first, *(line / weights[largest] for line in others)]
+    is_product = np.allclose(math.prod(factors), weights, rtol=2 * np.finfo(dtype.numpy).eps, atol=0)
+    return factors if is_product else None
+
+
+def _along_axis(builder: Builder, field: Field, u: Node, factor: np.ndarray) -> Node:
+    weights = builder.table(factor, F64)
+    if factor.size > MOST_UNROLLED_WEIGHTS:
+        return _looped(builder, field, u, weights, factor.shape).cast(u.dtype)
+    return _unrolled(builder, field, u, _terms(builder, weights, factor.shape))
 
 
 def _terms(builder: Builder, weights: Node, shape: Sequence[int]) -> dict[tuple[int, ...], Node]:

@@ -78,7 +78,8 @@ class Indexing:
             if (is_right := size.select(is_read, holds, 1)) == 0 and {type(at), type(length)} == {int}:
                 raise Mismatch(self.refusal(at, length), self.hint)
             builder.require(is_right, message, at, length)
-        return True
+        # What stays the same through a flow is read before it, even if it has no step.
+        return builder.is_reached == 1 or set(fits.values()) <= {1}
 
 
 def _extremes(builder: Builder, index: Node) -> tuple[Size, ...] | None:

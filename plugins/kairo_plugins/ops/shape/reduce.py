@@ -1,9 +1,7 @@
 """Reductions over an axis, over all of them, or over the batch."""
 
 import functools
-import itertools
 import operator
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +29,7 @@ from kairo_tool.api import (
     Type,
     Value,
     check_axis,
+    folding,
     reshaped,
     select,
     shape_of,
@@ -59,6 +58,7 @@ class Reduce(Op):
     )
     dialect_names = {"reduction_op": "op"}  # noqa: RUF012
     takes_frames = takes_planes = foldable = True
+    most_unrolled = folding.FEW_TERMS
 
     def resolve(self, given: dict[str, Any], written: Type | None) -> tuple[Op, dict[str, Any]]:
         axis = given.get("axis")
@@ -144,7 +144,7 @@ class Reduce(Op):
                 builder.require(
                     size.less(0, values), f"{self.label} needs at least one value to take the {op} of"
                 )
-            result = self.reduced(builder, x, operation, gone, keepdims)
+            result = folding.fold(builder, x, operation, gone, keepdims, self.most_unrolled)
             count = functools.reduce(operator.mul, (builder.extent(x, k) for k in gone))
         else:
             return x.cast(dtype)
@@ -159,13 +159,6 @@ class Reduce(Op):
         if op in ("max", "min"):
             return F32 if dtype is F16 else dtype
         return I64 if op == "sum" and not dtype.is_float else F64
-
-    def reduced(self, builder: Builder, x: Node, operation: str, gone: Sequence[int], keep: bool) -> Node:
-        """Neighbouring axes go together."""
-        for first in reversed([axis for axis in gone if axis - 1 not in gone]):
-            count = next(n for n in itertools.count(1) if first + n not in gone)
-            x = builder.reduce(x, operation, first, keep, count)
-        return x
 
 
 def _may_overflow(site: Site, op: str) -> bool:

@@ -67,6 +67,11 @@ def sliced_run(builder: Builder, cut: Slice[Node], length: Size) -> tuple[Size, 
         return size.select(size.less(at, 0), counted_back, size.minimum(at, most))
 
     start, stop = map(bound, (cut.start, cut.stop), (least, most) if step > 0 else (most, least))
+    # Beyond the axis these give no position anyway. Left as they are, `[2:]` and `[1:-1]` have one length.
+    if step > 0 and cut.start is not None and (cut.start.value or 0) > 0 and not isinstance(length, int):
+        start = int(cut.start.value)
+    if step > 0 and cut.stop is not None and (cut.stop.value or 0) < 0:
+        stop = size.add(length, int(cut.stop.value))
     span = size.subtract(stop, start) if step > 0 else size.subtract(start, stop)
     count = length if cut.is_everything else size.ceil_divide(size.maximum(span, 0), abs(step))
     # Stating the bound lets the axis be broadcast.

@@ -1,5 +1,7 @@
 """The matrix product."""
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +14,6 @@ from kairo_plugins.ops.tensor.strategy import Product, Strategy, as_matrix
 from kairo_tool.api import (
     F16,
     F32,
-    F64,
     I64,
     Builder,
     Complex,
@@ -36,10 +37,14 @@ from kairo_tool.api import (
     constant,
     construct,
     flagged,
+    folding,
     masks,
     scenes,
     size,
 )
+
+_LONGEST_TINY_SIDE = 8
+"""A right factor with no more rows and columns is not worth packing."""
 
 
 class MatMul(Op):
@@ -196,6 +201,15 @@ class _Multiplier:
         a = builder.masked(self.a, Sparsity(self.product.a.shape, cols=chosen.needed[1]))
         b = builder.masked(self.b, Sparsity(self.product.b.shape, rows=chosen.needed[1]))
         a, b = builder.pick(a, rows, inner, (m, k), planes), builder.pick(b, inner, columns, (k, n), planes)
+        is_dense = chosen.tiles is None and chosen.entries is None and a.dtype is not F16
+        if (
+            is_dense
+            and isinstance(k, int)
+            and isinstance(n, int)
+            and k > 0
+            and max(k, n) <= _LONGEST_TINY_SIDE
+        ):
+            return _written_out(builder, a, b, k)
         return builder.matmul(
             a, b, chosen.sparse, chosen.tiles, chosen.two_of_four, chosen.entries is not None
         )
@@ -209,9 +223,22 @@ class _Multiplier:
             terms, Sparsity(self.product.a.shape, cols=self.chosen.needed[1], tiles=self.product.a.tiles)
         )
         terms = builder.pick(terms, *self.chosen.picked[:2], (self.counts[0], self.counts[1]))
-        return builder.reduce(terms.cast(F64 if dtype.is_float else I64), "sum", -1, keep=rank > 1).cast(
-            dtype
+        terms = terms.cast(dtype if dtype.is_float else I64)
+        return folding.fold(builder, terms, "sum", [len(terms.space) - 1], keep=rank > 1).cast(dtype)
+
+
+def _written_out(builder: Builder, a: Node, b: Node, depth: int) -> Node:
+    """A sum of the rows of `b`, each times a column of `a`. It is element-wise work, and fuses as that."""
+    terms = (
+        builder.reindexed(a, [*range(len(a.space) - 1), None], {len(a.space) - 1: k})
+        * builder.reindexed(
+            b,
+            [*range(len(b.space) - 2), *[None] * (len(b.space) > 2), len(b.space) - 1],
+            {len(b.space) - 2: k},
         )
+        for k in range(depth)
+    )
+    return functools.reduce(operator.add, terms)
 
 
 def _unmet(nonzero: masks.Mask, picked: masks.Mask, length: Size) -> masks.Mask:

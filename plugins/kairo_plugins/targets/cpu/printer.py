@@ -8,14 +8,46 @@ from kairo_tool.api import (
     Legaliser,
     Node,
     instructions,
+    node,
     region,
     type_of,
     vectors,
 )
 
+_LONGEST_SHUFFLED_STRIDE = 8
+
 
 class _Legaliser(Legaliser):
     routines = ROUTINES
+
+    def expand(self, value: Node, operands: Sequence[Node]) -> Node | None:
+        is_plain = isinstance(load := value.primitive, instructions.Load) and load.width == 1
+        if is_plain and operands[0].space and (evenly := vectors.progression(operands[0])):
+            return _strided(value, *evenly)
+        return super().expand(value, operands)
+
+
+def _strided(gather: Node, first: Node, step: Node) -> Node:
+    """A short stride takes whole vectors, and drops some lanes. Nothing beyond the last lane is read."""
+    lanes = vectors.lanes_of(gather)
+
+    def load(offset: Node, count: int) -> Node:
+        return node(gather.primitive, gather.dtype, vectors.vector_space(count), offset)
+
+    if step.value is None or abs(step.value) > min(_LONGEST_SHUFFLED_STRIDE, lanes):
+        return vectors.pack([load(first + step * lane, 1) for lane in range(lanes)])
+    if step.value == 0:
+        return vectors.splat(load(first, 1), lanes)
+    wanted = [step.value * lane for lane in range(lanes)]
+    starts = [min(start, max(wanted) + 1 - lanes) for start in range(min(wanted), max(wanted) + 1, lanes)]
+    result, order = load(first + starts[0], lanes), [min(at - starts[0], lanes - 1) for at in wanted]
+    for start in starts[1:] or starts:
+        order = [
+            lanes + at - start if start <= at < start + lanes else k
+            for k, at in zip(order, wanted, strict=True)
+        ]
+        result, order = vectors.shuffle(result, load(first + start, lanes), order), list(range(lanes))
+    return result
 
 
 class CpuPrinter(InstructionPrinter):
