@@ -48,6 +48,7 @@ from kairo_tool.codegen.target import Target
 from kairo_tool.codegen.timing import signature_with_latency
 from kairo_tool.codegen.vector_math import ROUTINES as ROUTINES
 from kairo_tool.codegen.vector_math.division import exact_quotient as exact_quotient
+from kairo_tool.codegen.work import Clear as Clear
 from kairo_tool.codegen.work import Compute, Work
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact

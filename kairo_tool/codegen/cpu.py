@@ -22,6 +22,7 @@ from kairo_tool.ir.dtype import BOOL, I32
 from kairo_tool.ir.node import Node, apply, constant, node, select
 from kairo_tool.ir.size import Size
 
+_MOST_FOR_A_COPY = 8
 _IS_STOPPED = node(Poll(), BOOL, ())
 
 
@@ -44,7 +45,13 @@ class CpuEmitter(Emitter):
             with (code := self.code()).loop(*share(code, TASK, band, 0, work.rows), counter=ROW):
                 self.fixed_row(code, work, ROW)
             return [self.launch(code, work.name, size.ceil_divide(work.rows, band), like=work)]
-        work.widen()
+        # Less work only waits for the memory.
+        if (
+            work.vectorises
+            and work.versions == Work.versions
+            and footprint.accesses + footprint.instructions > _MOST_FOR_A_COPY
+        ):
+            work.versions = tuple(Level)
         if lanes > self.costs.lanes or Level.AVX512 not in work.versions:
             return self.tiled(work, lanes, points, band)
         # Only AVX-512 has the registers for twice the lanes.

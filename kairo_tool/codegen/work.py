@@ -59,11 +59,6 @@ class Work:
             *self.outer, self.last = (size.multiply(*extents),) if flat else extents
         self.vectorises = self.last != 1
 
-    def widen(self) -> None:
-        """Compile it for AVX-512 too, if it has vectors."""
-        if self.vectorises and self.versions == Work.versions:
-            self.versions = tuple(Level)
-
     @property
     def rows(self) -> Size:
         return size.multiply(self.instances, *self.outer)

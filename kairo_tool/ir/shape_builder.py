@@ -8,6 +8,7 @@ from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.boundaries import Sides, within_sides
 from kairo_tool.ir.dtype import F32, I32, I64
+from kairo_tool.ir.maps import Broadcast
 from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select, walk
 from kairo_tool.ir.primitives import (
     Argsort,
@@ -96,7 +97,8 @@ class ShapeBuilder(ArrayBuilder):
             lengths = [self.length(x, axis) for axis in range(1, len(x.space))]
             return x if space == x.space else self.gather(x, self._unravelled(flat, lengths), space)
         x, space = self.untimed(x), tuple(shape)
-        x = x.operands[0] if x.is_a(Reshape) else x
+        while x.is_a(Reshape) or (x.is_a(Broadcast) and _adds_only_ones(x)):
+            x = x.operands[0]
         if space[len(space) - len(x.space) :] == x.space:
             return broadcast(x, space)
         if x.is_a(Table) and all(isinstance(n, int) for n in space):
@@ -210,6 +212,11 @@ class ShapeBuilder(ArrayBuilder):
     def argsort(self, x: Node) -> Node:
         """Along the last axis, which is not time. It is stable, and puts NaN last."""
         return node(Argsort(), I32, x.space, sort_key(x).cast(I64))
+
+
+def _adds_only_ones(stretched: Node) -> bool:
+    own = stretched.operands[0].space
+    return bool(own) and stretched.space == (1,) * (len(stretched.space) - len(own)) + own
 
 
 def sort_key(x: Node) -> Node:

@@ -238,3 +238,14 @@ def test_counters_describe_the_last_call(sim):
     assert 8192 <= scene.counters["dram_bytes"] < 8192 + 512
     scene(x=np.zeros((0, 4)))
     assert scene.counters["dram_bytes"] == 0
+
+
+def test_short_calls_in_a_row_share_nothing(build):
+    s = build("""scene S {
+      in x: stream<f32>; in t: tensor<f32>[N]; param gain: f32 = 1
+      out y = gain * cumsum(x); out spectrum = fft(t, norm="backward")
+    }""")
+    for count, given in [(4, {}), (4, {"gain": 3.0}), (4, {}), (6, {}), (4, {})]:
+        got = s(x=np.ones(count, np.float32), t=np.arange(count, dtype=np.float32), **given)
+        assert got["y"].tolist() == [given.get("gain", 1) * (k + 1) for k in range(count)]
+        np.testing.assert_allclose(got["spectrum"], np.fft.fft(range(count)), atol=1e-5)

@@ -48,9 +48,13 @@ def scene_objects(tmp_path_factory):
     write_project(root, (HERE / "scenes.kairo").read_text())
     build(Request(root, scenes=SCENES, targets=("cpu",), keeps_ir=True), root / "build", Listener())
     assert "call i32 @runtime_run_team" in (root / "build/ir/Square/cpu.cpu.ll").read_text()
-    for name in SCENES:
+    for identity, name in enumerate(SCENES):
+        code = (root / f"build/ir/{name}/cpu.cpu.ll").read_text()
+        code = code.replace(
+            "identity = external hidden constant i8", f"identity = internal constant i64 {identity}"
+        )
         command = [llvm.provide("pinned", print) / "llc", "-relocation-model=pic", "-filetype=obj"]
-        subprocess.run([*command, root / f"build/ir/{name}/cpu.cpu.ll", "-o", root / f"{name}.o"], check=True)
+        subprocess.run([*command, "-o", root / f"{name}.o"], input=code, text=True, check=True)
     return [root / f"{name}.o" for name in SCENES]
 
 

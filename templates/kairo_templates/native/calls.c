@@ -80,6 +80,9 @@ static int run(Handle *self, const Arguments *args, bool is_final) {
   swap_watch(outer);
   /* A plan that stops early may be in the midst of work on another number of instances. */
   self->batch = batch;
+  /* It may also have left a table half made. */
+  if (status)
+    for EACH(slot, self->scene->caches) *variable(self, *slot) = 0;
   return status;
 }
 

@@ -35,13 +35,7 @@ int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes) {
   return KAIRO_OK;
 }
 
-/* A block that stopped early may have left a table half made. */
-static void forget_caches(Handle *self) {
-  for EACH(slot, self->scene->caches) *variable(self, *slot) = 0;
-}
-
 void runtime_reset(Handle *self) {
-  forget_caches(self);
   memset(&self->stream, 0, sizeof self->stream);
   for EACH(slot, self->scene->counters) *variable(self, *slot) = 0;
   for EACH(buffer, self->scene->state) {
@@ -133,7 +127,6 @@ int runtime_restore(Handle *self, const void *data) {
   if (saved.identity != own.identity) return runtime_refuse(self, "the state was not saved by this build of the library");
   if (saved.batch != own.batch)
     return runtime_refuse(self, "the state is that of %ld instances, but the handle has %ld", saved.batch, own.batch);
-  forget_caches(self);
   int status = transfer_state(self, &cursor);
   if (status) runtime_reset(self);
   return status;

@@ -112,6 +112,10 @@ static void run_team_task(void *opaque, int64_t task, int64_t worker) {
 }
 
 int runtime_run_team(Handle *self, Section body, int64_t tasks) {
+  if (tasks == 1) { /* its launches may then use all threads */
+    self->task = self->worker = 0;
+    return body(self);
+  }
   Team team = {self, body};
   return run_tasks(self, run_team_task, &team, tasks, self->workers);
 }

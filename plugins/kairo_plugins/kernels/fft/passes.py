@@ -26,6 +26,7 @@ from kairo_tool.api import (
     Work,
     apply,
     constant,
+    divided,
     plan,
     select,
     size,
@@ -33,6 +34,7 @@ from kairo_tool.api import (
 )
 
 CACHE_LINE = CpuCosts.cache_line
+PIECES, LONGEST_PIECE = 16, 2048
 OVERRUN = 64
 """How far vectors may reach past the end of a line, or of a pass's twiddles."""
 
@@ -107,11 +109,32 @@ class VectorPass(TileWork):
         super().__post_init__()
         step, self.name = self.step, f"radix{self.step.radix}_"
         along, across = (step.runs, 1) if step.transposes else (step.stride, step.runs)
-        self.last = size.multiply(size.ceil_divide(along, self.lanes), across)
+        self.vectors_a_run = size.ceil_divide(along, self.lanes)
+        self.vectors = size.multiply(self.vectors_a_run, across)
+        # Threads can share a long line, unless its runs are so short that their order matters.
+        is_cut = size.both(
+            size.less(LONGEST_PIECE, self.vectors),
+            size.divides(PIECES, self.vectors),
+            size.less(self.lanes - 1, along),
+        )
+        self.outer = [size.select(is_cut, PIECES, 1)]
+        self.last = size.select(is_cut, size.floor_divide(self.vectors, PIECES), self.vectors)
 
     def begin(self, point: Point) -> list[Node]:
         """Where the run starts, the place in it, and where its twiddles are."""
-        return [constant(0, I64), constant(0, I64), point.size(self.step.first_twiddle)]
+        step, code, piece = self.step, point.code, point.coordinates[0]
+        states = code.variables([constant(0, I64), constant(0, I64), point.size(step.first_twiddle)])
+        if self.outer != [1]:
+            with code.when(piece > 0):
+                earlier = piece * point.size(self.last)
+                runs, place = (
+                    (earlier * self.lanes, constant(0, I64))
+                    if step.transposes
+                    else divided(earlier, point.size(self.vectors_a_run))
+                )
+                twiddle = states[2] + runs * (2 * (step.radix - 1))
+                code.assign(states, [runs * point.size(step.stride), place * self.lanes, twiddle])
+        return states
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
         step, lanes, (run, wanted, twiddle) = self.step, self.lanes, states
@@ -159,7 +182,8 @@ class VectorPass(TileWork):
         return self.step.radix // 4
 
     def _prefetches(self, point: Point) -> list[Store]:
-        first = (point.instance * point.size(self.last) + point.coordinates[-1]) * self._lines_a_column
+        earlier = point.instance * point.size(self.vectors) + point.coordinates[0] * point.size(self.last)
+        first = (earlier + point.coordinates[-1]) * self._lines_a_column
         offsets = [(first + k) * (CACHE_LINE // I32.size) for k in range(self._lines_a_column)]
         return [
             Prefetch(Buffer(address, 0, I32), offset) for address in self.tile.upcoming for offset in offsets
@@ -167,7 +191,7 @@ class VectorPass(TileWork):
 
     def move_on(self) -> list[plan.Set]:
         """After the launch: past what it has prefetched."""
-        fetched = size.multiply(self.lines, self.last, self._lines_a_column * CACHE_LINE)
+        fetched = size.multiply(self.lines, self.vectors, self._lines_a_column * CACHE_LINE)
         return [
             plan.Set(address, size.add(address, fetched)) for address in self.tile.upcoming if fetched != 0
         ]

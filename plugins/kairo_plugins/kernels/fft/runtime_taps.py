@@ -1,9 +1,10 @@
 """Partitioned convolution with taps that come at run time, and so in any number of partitions.
 
-Their spectra are made in every segment. The partitions are taken a few at a time: all groups but the first
-are summed in passes of their own, and the first on the way into the inverse transform.
+Their spectra are kept until the taps change. The partitions are taken a few at a time: all groups but the
+first are summed in passes of their own, and the first on the way into the inverse transform.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,24 @@ from kairo_plugins.kernels.fft.algorithm import Fourier
 from kairo_plugins.kernels.fft.butterflies import Z
 from kairo_plugins.kernels.fft.convolution import Filter, FrameWork, Multiply, plane_of
 from kairo_plugins.kernels.fft.lines import Lines, Transform
-from kairo_tool.api import Buffer, Node, Point, Size, Store, constant, plan, select, size, sizes_of
+from kairo_tool.api import (
+    F32,
+    I32,
+    I64,
+    Buffer,
+    Clear,
+    Node,
+    Point,
+    Size,
+    Store,
+    Work,
+    constant,
+    plan,
+    select,
+    size,
+    sizes_of,
+    vectors,
+)
 
 GROUP = 4
 
@@ -42,19 +60,53 @@ def _in_blocks_of(fourier: Fourier, value: Node, block: int, when: Size) -> list
     count = storage.prepared(size.round_up(size.ceil_divide(taps, block), GROUP))
     ring_length = storage.prepared(size.power_of_two(count))
     ring, in_use = storage.lasting_once_known(dtype, size.multiply(ring_length, room, when))
-    response = storage.reserve(size.multiply(count, room, when), dtype)
+    response, has_response = storage.lasting_once_known(dtype, size.multiply(count, room, when))
+    copy, has_copy = storage.lasting_once_known(dtype, size.multiply(taps, when))
     filter_ = Filter(storage, value, block, 0, response, GROUP, ring_length, ring, when)
 
     phases = [_CutTaps(storage, filter_, count), _KeepTaps(storage, filter_, count)]
+    transforms = Lines(phases, [Transform("from_real", 2 * block)], dtype, when=when)
+    flag, changed = storage.reserve(1, I64, 1), storage.fresh_name()
     steps = [
         *emitter.map(_Clear(storage, filter_, ring_length, when=size.equal(in_use.variable, 0))),
         in_use,
-        *fourier.lines(Lines(phases, [Transform("from_real", 2 * block)], dtype, when=when)),
+        *emitter.map(Clear(storage, flag, 0, 1)),
+        *emitter.map(_CopyTaps(storage, value.operands[1], copy, flag)),
+        plan.Search(changed, storage.fresh_name(), flag.address, 1),
+        *plan.only_if(size.select(has_copy.variable, changed, 1), fourier.lines(transforms)),
+        has_response,
+        has_copy,
     ]
     further, group = size.add(size.floor_divide(count, GROUP), -1), storage.fresh_name()
     sums = filter_.room_for_frames(size.both(when, size.less(0, further)))
     passes = plan.Loop(group, further, tuple(emitter.map(_Accumulate(storage, filter_, sums, group))))
     return steps + filter_.steps(fourier, [passes], _Finish(storage, filter_, sums, further))
+
+
+@dataclass
+class _CopyTaps(Work):
+    """It sets the flag if a bit differs from the copy before."""
+
+    taps: Node
+    copy: Buffer
+    flag: Buffer
+
+    def __post_init__(self) -> None:
+        self.name, (self.last,), self.vectorises = "copy_taps", sizes_of(self.taps.space), True
+
+    def stores(self, point: Point) -> list[Store]:
+        offset, bits = point.start(self.copy) + point.coordinates[-1], I32 if self.copy.dtype is F32 else I64
+        old, new = (
+            point.code.load(self.copy, offset, 0, point.lanes),
+            point.read(self.taps).cast(self.copy.dtype),
+        )
+        differs = vectors.across_lanes(
+            vectors.splat(old.bitcast(bits) ^ new.bitcast(bits), point.lanes), operator.or_
+        ).differs(0)
+        return [
+            Store(self.flag, point.size(0), (point.size(1),), when=differs),
+            Store(self.copy, offset, (new,), point.lanes),
+        ]
 
 
 @dataclass

@@ -3,7 +3,21 @@
 import functools
 from dataclasses import dataclass
 
-from kairo_tool.api import THREAD, Buffer, Code, Node, Point, Store, apply, primitives, select, vectors
+from kairo_tool.api import (
+    F64,
+    SUMMED_AT_ONCE,
+    THREAD,
+    Buffer,
+    Code,
+    CpuCosts,
+    Node,
+    Point,
+    Store,
+    apply,
+    primitives,
+    select,
+    vectors,
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,12 @@ class Operation:
         chunks."""
         is_sum = primitives.Reduction.of(self.value).operation == "sum" and self.value.dtype.is_float
         return is_sum and not self.value.operands[0].is_a(primitives.Cast)
+
+    def chunk(self, costs: CpuCosts) -> int:
+        """Of a row on a CPU. A lane adds as many terms in turn as NumPy's in f64, and in f32 fewer than a
+        product's."""
+        is_double = self.is_delicate and self.value.dtype is F64
+        return SUMMED_AT_ONCE if is_double else costs.reduced_at_once
 
     def __call__(self, a: Node, b: Node) -> Node:
         reduction = primitives.Reduction.of(self.value)

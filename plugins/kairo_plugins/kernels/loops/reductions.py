@@ -3,7 +3,7 @@
 The chunks depend only on the shape, so reruns give the same bits, and errors grow as in a pairwise sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
@@ -69,7 +69,7 @@ class CpuReduction(_Reduction[CpuEmitter]):
     processors, layers = ("cpu",), FoldLayersInRuns
 
     def chunk(self, emitter: CpuEmitter, operation: Operation) -> int:
-        return emitter.costs.reduced_at_once
+        return operation.chunk(emitter.costs)
 
     def fold_rows(self, emitter: CpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
         """A task takes a band of pieces."""
@@ -88,8 +88,7 @@ class CpuReduction(_Reduction[CpuEmitter]):
                 code.extend(statements)
             return [emitter.launch(code, work.name, size.ceil_divide(work.pieces, band), like=work)]
 
-        is_first = isinstance(work.source, Compute) and work.vectorises
-        return emitter.by_row_length(work.columns, costs.row_lanes if is_first else costs.lanes, bands)
+        return _variants(emitter, work, costs.row_lanes, bands)
 
     def fold_layers(self, emitter: CpuEmitter, work: FoldLayers) -> Sequence[plan.Step]:
         """A task adds to its partial results again and again, so they must stay in the cache."""
@@ -105,8 +104,19 @@ class CpuReduction(_Reduction[CpuEmitter]):
             return emitter.tiled(work, lanes, size.maximum(tile, 1), band)
 
         lanes = costs.lanes_for_steps(footprint, 2 * work.result.dtype.size)
-        is_first = isinstance(work.source, Compute) and work.vectorises
-        return emitter.by_row_length(work.columns, lanes if is_first else costs.lanes, tiled)
+        return _variants(emitter, work, lanes, tiled)
+
+
+def _variants(
+    emitter: CpuEmitter,
+    work: FoldRows | FoldLayers,
+    lanes: int,
+    steps: Callable[[int, tuple[Level, ...]], Sequence[plan.Step]],
+) -> Sequence[plan.Step]:
+    """A later pass has little to do, and so is compiled only once."""
+    if isinstance(work.source, Partials):
+        return steps(emitter.costs.lanes, (Level.BASELINE,))
+    return emitter.by_row_length(work.columns, lanes if work.vectorises else emitter.costs.lanes, steps)
 
 
 class GpuReduction(_Reduction[GpuEmitter]):

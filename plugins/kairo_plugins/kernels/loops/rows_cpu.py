@@ -171,7 +171,8 @@ def _along_row(emitter: CpuEmitter, code: Code, work: PassWork, lanes: int) -> d
     if not any(operation.is_delicate for operation in operations.values()):
         return totals(code.size(0), code.size(work.last))
     sums = {value: code.variable(operation.identity) for value, operation in operations.items()}
-    with code.loop(0, work.last, chunk := emitter.costs.reduced_at_once) as left:
+    chunk = min(operation.chunk(emitter.costs) for operation in operations.values())
+    with code.loop(0, work.last, chunk) as left:
         parts = totals(left, apply("min", left + chunk, code.size(work.last)))
         code.assign(list(sums.values()), [operations[value](sums[value], parts[value]) for value in sums])
     return sums

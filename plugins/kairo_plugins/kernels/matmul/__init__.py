@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from kairo_plugins.kernels.matmul.compact import compact
 from kairo_plugins.kernels.matmul.cpu import CpuProduct
 from kairo_plugins.kernels.matmul.cpu_entries import CpuEntries
+from kairo_plugins.kernels.matmul.cpu_few_rows import CpuFewRows, has_few_rows
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
 from kairo_plugins.kernels.matmul.weights import share_weights
@@ -22,6 +23,7 @@ from kairo_tool.api import (
     Rewrite,
     hookimpl,
     plan,
+    size,
 )
 from kairo_tool.api import primitives as p
 
@@ -44,7 +46,13 @@ class CpuMatmul(_Product[CpuEmitter]):
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
         product = Multiplication(emitter.storage, group)
-        return (CpuEntries if product.by_entries else CpuProduct)(emitter, product).steps()
+        if product.by_entries:
+            return CpuEntries(emitter, product).steps()
+        is_few = has_few_rows(product)
+        ways = ((is_few, CpuFewRows), (size.negate(is_few), CpuProduct))
+        return [
+            s for when, way in ways if when != 0 for s in plan.only_if(when, way(emitter, product).steps())
+        ]
 
 
 class GpuMatmul(_Product[GpuEmitter]):

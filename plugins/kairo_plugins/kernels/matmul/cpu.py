@@ -123,7 +123,7 @@ class CpuProduct(Tasks):
         """What getting a value of that factor costs, compared with the other."""
         product = self.product
         is_free = product.constant(side) is not None or (side == LEFT and reads_in_place(product))
-        return 1 if is_free else 4 if product.gathers_columns(side) else 2
+        return 1 if is_free else 3 if product.gathers_columns(side) else 2
 
     def _task(self) -> list[plan.Step]:
         product, name, stretch, part = (
@@ -199,9 +199,31 @@ class CpuProduct(Tasks):
             size.floor_divide(self.row, size.maximum(product.sharing, 1)),
             size.round_up(self.right, size.select(takes_wide_tiles(product), WIDEST, PANEL)),
         )
-        return buffer, self.emitter.map(
-            _Panels(self.storage, product, buffer, start, depth, self.left, right, number, stride)
-        )
+        work = _Panels(self.storage, product, buffer, start, depth, self.left, right, number, stride)
+        return buffer, self._transposing(work) if product.is_right_transposed else self.emitter.map(work)
+
+    def _transposing(self, work: _Panels) -> Sequence[plan.Step]:
+        """Squares are loaded along the inner axis, and turned in registers. Single values fill the rest."""
+        product, code, side = self.product, self.emitter.code(), self.emitter.costs.lanes
+        start, depth, first, number = map(code.size, (work.row, work.count, work.first, work.number))
+        whole, last = depth & -side, code.size(product.columns) - 1
+        with code.loop(0, size.subtract(work.last, work.first), side) as x:
+            columns = [apply("min", first + x + k, last) for k in range(side)]
+            corner = (x >> (PANEL.bit_length() - 1)) * code.size(work.stride) + (x & (PANEL - 1))
+            with code.loop(0, whole, side) as y:
+                lines = vectors.transposed(
+                    [product.down_right(code, number, start + y, at, side) for at in columns]
+                )
+                code.store(
+                    *(
+                        Store(work.buffer, corner + (y + k) * PANEL, (line,), side)
+                        for k, line in enumerate(lines)
+                    )
+                )
+            with code.loop(whole, depth) as y, code.loop(0, side) as k:
+                value = product.down_right(code, number, start + y, apply("min", first + x + k, last), 1)
+                code.store(Store(work.buffer, corner + y * PANEL + k, (value,)))
+        return [self.emitter.launch(code, work.name, 1, like=work)]
 
     def _rows(
         self, stretch: Size, row: Size, count: Size, start: Size, depth: Size

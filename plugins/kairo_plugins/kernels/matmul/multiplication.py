@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kairo_tool.api import (
+    Anywhere,
     Buffer,
     Code,
     Compute,
@@ -24,6 +25,7 @@ from kairo_tool.api import (
     distinct_instances,
     primitives,
     size,
+    vectors,
 )
 
 LEFT, RIGHT = 0, 1
@@ -75,6 +77,20 @@ class Multiplication:
 
     def gathers_columns(self, side: int) -> bool:
         return any(map(_gathers_columns, (self.left, self.right)[side].nodes))
+
+    @property
+    def is_right_transposed(self) -> bool:
+        """Whether that factor's columns are rows of all the arrays that it is read from."""
+        reads = [read for read in self.storage.fusion.reads(self.right.body) if len(read[0].space) > 1]
+        return bool(reads) and all(
+            isinstance(access, Anywhere) and -1 in access.follows[:-1] and access.follows[-1] == -2
+            for _, access in reads
+        )
+
+    def down_right(self, code: Code, number: Node, inner: Node, column: Node, lanes: int) -> Node:
+        """Values of the right factor that follow each other on the inner axis."""
+        point = self.right_point(code, number, inner + vectors.lane(lanes), column)
+        return vectors.splat(self.right.operand(point).cast(self.dtype), lanes)
 
     def packed(self, values: np.ndarray, dtype: DType) -> Buffer:
         data = np.ascontiguousarray(values, dtype.numpy).tobytes()

@@ -17,6 +17,8 @@ from kairo_tool.api import (
 
 # The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
 _OPTIMISE = ("-O2", "--vectorize-loops=false", "--vectorize-slp=false", "--disable-loop-unrolling")
+# The linker makes the machine code, since it can do so on several cores. The parts are always the same.
+_GENERATE = ("--lto-O0", "--lto-CGO2", "--lto-partitions=4")
 _RUNTIME = "runtime.o"
 _SYSTEM_LIBRARIES = ("libm.so.6", "libpthread.so.0")
 
@@ -43,33 +45,31 @@ class Cpu(Stage):
         optimised = context.tool(
             "opt", *_OPTIMISE, triple, "-S", "scene.ll", inputs={"scene.ll": text}
         ).stdout
-        identified = optimised + _identity(optimised, {**artifact.files, _RUNTIME: runtime})
-        objects = context.tool(
-            "llc", "-O2", triple, "-relocation-model=pic", "-filetype=obj", "scene.ll", "-o", "scene.o",
-            inputs={"scene.ll": identified, **artifact.files}, outputs=["scene.o"],
-        ).outputs  # fmt: skip
+        code, data = (
+            {"scene.ll": optimised},
+            {"data.ll": _data(optimised, runtime, artifact.files), **artifact.files},
+        )
+        objects = {
+            **context.tool("opt", "scene.ll", "-o", "scene.bc", inputs=code, outputs=["scene.bc"]).outputs,
+            **context.tool(
+                "llc", triple, "-filetype=obj", "data.ll", inputs=data, outputs=["data.o"]
+            ).outputs,
+            _RUNTIME: runtime,
+        }
 
         def link(name: str, inputs: Mapping[str, bytes], *arguments: str) -> bytes:
-            return context.tool(
-                "ld.lld",
-                "-shared",
-                "-soname",
-                name,
-                "-o",
-                name,
-                *arguments,
-                *inputs,
-                inputs=inputs,
-                outputs=[name],
-            ).outputs[name]
+            flags = ("-shared", "-soname", name, "-o", name)
+            return context.tool("ld.lld", *flags, *arguments, *inputs, inputs=inputs, outputs=[name]).outputs[
+                name
+            ]
 
         # The linker needs only these libraries' names, so the building machine's own are never read.
-        stand_ins = {name: link(name, objects) for name in _SYSTEM_LIBRARIES}
-        binary = link(library, {**objects, _RUNTIME: runtime, **stand_ins}, "-Bsymbolic")
+        stand_ins = {name: link(name, {_RUNTIME: runtime}) for name in _SYSTEM_LIBRARIES}
+        binary = link(library, objects | stand_ins, *_GENERATE, "-Bsymbolic")
         files = {f"cpu/{library}": binary, f"include/{artifact.unit}.h": artifact.info["header"].encode()}
         target = {"library": f"cpu/{library}", "machine": machine, "kernels": artifact.info["kernels"]}
         info = {"signature": artifact.info["signature"], "target": target}
-        return [Artifact("cpu", artifact.unit, identified, files, info)]
+        return [Artifact("cpu", artifact.unit, optimised, files, info)]
 
 
 def _runtime_for(machine: str) -> bytes:
@@ -80,9 +80,12 @@ def _runtime_for(machine: str) -> bytes:
     return compiled.read_bytes()
 
 
-def _identity(code: str, tables: Mapping[str, bytes]) -> str:
-    """Defines the word by which a library knows the state that it has saved itself."""
-    digest = hashlib.sha256(code.encode())
+def _data(code: str, runtime: bytes, tables: Mapping[str, bytes]) -> bytes:
+    """A module with the tables, and the word by which a library knows the state that it has saved itself."""
+    digest = hashlib.sha256(code.encode() + runtime)
     for name in sorted(tables):
         digest.update(tables[name])
-    return f'module asm ".section .rodata; kairo.identity: .quad 0x{digest.hexdigest()[:16]}; .text"\n'
+    symbols = {name: f".incbin \\22{name}\\22" for name in tables}
+    symbols["kairo.identity"] = f".quad 0x{digest.hexdigest()[:16]}"
+    lines = (f".balign 64; .globl {name}; .hidden {name}; {name}: {data}" for name, data in symbols.items())
+    return "".join(f'module asm "{line}"\n' for line in (".section .rodata", *lines)).encode()

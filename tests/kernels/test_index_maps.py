@@ -1,0 +1,74 @@
+"""Slices, strides and assignments, which are fused into the work around them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import ndimage
+
+from support import assert_close, noise
+
+MATRIX = "in x: tensor<f32>[M, N]"
+SHAPES = [(1, 1), (2, 5), (3, 2), (5, 40), (13, 7), (37, 131), (300, 200)]
+MAXWELL = """var hz = x; var ex = 0 * x; var ey = 0 * x
+  param steps: i32 = 1
+  flow(steps=steps) {
+    ey[2:] = ey[2:] - 0.5 * (hz[2:] - hz[:-2])
+    ex[:, 1:] = ex[:, 1:] - 0.5 * (hz[:, 1:] - hz[:, :-1])
+    let curl = 0.25 * (ex + roll(ey, 1))
+    hz[:-3, :-1] = hz[:-3, :-1] - (curl[3:, 1:] - curl[:-3, :-1])
+  }
+  out y = hz"""
+
+
+@pytest.mark.parametrize("step", [2, 3, 8, 9, -1, -2])
+def test_strided_rows_are_read_to_their_very_ends(scene, step):
+    s = scene(
+        MATRIX, f"out y = x[:, ::{step}]", f'out padded = pad(x, [[0, 0], [5, 5]], "edge")[:, 1::{step}]'
+    )
+    for columns in (1, 16, 31, 33, 47, 48, 49, 129, 400):
+        x = noise(3, columns)
+        got = s(x=x)
+        assert_array_equal(got["y"], x[:, ::step])
+        assert_array_equal(got["padded"], np.pad(x, [(0, 0), (5, 5)], "edge")[:, 1::step])
+
+
+def test_slices_of_cheap_work_need_one_launch(scene, device):
+    s = scene(
+        MATRIX, "let d = x[1:] - x[:-1] * x[0]", "let e = d[:, 2:] * d[:, :-2]", "out y = e[1:] + e[:-1]"
+    )
+    for shape in SHAPES:
+        x = noise(*shape)
+        d = x[1:] - x[:-1] * x[0]
+        e = d[:, 2:] * d[:, :-2]
+        assert_close(s(x=x)["y"], e[1:] + e[:-1])
+    assert device == "cpu" or s.counters["launches"] <= 2
+
+
+def test_a_flow_of_several_assignments(scene, device):
+    s = scene(MATRIX, MAXWELL)
+    for shape, steps in [(shape, 3) for shape in SHAPES] + [((2, 700, 50), 37), ((9, 20), 5)] * (
+        device == "cpu"
+    ):
+        x = noise(*shape)
+        hz, ex, ey = (np.moveaxis(np.float64(k * x), (-2, -1), (0, 1)) for k in (1, 0, 0))
+        for _ in range(steps):
+            ey[2:] -= 0.5 * (hz[2:] - hz[:-2])
+            ex[:, 1:] -= 0.5 * (hz[:, 1:] - hz[:, :-1])
+            curl = 0.25 * (ex + np.roll(ey, 1, 0))
+            hz[:-3, :-1] -= curl[3:, 1:] - curl[:-3, :-1]
+        got = s(x=x, steps=steps)["y"]
+        assert_close(got, np.moveaxis(hz, (0, 1), (-2, -1)), 1e-4)
+        if device == "cpu":
+            assert_array_equal(got, s(x=x, steps=steps, options={"threads": 1})["y"])
+
+
+@pytest.mark.parametrize(("boundary", "mode"), [("zero", "constant"), ("reflect", "reflect")])
+@pytest.mark.parametrize("error", [0, 1e-3])
+def test_weights_that_are_an_outer_product_or_nearly(scene, boundary, mode, error):
+    weights = np.outer([1, 0, 3, 2, -1], [2, 1, 5, 1, 0, 4, 1]) + error * noise(5, 7)
+    s = scene(f'in x: field<f32, 2>(boundary="{boundary}")', f"out y = stencil(x, {weights.tolist()})")
+    for shape in SHAPES[3:6]:
+        x = noise(*shape)
+        assert_close(s(x=x)["y"], ndimage.correlate(np.float64(x), weights, mode=mode))
+    x[20, 20] = np.nan
+    assert np.isnan(s(x=x)["y"]).sum() == np.count_nonzero(weights)

@@ -1,0 +1,89 @@
+"""Reductions, running sums, sorts and thin products, at the sizes where their kernels change their ways."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from support import assert_close, noise
+
+MATRIX = "in x: tensor<f32>[M, N]"
+SHAPES = [(1, 1), (7, 9), (8, 63), (9, 64), (65, 65), (130, 17), (3, 2100), (600, 200)]
+
+
+def test_sums_along_either_axis(scene):
+    s = scene(
+        MATRIX,
+        'out columns = reduce(x, "sum", axis=0)',
+        "out rows[i] = sum[j](x[i, j] ** 2)",
+        "out down = cumsum(x)",
+        "out along = cumsum(x, axis=1)",
+    )
+    for shape in SHAPES:
+        x = noise(2, *shape)
+        got, exact = s(x=x), np.float64(x)
+        assert_close(got["columns"], exact.sum(1), 2e-7)
+        assert_close(got["rows"], (exact**2).sum(2), 1e-6)
+        assert_close(got["down"], exact.cumsum(1), 2e-7)
+        assert_close(got["along"], exact.cumsum(2), 2e-7)
+
+
+def test_sums_over_pairs(scene):
+    s = scene(
+        "in p: tensor<f32>[M, 3]; in q: tensor<f32>[N, D]",
+        "out apart[i, j] = sum[k](abs(q[i, k] - q[j, k]))",
+        "let d = p[none] - p[:, none]",
+        'out pull = reduce(d * (1 + reduce(d ** 2, "sum", axis=2, keepdims=true)) ** -1.5, "sum", axis=1)',
+    )
+    for count, depth in ((1, 1), (9, 300), (70, 5), (129, 0)):
+        p, q = noise(count, 3), noise(count, depth)
+        got, d = s(p=p, q=q), np.float64(p[None] - p[:, None])
+        assert_close(got["apart"], abs(q[:, None] - q).sum(2))
+        assert_close(got["pull"], (d * (1 + (d**2).sum(2, keepdims=True)) ** -1.5).sum(1))
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64), ("i32", np.int32)])
+def test_a_sort_is_stable_at_every_length(build, element, dtype):
+    s = build(f"scene S {{ in x: tensor<{element}>[M, N]; out y = argsort(x) }}")
+    for length in (*range(35), 47, 48, 49, 64, 100, 1000, 5003):
+        x = np.round(20 * noise(3, length)).astype(dtype)
+        x[0, ::7] = np.iinfo(dtype).max if dtype is np.int32 else np.nan
+        assert_array_equal(s(x=x)["y"], np.argsort(x, kind="stable"))
+
+
+def test_products_with_few_rows_or_a_transposed_factor(build):
+    s = build("""scene S {
+      in x: tensor<f32>[M, K]; in w: tensor<f32>[K, N]; in v: tensor<f32>[N, K]
+      out plain = tanh(x @ (2 * w)); out turned = x @ transpose(v) + 1
+    }""")
+    for m, k, n in [
+        (1, 15, 5),
+        (1, 16, 1),
+        (2, 17, 33),
+        (1, 5000, 70),
+        (2, 300, 9000),
+        (3, 263, 67),
+        (50, 7, 9),
+    ]:
+        for batch in ((), (3,)):
+            x, w, v = noise(*batch, m, k) / k**0.5, noise(*batch, k, n), noise(*batch, n, k, seed=1)
+            got = s(x=x, w=w, v=v)
+            assert_close(got["plain"], np.tanh(x @ (2.0 * np.float64(w))))
+            assert_close(got["turned"], np.float64(x) @ v.swapaxes(-1, -2) + 1)
+
+
+def test_tiny_products_are_written_out(scene):
+    s = scene(
+        "in a: tensor<f32>[B, 5, 3]; in b: tensor<f32>[B, 3, 7]", "out y = a @ b", "out z = a[0, 0] @ b[0]"
+    )
+    a, b = noise(2, 50, 5, 3), noise(50, 3, 7)
+    got = s(a=a, b=b)
+    assert_close(got["y"], a @ b)
+    assert_close(got["z"], a[:, 0, 0] @ b[0])
+
+
+@pytest.mark.parametrize("length", [1 << 18, 3 << 17, 5**8])
+def test_threads_share_one_long_transform(build, length):
+    s, x = build("scene S { in x: tensor<f32>[N]; out y = fft(x) }"), noise(length)
+    got = s(x=x)["y"]
+    assert_close(got, np.fft.fft(np.float64(x), norm="ortho"))
+    assert_array_equal(got, s(x=x, options={"threads": 1})["y"])
