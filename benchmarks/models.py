@@ -1,6 +1,7 @@
-"""The example models against PyTorch, and their builds. Their `check.py` scripts fetch the weights."""
+"""The example models against PyTorch and ONNX Runtime. Their `check.py` scripts fetch the weights."""
 
 import ctypes
+import io
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnxruntime
 import timm
 import torch
 from safetensors.numpy import load_file
@@ -85,8 +87,26 @@ def amplifier() -> Iterator[Result]:
     yield race("amplifier: in blocks of 64, from Python", in_blocks, {"C, in one call": in_c}, None)
 
 
-def pytorch(function: Callable[[], torch.Tensor]) -> dict[str, Callable[[], np.ndarray]]:
-    return {"PyTorch": torch.inference_mode()(lambda: function().numpy())}
+class _Function(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self.model, self.forward = model, function
+
+
+def peers(
+    model: torch.nn.Module, function: Callable[[torch.Tensor], torch.Tensor], given: Callable[[], np.ndarray]
+) -> dict[str, Callable[[], np.ndarray]]:
+    """`function` runs the model. ONNX Runtime gets it exported for just this shape."""
+    options, exported = onnxruntime.SessionOptions(), io.BytesIO()
+    options.intra_op_num_threads = THREADS
+    torch.onnx.export(
+        _Function(model, function).eval(), (torch.tensor(given()),), exported, input_names=["x"], dynamo=False
+    )
+    session = onnxruntime.InferenceSession(exported.getvalue(), options)
+    return {
+        "PyTorch": torch.inference_mode()(lambda: function(torch.tensor(given())).numpy()),
+        "ONNX Runtime": lambda: session.run(None, {"x": given()})[0],
+    }
 
 
 def minilm() -> Iterator[Result]:
@@ -94,14 +114,15 @@ def minilm() -> Iterator[Result]:
     yield from building
     model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
 
-    def against_pytorch(shape: tuple[int, int]) -> Result:
-        ids, mask = RANDOM.integers(1000, 30000, shape, np.int32), np.ones(shape, np.int32)
-        peer = pytorch(
-            lambda: torch.nn.functional.normalize(model(torch.tensor(ids)).last_hidden_state.sum(1))
-        )
-        return race(f"minilm: {shape} tokens", lambda: scene(ids=ids, mask=mask)["embedding"], peer, None)
+    def embedding(ids: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.normalize(model(ids).last_hidden_state.sum(1))
 
-    yield from map(against_pytorch, ((1, 16), (16, 128)))
+    def compared(shape: tuple[int, int]) -> Result:
+        ids, mask = RANDOM.integers(1000, 30000, shape, np.int32), np.ones(shape, np.int32)
+        others = peers(model, embedding, lambda: ids)
+        return race(f"minilm: {shape} tokens", lambda: scene(ids=ids, mask=mask)["embedding"], others, 1)
+
+    yield from map(compared, ((1, 16), (1, 128), (16, 128)))
 
 
 def resnet() -> Iterator[Result]:
@@ -110,12 +131,12 @@ def resnet() -> Iterator[Result]:
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     mean, deviation = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
 
-    def against_pytorch(shape: tuple[int, ...]) -> Result:
+    def compared(shape: tuple[int, ...]) -> Result:
         x = RANDOM.random(shape, np.float32)
-        peer = pytorch(lambda: model((torch.tensor(x) - mean) / deviation))
-        return race(f"resnet: {shape}", lambda: scene(picture=x)["logits"], peer, None)
+        others = peers(model, lambda picture: model((picture - mean) / deviation), lambda: x)
+        return race(f"resnet: {shape}", lambda: scene(picture=x)["logits"], others, 1)
 
-    yield from map(against_pytorch, ((1, 3, 224, 224), (4, 3, 300, 400)))
+    yield from map(compared, ((1, 3, 224, 224), (4, 3, 300, 400)))
 
 
 def whisper() -> Iterator[Result]:
@@ -124,12 +145,12 @@ def whisper() -> Iterator[Result]:
     front_end = WhisperFeatureExtractor.from_pretrained("openai/whisper-tiny")
     encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
     x = np.float32(0.1 * RANDOM.standard_normal(480000))
-    peer = pytorch(
-        lambda: encoder(
-            front_end(x, sampling_rate=16000, return_tensors="pt").input_features
-        ).last_hidden_state[0]
+    others = peers(
+        encoder,
+        lambda mel: encoder(mel).last_hidden_state[0],
+        lambda: front_end(x, sampling_rate=16000, return_tensors="np").input_features,
     )
-    yield race("whisper: 30 s", lambda: scene(audio=x)["encoded"], peer, None)
+    yield race("whisper: 30 s", lambda: scene(audio=x)["encoded"], others, 1)
 
 
 def results() -> Iterator[Result]:

@@ -12,6 +12,7 @@ NAMES = (
     "tensors",
     "elementwise",
     "everyday",
+    "sweeps",
     "dtw",
     "streams",
     "programs",

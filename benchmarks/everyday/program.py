@@ -17,8 +17,8 @@ Peers = Mapping[str, Peer]
 Setup = Callable[..., tuple[Mapping[str, Any], Peers]]
 
 PROGRAMS: list["Program"] = []
-parallel = numba.njit(parallel=True, fastmath=True)
-serial = numba.njit(fastmath=True, nogil=True)
+parallel = numba.njit(parallel=True, fastmath=True, error_model="numpy")
+serial = numba.njit(fastmath=True, error_model="numpy")
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,9 @@ def short_fir(*shape):
 @parallel
 def _flanged(x):
     y = np.empty_like(x)
-    lags = (100 + 80 * np.sin(2 * np.pi * 0.5 / 48000 * np.arange(x.shape[1]))).astype(np.float32)
+    lags = np.empty(x.shape[1], np.float32)
+    for n in numba.prange(len(lags)):
+        lags[n] = 100 + 80 * np.sin(np.float32(np.pi / 48000 * (n % 96000)))
     for channel in numba.prange(len(x)):
         row = x[channel]
         for n in range(len(row)):

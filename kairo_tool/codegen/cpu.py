@@ -23,6 +23,7 @@ from kairo_tool.ir.node import Node, apply, constant, node, select
 from kairo_tool.ir.size import Size
 
 _MOST_FOR_A_COPY = 8
+_FEWEST_LANES, _MOST_WRITTEN_THRICE = 4, 16
 _IS_STOPPED = node(Poll(), BOOL, ())
 
 
@@ -127,7 +128,7 @@ class CpuEmitter(Emitter):
         point = work.point(code, row, COLUMN, lanes)
         run = _Run(code, work, row, left, right, lanes, scalar, written_aside(work, point))
         if not (point.lowest or point.limits) and (work.repeatable or work.accumulates):
-            run.without_edges()
+            run.without_edges(narrows=work.repeatable and bool(work.outer) and lanes > _FEWEST_LANES)
             return
         start, stop = work.interior(point)
         if not (ends and run.with_ends(start, stop)):
@@ -197,8 +198,9 @@ class _Run:
             if work.accumulates:
                 self._overlapping(is_left, whole, end)
 
-    def without_edges(self) -> None:
-        """Single points serve only a stretch that is shorter than a vector."""
+    def without_edges(self, narrows: bool = False) -> None:
+        """A stretch that is shorter than a vector takes narrow ones if the work is little, or else single
+        points."""
         code, lanes, left, right = self.code, self.lanes, self.left, self.right
         with code.when(left <= right - lanes, guards=False):
             if self.work.repeatable:
@@ -210,8 +212,15 @@ class _Run:
                 with code.loop(left, whole, lanes, counter=COLUMN):
                     code.extend(self.vector)
                 self._overlapping(constant(True, BOOL), whole, right)
-        with code.otherwise(), code.loop(left, right, counter=COLUMN):
-            code.extend(self.scalar)
+        with code.otherwise():
+            footprint = footprint_of(self.scalar)
+            if not narrows or footprint.instructions > _MOST_WRITTEN_THRICE:
+                with code.loop(left, right, counter=COLUMN):
+                    code.extend(self.scalar)
+                return
+            point = self.work.point(code, self.row, COLUMN, _FEWEST_LANES)
+            vector = written_aside(self.work, point)
+            _Run(code, self.work, self.row, left, right, _FEWEST_LANES, self.scalar, vector).without_edges()
 
     def _overlapping(self, is_due: Node, done: Node, end: Node) -> None:
         """The last vector, of whose lanes only those from `done` on count."""

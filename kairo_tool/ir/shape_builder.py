@@ -184,8 +184,12 @@ class ShapeBuilder(ArrayBuilder):
         parts = parts if keeps_time else list(map(self.untimed, parts))
         space = common_space((*part.space[:axis], ends[-1], *part.space[axis + 1 :]) for part in parts)
         result = broadcast(constant(0, parts[0].dtype), space)
+        # Written one by one, each would go through all the memory.
+        are_components = axis == len(space) - 1 and ends == list(range(len(parts) + 1)) and len(parts) <= 4
         for part, first in zip(parts, map(self.number, ends), strict=False):
-            if keeps_time:
+            if are_components:
+                result = select(self.positions(space)[axis].equal(first), part, result)
+            elif keeps_time:
                 indices = self.positions(space)
                 indices[axis] -= first
                 own = self.gather(part, indices[bool(clock_of(part.space)) :], space, "zero")

@@ -27,6 +27,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "save": (_I64, _POINTER, _POINTER),
     "restore": (_INT, _POINTER, _POINTER),
     "reset": (None, _POINTER),
+    "reserved": (_I64, _POINTER),
     "profile": (None, _POINTER),
     "use_pool": (None, _POINTER, _POINTER),
 }
@@ -87,7 +88,7 @@ class CpuExecutor:
         self._library = Library(files.name, files.files[files.target["library"]])
         self.functions = {}
         for name, (result, *parameters) in _FUNCTIONS.items():
-            if self._library.has(name):  # the libraries of release 0.1.0 take no pool
+            if self._library.has(name):  # the libraries of release 0.1.0 lack some
                 function = self.functions[name] = self._library.function(name)
                 function.restype, function.argtypes = result, parameters
         self.layout = ArgsLayout(signature)

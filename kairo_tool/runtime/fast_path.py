@@ -7,7 +7,6 @@ having changed nothing, and the general path converts the arguments or says what
 import ctypes
 import math
 from collections.abc import Mapping
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -37,8 +36,7 @@ from kairo_tool.runtime.signature import Signature
 Outputs = dict[str, np.ndarray]
 _NO_ARRAYS: dict[str, Any] = {}
 _LARGEST_I32 = 2**31 - 1
-_LONGEST_SHORT_CALL = 1e-3
-"""In seconds."""
+_MOST_KEPT_BYTES = 64 << 20
 
 
 class _Arguments:
@@ -155,7 +153,7 @@ class FastBlocks:
 
 
 class _Caller(_Arguments):
-    """With a handle, which serves again while calls are short. So it never keeps much memory."""
+    """With a handle, which serves again if it is small. That saves making its buffers and its tables."""
 
     instance: CpuInstance | None = None
     instances = 0
@@ -172,7 +170,7 @@ class FastCalls:
     def __init__(self, executor: CpuExecutor, signature: Signature) -> None:
         self._executor, self._signature = executor, signature
         self._measure, self._flush = executor.functions["measure"], executor.functions["flush"]
-        self._reset = executor.functions["reset"]
+        self._reset, self._reserved = executor.functions["reset"], executor.functions.get("reserved")
         self._required = {name for name, param in signature.params.items() if param.default is None}
         self._default_options = checked_options(None, "cpu")
         self._spare: list[_Caller] = []
@@ -182,9 +180,10 @@ class FastCalls:
             caller = self._spare.pop()
         except IndexError:
             caller = _Caller(self._executor, self._signature)
-        began = perf_counter()
         outputs = self._call(caller, given)
-        if perf_counter() - began > _LONGEST_SHORT_CALL:
+        if (instance := caller.instance) and not (
+            self._reserved and self._reserved(instance.handle) < _MOST_KEPT_BYTES
+        ):
             caller.instance = None
         self._spare.append(caller)
         return outputs

@@ -72,3 +72,27 @@ def test_weights_that_are_an_outer_product_or_nearly(scene, boundary, mode, erro
         assert_close(s(x=x)["y"], ndimage.correlate(np.float64(x), weights, mode=mode))
     x[20, 20] = np.nan
     assert np.isnan(s(x=x)["y"]).sum() == np.count_nonzero(weights)
+
+
+def test_rows_of_a_few_components(scene):
+    s = scene(
+        "in x: tensor<f32>[H, W, 3]",
+        "out scaled = (x[:, ::-1] - [1, 2, 3]) / x[0]",
+        "out pairs = stack(x[:, :, 0], index(x[:, :, 0], 1), axis=-1)",
+        'out unit = x / sqrt(reduce(x * x, "sum", axis=2)[:, :, none])',
+    )
+    for width in (1, 8, 9, 16, 17, 50):
+        x = noise(2, 3, width, 3)
+        got = s(x=x)
+        assert_close(got["scaled"], (x[:, :, ::-1] - [1, 2, 3]) / x[:, :1])
+        assert_array_equal(got["pairs"], np.stack(np.broadcast_arrays(x[..., 0], np.arange(width)), -1))
+        assert_close(got["unit"], x / np.linalg.norm(x, axis=-1, keepdims=True))
+
+
+def test_short_rows_of_any_length(scene):
+    s = scene(MATRIX, 'out y = x - reduce(x, "max", axis=1)[:, none]', "out z = x + index(x)")
+    for columns in range(1, 20):
+        x = noise(5, columns)
+        got = s(x=x)
+        assert_array_equal(got["y"], x - x.max(1, keepdims=True))
+        assert_close(got["z"], x + np.arange(5)[:, None])

@@ -3,6 +3,7 @@
 import pickle
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -249,3 +250,16 @@ def test_short_calls_in_a_row_share_nothing(build):
         got = s(x=np.ones(count, np.float32), t=np.arange(count, dtype=np.float32), **given)
         assert got["y"].tolist() == [given.get("gain", 1) * (k + 1) for k in range(count)]
         np.testing.assert_allclose(got["spectrum"], np.fft.fft(range(count)), atol=1e-5)
+
+
+def test_a_large_call_keeps_none_of_its_memory(build):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+    s, x = (
+        build('scene S { in x: tensor<f32>[N]; out y = reduce(abs(fft(x)), "max") }'),
+        np.ones(1 << 23, "f"),
+    )
+    before = resident()
+    assert s(x=x)["y"] == pytest.approx(2**11.5)
+    assert resident() - before < 32 << 20

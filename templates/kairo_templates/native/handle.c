@@ -35,6 +35,13 @@ int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes) {
   return KAIRO_OK;
 }
 
+/* For Python, which keeps a small handle from call to call. */
+int64_t runtime_reserved(Handle *self) {
+  int64_t bytes = 0;
+  for EACH(buffer, self->scene->buffers) bytes += *variable(self, buffer->capacity);
+  return bytes;
+}
+
 void runtime_reset(Handle *self) {
   memset(&self->stream, 0, sizeof self->stream);
   for EACH(slot, self->scene->counters) *variable(self, *slot) = 0;

@@ -11,7 +11,8 @@ from kairo_plugins.kernels.loops.reductions import CpuReduction, GpuReduction
 from kairo_plugins.kernels.loops.rewrites import contract_products, narrow_tables
 from kairo_plugins.kernels.loops.rows_cpu import CpuRows
 from kairo_plugins.kernels.loops.rows_gpu import GpuRows
-from kairo_plugins.kernels.loops.slices import fuse_slices, overwrite_in_passing
+from kairo_plugins.kernels.loops.short_rows import ShortRows
+from kairo_plugins.kernels.loops.slices import fuse_slices, keep_reduced_axes, overwrite_in_passing
 from kairo_plugins.kernels.loops.transposes import Transposing
 from kairo_plugins.kernels.loops.views import Overwriting, Views
 from kairo_tool.api import Kernel, Primitive, Rewrite, hookimpl
@@ -39,6 +40,7 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
         CpuRows,
         GpuRows,
         Transposing,
+        ShortRows,
         Views,
         Overwriting,
         Recording,
@@ -54,6 +56,7 @@ def kairo_rewrites() -> Iterable[Rewrite]:
     return [
         Rewrite("narrow-tables", 10, narrow_tables),
         Rewrite("narrow-picked-tables", 30, narrow_tables),
+        Rewrite("keep-reduced-axes", 45, keep_reduced_axes),
         Rewrite("overwrite-in-passing", 50, overwrite_in_passing),
         Rewrite("fuse-slices", 60, fuse_slices),
         Rewrite("contract-products", 90, contract_products),

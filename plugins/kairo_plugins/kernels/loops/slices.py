@@ -184,3 +184,35 @@ def _on_whole(builder: Builder, part: Node, starts: Sequence[Node], space: Space
         else:
             return None
     return new[part]
+
+
+def keep_reduced_axes(program: Program) -> Program:
+    """A row's sum that gets its axis back, as in `total[:, none]`, keeps it. Its readers can then follow it
+    while the row is at hand."""
+
+    def rule(old: Node, operands: tuple[Node, ...]) -> Node:
+        new = old.with_operands(operands)
+        if old.primitive != p.Take("inside") or clock_of(old.space) or old.space != (*operands[0].space, 1):
+            return new
+        rank, work = (
+            len(old.space),
+            list(walk(operands[:1], lambda v: v.operands if _is_array_map(v) else ())),
+        )
+        arrays = [value for value in work if value.space and not _is_array_map(value)]
+        is_in_place = all(_line(x) == (k - len(operands), 1, 0) for k, x in enumerate(operands[1:]))
+        if not (is_in_place and arrays and all(_is_along_rows(value, rank) for value in arrays)):
+            return new
+        kept: dict[Node, Node] = {}
+        for value in work:
+            inputs = value.operands if value in arrays else [kept[x] for x in value.operands if value.space]
+            kept[value] = (
+                node(value.primitive, value.dtype, (*value.space, 1), *inputs) if value.space else value
+            )
+        return kept[operands[0]]
+
+    return program.rewrite(rule)
+
+
+def _is_along_rows(value: Node, rank: int) -> bool:
+    is_reduction = isinstance(own := value.primitive, p.Reduce) and own.axes(value) == (rank - 1,)
+    return is_reduction and len(value.operands[0].space) == rank == len(value.space) + 1

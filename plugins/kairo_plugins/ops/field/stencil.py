@@ -116,7 +116,7 @@ class Stencil(Op):
             terms = _terms(builder, weights, fixed)
             if len(terms) <= MOST_UNROLLED_WEIGHTS:
                 return _unrolled(builder, field, u.cast(dtype), terms)
-        return _looped(builder, field, u, weights, shape).cast(dtype)
+        return _looped(builder, field, u.cast(dtype), weights, shape)
 
 
 def _factors(weights: np.ndarray, dtype: DType) -> list[np.ndarray] | None:
@@ -138,7 +138,7 @@ def _factors(weights: np.ndarray, dtype: DType) -> list[np.ndarray] | None:
 def _along_axis(builder: Builder, field: Field, u: Node, factor: np.ndarray) -> Node:
     weights = builder.table(factor, F64)
     if factor.size > MOST_UNROLLED_WEIGHTS:
-        return _looped(builder, field, u, weights, factor.shape).cast(u.dtype)
+        return _looped(builder, field, u, weights, factor.shape)
     return _unrolled(builder, field, u, _terms(builder, weights, factor.shape))
 
 
@@ -177,6 +177,6 @@ def _looped(builder: Builder, field: Field, u: Node, weights: Node, shape: Seque
         place, rest = apply("remainder", rest, length), apply("quotient", rest, length)
         places.insert(0, place)
         neighbour.insert(0, builder.index(space, 1 + axis) + (place - (length >> 1)))
-    weight = builder.take(weights, places if len(weights.space) > 1 else [number], "inside").cast(F64)
-    value = builder.take_from_grid(u, neighbour, neighbours.sides_of(field)).cast(F64)
+    weight = builder.take(weights, places if len(weights.space) > 1 else [number], "inside").cast(u.dtype)
+    value = builder.take_from_grid(u, neighbour, neighbours.sides_of(field))
     return builder.reduce(select(weight.differs(0), weight * value, 0), "sum", axis=0)

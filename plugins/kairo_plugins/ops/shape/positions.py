@@ -53,6 +53,10 @@ class Indexing:
             index = apply("remainder", index, apply("max", extent, 1))
         return index if self.mode == "zero" else select(index < 0, index + extent, index)
 
+    def is_settled_by_sizes(self, builder: Builder, index: Node) -> bool:
+        """Whether a call in which it lies outside is refused before any kernel runs."""
+        return self.mode == "error" and builder.is_reached == 1 and _extremes(builder, index) is not None
+
     def require_within(
         self, builder: Builder, x: Node, axis: int, index: Node, guard: Node | None = None
     ) -> bool:

@@ -274,4 +274,5 @@ def _gathered(
         index = builder.with_axes(index, len(space) - place - len(picked))
         indices[axis] = indexing.position(builder, x, axis, index)
     ordered = [indices[axis] for axis in range(keeps_frames, len(x.space))]
-    return builder.gather(x, ordered, space, "zero" if picking else "inside")
+    is_inside = all(indexing.is_settled_by_sizes(builder, index) for index in picking.values())
+    return builder.gather(x, ordered, space, "inside" if is_inside else "zero")

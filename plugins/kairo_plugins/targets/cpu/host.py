@@ -23,10 +23,11 @@ _FORWARDED = {
     "restore": ("i32", ["ptr", "ptr"]),
     "pool": ("ptr", []),
     "use_pool": ("void", ["ptr", "ptr"]),
+    "reserved": ("i64", ["ptr"]),
     "watch": ("void", ["ptr"]),
     "profile": ("void", ["ptr"]),
 }
-"""The runtime's functions that a library exports under its prefix. The last two are only for Python."""
+"""The runtime's functions that a library exports under its prefix. The last three are only for Python."""
 
 
 def host_files(context: Context, program: Program, planned: Planned) -> tuple[str, str]:
