@@ -36,7 +36,7 @@ def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int = 7) 
         for position, (name, run) in enumerate(contenders.items()):
             if turn > 1 and position and best[name] > 3 * min(list(best.values())[1:]):
                 continue
-            time.sleep(0.1)  # until the last contender's threads have stopped spinning
+            time.sleep(0.25)  # until the last contender's threads have stopped spinning
             end = time.perf_counter() + 0.02
             while (start := time.perf_counter()) < end:
                 run()
@@ -50,6 +50,7 @@ def race(
     peers: Mapping[str, Callable[[], np.ndarray]],
     target: float | None,
     tolerance: float = 1e-4,
+    rounds: int = 7,
 ) -> Result:
     """The fastest peer's time over Kairo's, once all have been seen to compute the same."""
     ours = np.array(kairo())
@@ -57,7 +58,7 @@ def race(
         error = np.linalg.norm(np.asarray(peer()) - ours) / np.linalg.norm(ours)
         if not error < tolerance:
             raise SystemExit(f"{workload}: Kairo and {name} differ by {error:.1e}")
-    times = best_times({"Kairo": kairo, **peers})
+    times = best_times({"Kairo": kairo, **peers}, rounds)
     detail = ", ".join(f"{name} {seconds * 1e3:.3g} ms" for name, seconds in times.items())
     return Result(workload, min(times[name] for name in peers) / times["Kairo"], "x", target, detail=detail)
 

@@ -84,6 +84,19 @@ def resampling() -> Iterator[Result]:
     yield race("44.1 to 48 kHz, 2 channels x 60 s", lambda: resample(x=x)["y"], peers, 1.5, tolerance=1e-3)
 
 
+def long_response() -> Iterator[Result]:
+    """Each block's best of three streams, since the machine interrupts some at random."""
+    source = "scene S { in x: stream<f32>; in h: tensor<f32>[N]; out y = convolve(x, h) }"
+    hall, blocks, response = kairo_tool.compile(source, device="cpu")["S"], noise(1000, 64), noise(144000)
+    streams = (hall.open(h=response) for _ in range(3))
+    seconds = [[timeit.timeit(partial(stream.process, x=x), number=1) for x in blocks] for stream in streams]
+    worst = np.min(seconds, axis=0)[1:].max()
+    yield Result(
+        "3 s of taps from the call: the worst block of 64", worst * 1e3, "ms", 0.33, lower_is_better=True
+    )
+
+
 def results() -> Iterator[Result]:
+    yield from long_response()
     yield from biquads()
     yield from resampling()

@@ -13,7 +13,7 @@ from everyday import algebra, images, layers, simulations, sound, spectra, table
 from everyday.program import PROGRAMS, Program, noise
 from harness import THREADS, Result, best_times, race, threaded
 
-LEAST, MEAN = 0.95, 1.5
+LEAST, MEAN, ROUNDS = 0.95, 1.5, 4
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -45,9 +45,9 @@ def _races(program: Program) -> Iterator[Result]:
         runs = {name: peer(*inputs.values()) for name, peer in peers.items()}
         ours = [partial(lambda scene, given: scene(**given)["y"], scene, inputs) for scene in scenes]
         label = f"{program.name} {' x '.join(map(str, size))}"
-        yield race(label, ours[0], runs, LEAST, program.tolerance)
+        yield race(label, ours[0], runs, LEAST, program.tolerance, ROUNDS)
         for number, other in enumerate(ours[1:], start=2):
-            yield race(f"  spelling {number}", other, {"the first": ours[0]}, 0.8, program.tolerance)
+            yield race(f"  spelling {number}", other, {"the first": ours[0]}, 0.8, program.tolerance, ROUNDS)
 
 
 def results() -> Iterator[Result]:

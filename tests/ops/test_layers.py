@@ -66,3 +66,20 @@ def test_norms_and_activations(scene):
     assert_close(got["logs"], special.log_softmax(100 * x, 1))
     assert_close(got["silu"], x * special.expit(x))
     assert_close(got["gelu"], x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))
+
+
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_a_convolution_of_any_picture_with_weights_from_the_call(scene, dilation):
+    s = scene(
+        "in x: tensor<f32>[C, H, W]; in w: tensor<f32>[O, C, 3, 3]",
+        f"out y = conv2d(x, w, padding={dilation}, dilation={dilation})",
+        f"out line = conv1d(x[:, 0], w[:, :, 0], padding={dilation}, dilation={dilation})",
+        top=NN,
+    )
+    for shape in ((1, 1, 1), (5, 7, 7), (30, 9, 40)):
+        x, w = noise(2, *shape), noise(11, shape[0], 3, 3)
+        padded = np.pad(x, [(0, 0), (0, 0), *[(dilation, dilation)] * 2])
+        windows = sliding_window_view(padded, (2 * dilation + 1,) * 2, (2, 3))[..., ::dilation, ::dilation]
+        got = s(x=x, w=w)
+        assert_close(got["y"], np.einsum("ocpq,bcijpq->boij", w, windows))
+        assert_close(got["line"], np.einsum("ocq,bcjq->boj", w[:, :, 0], windows[:, :, 0, :, 1]))

@@ -24,6 +24,7 @@ from kairo_tool.api import (
     Size,
     Store,
     Work,
+    apply,
     constant,
     plan,
     select,
@@ -33,6 +34,7 @@ from kairo_tool.api import (
 )
 
 GROUP = 4
+_COMPARED_AT_ONCE = 512
 
 
 def runtime_convolution_steps(fourier: Fourier, value: Node) -> Sequence[plan.Step]:
@@ -66,14 +68,16 @@ def _in_blocks_of(fourier: Fourier, value: Node, block: int, when: Size) -> list
 
     phases = [_CutTaps(storage, filter_, count), _KeepTaps(storage, filter_, count)]
     transforms = Lines(phases, [Transform("from_real", 2 * block)], dtype, when=when)
-    flag, changed = storage.reserve(1, I64, 1), storage.fresh_name()
+    stretches = size.multiply(plan.BATCH, size.ceil_divide(taps, _COMPARED_AT_ONCE))
+    flags, lanes = storage.reserve(stretches, I64, 1), fourier.vector_bytes // dtype.size or 1
+    changed, is_first = storage.fresh_name(), size.equal(has_copy.variable, 0)
     steps = [
         *emitter.map(_Clear(storage, filter_, ring_length, when=size.equal(in_use.variable, 0))),
         in_use,
-        *emitter.map(Clear(storage, flag, 0, 1)),
-        *emitter.map(_CopyTaps(storage, value.operands[1], copy, flag)),
-        plan.Search(changed, storage.fresh_name(), flag.address, 1),
-        *plan.only_if(size.select(has_copy.variable, changed, 1), fourier.lines(transforms)),
+        *emitter.map(Clear(storage, copy, 0, size.multiply(plan.BATCH, copy.stride), when=is_first)),
+        *emitter.map(_CopyTaps(storage, value.operands[1], copy, flags, lanes)),
+        plan.Search(changed, storage.fresh_name(), flags.address, stretches),
+        *plan.only_if(size.select(is_first, 1, size.less(-1, changed)), fourier.lines(transforms)),
         has_response,
         has_copy,
     ]
@@ -85,28 +89,37 @@ def _in_blocks_of(fourier: Fourier, value: Node, block: int, when: Size) -> list
 
 @dataclass
 class _CopyTaps(Work):
-    """It sets the flag if a bit differs from the copy before."""
+    """A point is a stretch of the taps. Its flag is -1 if no bit differs from the copy before."""
 
     taps: Node
     copy: Buffer
-    flag: Buffer
+    flags: Buffer
+    lanes: int
 
     def __post_init__(self) -> None:
-        self.name, (self.last,), self.vectorises = "copy_taps", sizes_of(self.taps.space), True
+        (self.count,) = sizes_of(self.taps.space)
+        self.name, self.last = "copy_taps", size.ceil_divide(self.count, _COMPARED_AT_ONCE)
 
-    def stores(self, point: Point) -> list[Store]:
-        offset, bits = point.start(self.copy) + point.coordinates[-1], I32 if self.copy.dtype is F32 else I64
-        old, new = (
-            point.code.load(self.copy, offset, 0, point.lanes),
-            point.read(self.taps).cast(self.copy.dtype),
+    def emit(self, point: Point) -> None:
+        code, lanes, bits = point.code, self.lanes, I32 if self.copy.dtype is F32 else I64
+        first, count = point.coordinates[-1] * _COMPARED_AT_ONCE, point.size(self.count)
+        changes, stop = (
+            code.variable(constant(0, bits), lanes),
+            apply("min", first + _COMPARED_AT_ONCE, count),
         )
-        differs = vectors.across_lanes(
-            vectors.splat(old.bitcast(bits) ^ new.bitcast(bits), point.lanes), operator.or_
-        ).differs(0)
-        return [
-            Store(self.flag, point.size(0), (point.size(1),), when=differs),
-            Store(self.copy, offset, (new,), point.lanes),
-        ]
+        with code.loop(first, stop, lanes) as wanted:
+            tap = apply("min", wanted, count - lanes)
+            offset, new = (
+                point.start(self.copy) + tap,
+                point.element(self.taps, [tap], lanes).cast(self.copy.dtype),
+            )
+            change = code.load(self.copy, offset, 0, lanes).bitcast(bits) ^ new.bitcast(bits)
+            code.assign([changes], [changes | change])
+        has_changed = code.variable(vectors.across_lanes(changes, operator.or_).differs(0))
+        with code.loop(first, select(has_changed, stop, first), lanes, counter=wanted):
+            code.store(Store(self.copy, offset, (new,), lanes))
+        flag = has_changed.cast(I64) - 1
+        code.store(Store(self.flags, point.instance * point.size(self.last) + point.coordinates[-1], (flag,)))
 
 
 @dataclass

@@ -10,6 +10,7 @@ from kairo_plugins.kernels.matmul.cpu_few_rows import CpuFewRows, has_few_rows
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
 from kairo_plugins.kernels.matmul.weights import share_weights
+from kairo_plugins.kernels.matmul.windows import slide_windows
 from kairo_tool.api import (
     CpuEmitter,
     Emitter,
@@ -74,4 +75,8 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
 
 @hookimpl
 def kairo_rewrites() -> Iterable[Rewrite]:
-    return [Rewrite("compact", 20, compact), Rewrite("share-weights", 40, share_weights)]
+    return [
+        Rewrite("compact", 20, compact),
+        Rewrite("share-weights", 40, share_weights),
+        Rewrite("slide-windows", 42, slide_windows),
+    ]
