@@ -13,6 +13,8 @@ from kairo_tool.ir.space import Clock, clock_of
 
 FEW_TERMS = 8
 """So many are written out, even if each must be picked from a row."""
+_MOST_UNROLLED_CALLS = 32
+"""Of functions such as `sin`, among all those terms."""
 _FEWEST_LANES = 8
 _MOST_COMPONENTS, _FEWEST_SHARED = 4, 8
 _FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
@@ -26,7 +28,7 @@ def fold(
     if not kept or (clock_of(x.space) and 0 in gone):
         return _in_place(builder, x, operation, gone, keep)
     layout = [None if axis in gone else axis for axis in range(len(x.space)) if keep or axis in kept]
-    if is_unrolled(x, gone, unrolled):
+    if _is_unrolled(x, gone, unrolled):
         points = itertools.product(*(range(n) for axis in gone if isinstance(n := x.space[axis], int)))
         terms = [builder.reindexed(x, layout, dict(zip(gone, point, strict=True))) for point in points]
         return _as_a_tree(_FUNCTIONS[operation], terms)
@@ -45,9 +47,12 @@ def fold(
     return builder.transpose(result, [None if k is None else [*others, lanes].index(k) for k in layout])
 
 
-def is_unrolled(x: Node, gone: Sequence[int], most: int) -> bool:
+def _is_unrolled(x: Node, gone: Sequence[int], most: int) -> bool:
     lengths = [n for axis in gone if isinstance(n := x.space[axis], int)]
-    return len(lengths) == len(gone) < len(x.space) and 0 < math.prod(lengths) <= most
+    if len(lengths) < len(gone) or not 0 < math.prod(lengths) <= most:
+        return False
+    calls = sum(v.primitive.is_costly for v in _body(x) if _varying(v, len(x.space)).intersection(gone))
+    return calls * math.prod(lengths) <= _MOST_UNROLLED_CALLS
 
 
 def _in_place(builder: ShapeBuilder, x: Node, operation: str, gone: Sequence[int], keep: bool) -> Node:

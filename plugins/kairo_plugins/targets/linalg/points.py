@@ -95,7 +95,9 @@ class Points:
         for index, length in zip(indices, map(self.writer.number, array.shape), strict=True):
             is_own = (index >= 0) & (index < length)
             inside &= is_own if boundary == "zero" else True
-            places.append(select(is_own, index, 0) if boundary == "zero" else within(index, length, boundary))
+            # An empty stream has been given one zero to read.
+            nearest = within(index, apply("max", length, 1), boundary)
+            places.append(select(is_own, index, 0) if boundary == "zero" else nearest)
         return select(inside, self._padded.get(array, array).at(*places), 0)
 
     def _computed(self, value: Node, point: Coordinates, operands: Sequence[Node]) -> Node:
