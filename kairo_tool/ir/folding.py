@@ -13,8 +13,8 @@ from kairo_tool.ir.space import Clock, clock_of
 
 FEW_TERMS = 8
 """So many are written out, even if each must be picked from a row."""
-_MOST_UNROLLED_CALLS = 32
-"""Of functions such as `sin`, among all those terms."""
+_MOST_UNROLLED_CALLS = 25
+"""Of functions such as `exp`, among all those terms: one for each of a window of 5 by 5."""
 _FEWEST_LANES = 8
 _MOST_COMPONENTS, _FEWEST_SHARED = 4, 8
 _FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}

@@ -122,3 +122,18 @@ def test_misuse_is_named(build, statement, phrase):
     with pytest.raises(KairoError) as refusal:
         build(f"scene S {{ {X}; {statement} }}")
     assert phrase in str(refusal.value)
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 6, 10, 18])
+def test_frames_that_are_shorter_than_a_vector(scene, length):
+    s = scene(
+        f"in x: tensor<f32>[M, {length}]",
+        "out half = rfft(x)",
+        f"out back = irfft(rfft(x), {length})",
+        f"out y = istft(stft(as_stream(x[:, 0]), {length}, 1), 1)",
+    )
+    x = noise(40, length)
+    got = s(x=x)
+    assert_close(got["half"], np.fft.rfft(x, norm="ortho"))
+    assert_close(got["back"], x)
+    assert_close(got["y"], x[:, 0])

@@ -44,6 +44,8 @@ def pack(values: Sequence[Node]) -> Node:
 
 
 def shuffle(a: Node, b: Node, order: Sequence[int]) -> Node:
+    if len(order) == 1 or not a.space:
+        return pack([extract(a, k) if k < lanes_of(a) else extract(b, k - lanes_of(a)) for k in order])
     return node(Shuffle(tuple(order)), a.dtype, (len(order),), a, b)
 
 
