@@ -212,7 +212,7 @@ def limited_diffusion(*shape):
 
 @parallel
 def _attraction(p):
-    y, (xs, ys, zs) = np.empty_like(p), np.ascontiguousarray(p.T)
+    y, xs, ys, zs = np.empty_like(p), p[:, 0].copy(), p[:, 1].copy(), p[:, 2].copy()
     for i in numba.prange(len(p)):
         ax, ay, az = np.float32(0), np.float32(0), np.float32(0)
         for j in range(len(p)):
