@@ -96,3 +96,12 @@ def test_short_rows_of_any_length(scene):
         got = s(x=x)
         assert_array_equal(got["y"], x - x.max(1, keepdims=True))
         assert_close(got["z"], x + np.arange(5)[:, None])
+
+
+def test_a_slice_of_a_guarded_read_from_an_axis_of_one(scene):
+    s = scene(
+        "in x: tensor<f32>[1]; in m: tensor<f32>[5]",
+        "let y[i] = if m[i] then x[i - 2] else 0",
+        "out z = y[1:]",
+    )
+    assert s(x=[7], m=[0, 0, 1, 0, 0])["z"].tolist() == [0, 7, 0, 0]

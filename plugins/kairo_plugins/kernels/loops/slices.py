@@ -59,7 +59,8 @@ def _slice_lines(value: Node) -> list[_Line] | None:
     if not value.is_a(p.Take) or clock_of(value.space) or clock_of(value.operands[0].space):
         return None
     (source, *indices), rank = value.operands, len(value.space)
-    lines = [_Line(axis - rank, 1, 0) for axis in range(len(source.space) - len(indices))]
+    kept = enumerate(source.space[: len(source.space) - len(indices)])
+    lines = [_Line(None, 0, 0) if n == 1 else _Line(axis - rank, 1, 0) for axis, n in kept]
     lines += filter(None, map(_line, indices))
     is_in_order = len(lines) == len(source.space) == rank and all(
         line.axis in (axis - rank, None) for axis, line in enumerate(lines)
@@ -70,10 +71,8 @@ def _slice_lines(value: Node) -> list[_Line] | None:
 def _taken(source: Node, lines: Sequence[_Line], space: Space, boundary: str) -> Node:
     """In a normal form, so that equal ones are one node."""
     indices = [
-        node(p.Index(len(space) + axis), I64, space) * step + start
-        if axis and n != 1
-        else constant(start, I64)
-        for (axis, step, start), n in zip(lines, source.space, strict=True)
+        node(p.Index(len(space) + axis), I64, space) * step + start if axis else constant(start, I64)
+        for axis, step, start in lines
     ]
     return node(p.Take(boundary), source.dtype, space, source, *indices)
 
