@@ -33,12 +33,11 @@ def fold(
         terms = [builder.reindexed(x, layout, dict(zip(gone, point, strict=True))) for point in points]
         return _as_a_tree(_FUNCTIONS[operation], terms)
     if (short := _axis_of_components(x, kept)) is not None:
-        axes = [None if axis == short else axis for axis in range(len(x.space))]
-        others = [axis for axis in axes if axis is not None]
+        others = [axis for axis in range(len(x.space)) if axis != short]
         parts = (builder.reindexed(x, others, {short: k}) for k in range(_length(x, short)))
         totals = [fold(builder, part, operation, list(map(others.index, gone)), False) for part in parts]
         return _stacked(builder, totals, layout, short)
-    if (lanes := _axis_of_lanes(x, kept, gone)) is None:
+    if (lanes := _axis_of_lanes(x, kept)) is None:
         return _in_place(builder, x, operation, gone, keep)
     others = [axis for axis in kept if axis != lanes]
     result = builder.reduce(
@@ -108,7 +107,7 @@ def _stacked(builder: ShapeBuilder, totals: Sequence[Node], layout: Sequence[int
     return broadcast(first, space)
 
 
-def _axis_of_lanes(x: Node, kept: Sequence[int], gone: Sequence[int]) -> int | None:
+def _axis_of_lanes(x: Node, kept: Sequence[int]) -> int | None:
     """The long axis along which the fewest reads jump through memory; None if the loops are best as they are.
     A read that lacks some of the axes is stored in whatever order suits. Among equals one that is kept goes
     first, if the terms are of pairs, since then no lanes need be added up."""

@@ -95,7 +95,7 @@ class ShapeBuilder(ArrayBuilder):
             space = (x.space[0], *shape)
             flat = self.flat_index(space, first_axis=1)
             lengths = [self.length(x, axis) for axis in range(1, len(x.space))]
-            return x if space == x.space else self.gather(x, self._unravelled(flat, lengths), space)
+            return x if space == x.space else self.gather(x, self.unravelled(flat, lengths), space)
         x, space = self.untimed(x), tuple(shape)
         while x.is_a(Reshape) or (x.is_a(Broadcast) and _adds_only_ones(x)):
             x = x.operands[0]
@@ -112,7 +112,8 @@ class ShapeBuilder(ArrayBuilder):
             flat = flat * self.extent(position, axis) + position if axis > first_axis else position
         return flat
 
-    def _unravelled(self, flat: Node, lengths: Sequence[Size]) -> list[Node]:
+    def unravelled(self, flat: Node, lengths: Sequence[Size]) -> list[Node]:
+        """The coordinates of a position in C order."""
         indices: list[Node] = []
         for length in (self.number(size.maximum(n, 1)) for n in reversed(lengths[1:])):
             indices.insert(0, apply("remainder", flat, length))

@@ -81,6 +81,11 @@ def _is_array_map(value: Node) -> bool:
     return value.primitive.is_map and bool(value.space) and not value.is_a(p.Index)
 
 
+def _work_of(value: Node) -> list[Node]:
+    """The element-wise work that makes it, and what that reads, operands first."""
+    return list(walk([value], lambda each: each.operands if _is_array_map(each) else ()))
+
+
 def fuse_slices(program: Program) -> Program:
     """A slice of cheap work becomes that work on slices."""
     users: defaultdict[Node, list[Node]] = defaultdict(list)
@@ -93,7 +98,7 @@ def fuse_slices(program: Program) -> Program:
         if old.primitive != p.Take("inside") or not (lines := _slice_lines(new)):
             return new
         readers, source = users[old.operands[0]], operands[0]
-        work = list(walk([source], lambda value: value.operands if _is_array_map(value) else ()))
+        work = _work_of(source)
         arrays = [value for value in work if value.space]
         is_movable = all(_is_array_map(v) or _slice_lines(v) or v.primitive.is_given for v in arrays)
         is_needed_anyway = any(not (v.primitive.is_map or _slice_lines(v)) for v in readers)
@@ -167,7 +172,7 @@ def _is_nearly(count: Size, length: Size) -> bool:
 def _on_whole(builder: Builder, part: Node, starts: Sequence[Node], space: Space) -> Node | None:
     """The part's values where they belong in the whole array. Elsewhere it has any."""
     new: dict[Node, Node] = {}
-    for value in walk([part], lambda v: v.operands if _is_array_map(v) else ()):
+    for value in _work_of(part):
         lines = _slice_lines(value) if value.primitive == p.Take("inside") else None
         if not value.space:
             new[value] = value
@@ -193,10 +198,7 @@ def keep_reduced_axes(program: Program) -> Program:
         new = old.with_operands(operands)
         if old.primitive != p.Take("inside") or clock_of(old.space) or old.space != (*operands[0].space, 1):
             return new
-        rank, work = (
-            len(old.space),
-            list(walk(operands[:1], lambda v: v.operands if _is_array_map(v) else ())),
-        )
+        rank, work = len(old.space), _work_of(operands[0])
         arrays = [value for value in work if value.space and not _is_array_map(value)]
         is_in_place = all(_line(x) == (k - len(operands), 1, 0) for k, x in enumerate(operands[1:]))
         if not (is_in_place and arrays and all(_is_along_rows(value, rank) for value in arrays)):

@@ -39,10 +39,8 @@ def _slid(builder: Builder, product: Node, shape: Sequence[Size]) -> Node | None
     count = size.select(
         size.multiply(height, width), size.add(size.multiply(size.add(height, -1), pitch), width), 0
     )
-    rest, corner = builder.index((right.space[0], 1), 0), [constant(0, I64)] * 2
-    for length in (builder.number(size.maximum(n, 1)) for n in reversed(extents[:-2])):
-        corner.insert(0, apply("remainder", rest, length))
-        rest = apply("quotient", rest, length)
+    corner = builder.unravelled(builder.index((right.space[0], 1), 0), extents[:-2])
+    corner += [constant(0, I64)] * 2
     start = constant(0, I64)
     for axis, index in enumerate(indices):
         start = start * builder.extent(source, axis) + _at(index, corner, rank)

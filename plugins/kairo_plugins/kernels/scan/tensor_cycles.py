@@ -28,6 +28,7 @@ from kairo_tool.api import (
     plan,
     size,
     sizes_of,
+    unravelled,
     vectors,
 )
 from kairo_tool.api import primitives as p
@@ -56,10 +57,7 @@ class _Sample(Compute):
         return size.multiply(*self.sizes[:-1])
 
     def point(self, code: Code, row: Node, column: Node, lanes: int = 1, aligned: bool = False) -> Point:
-        coordinates = [column] * bool(self.sizes)
-        for extent in reversed(self.sizes[:-1]):
-            row, coordinate = divided(row, code.size(extent))
-            coordinates.insert(0, coordinate)
+        coordinates = [*unravelled(code, row, self.sizes[:-1]), column] if self.sizes else []
         first = self.positions.first if self.positions and not self.sizes else 0
         return Point(self.storage, code, self.instance, [self.now, *coordinates], lanes, first)
 
@@ -130,9 +128,7 @@ def _reduction(point: Point, value: Node, own: Sequence[Node], lanes: int) -> No
     if not after and lanes > 1:
         before = [*before[:-1], point.index(-1)]
     with code.loop(0, size.multiply(*lengths)) as number:
-        inner = [number]
-        for length in reversed(lengths[1:]):
-            inner[:1] = divided(inner[0], code.size(length))
+        inner = unravelled(code, number, lengths)
         term = point.element(source, [*before, *inner, *after], lanes if after else 1)
         code.assign([total], [reduce.combine(total, term)])
     return total
