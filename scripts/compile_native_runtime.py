@@ -18,15 +18,14 @@ FLAGS = (
 )  # fmt: skip
 """For any compiler. The handle is both a struct and an array of words."""
 _REPRODUCIBLE = ("--no-default-config", "-nostdlibinc", "-fno-ident", "-fno-addrsig")
-_ONLY_FOR_PYTHON = "shared_pool"
 
 
 def runtime_sources() -> list[Path]:
-    return [path for path in sorted(SOURCES.glob("*.c")) if path.stem != _ONLY_FOR_PYTHON]
+    return sorted(SOURCES.glob("*.c"))
 
 
 def compiled() -> dict[Path, bytes]:
-    """For each machine, the object that scenes are linked with, and Python's library of threads."""
+    """For each machine, the object that scenes are linked with, and Python's own library."""
     tools = llvm.provide("pinned", print)
     compiler, files = clang.find(tools, may_download=True), {}
     for machine, flags in MACHINES.items():
@@ -36,13 +35,14 @@ def compiled() -> dict[Path, bytes]:
                 subprocess.run(list(map(str, command)), cwd=folder, check=True)
 
             target = f"--target={machine}-unknown-linux-gnu"
-            run(compiler, target, *FLAGS, *flags, *_REPRODUCIBLE, "-c", *SOURCES.glob("*.c"))
+            run(compiler, target, *FLAGS, *flags, *_REPRODUCIBLE, "-c", *SOURCES.rglob("*.c"))
             run(tools / "ld.lld", "-r", *(f"{path.stem}.o" for path in runtime_sources()), "-o", "all.o")
             # The linker needs only the name of the library that older versions of glibc keep threads in.
             run(tools / "ld.lld", "-shared", "steps.o", "-soname", "libpthread.so.0", "-o", "threads.so")
-            run(tools / "ld.lld", "-shared", "pool.o", f"{_ONLY_FOR_PYTHON}.o", "threads.so", "-o", "pool.so")
+            for_python = ("pool.o", "shared_pool.o", "keywords.o", "threads.so")
+            run(tools / "ld.lld", "-shared", *for_python, "-o", "native.so")
             files[SOURCES / f"{machine}.o"] = Path(folder, "all.o").read_bytes()
-            files[ROOT / f"kairo_tool/runtime/pool.{machine}.so"] = Path(folder, "pool.so").read_bytes()
+            files[ROOT / f"kairo_tool/runtime/native.{machine}.so"] = Path(folder, "native.so").read_bytes()
     return files
 
 

@@ -19,7 +19,7 @@ LONGEST = 2**62
 """A bound on lengths and positions, so that sums of two fit in 64 bits."""
 LARGEST_F32 = float(np.finfo(np.float32).max)
 _CACHE_LINE = 64
-_LARGE = 1 << 16
+LARGE_BYTES = 1 << 16
 _first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _EVENT_FORMS = "(sample, param, value) or (sample, param, value, instance)"
 
@@ -129,7 +129,7 @@ def new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """A large one starts on a cache line, so that no vector store straddles two."""
     size = math.prod(shape) * dtype.itemsize
     try:
-        if size < _LARGE:
+        if size < LARGE_BYTES:
             return np.empty(shape, dtype)
         memory = np.empty(size + _CACHE_LINE, np.uint8)
     except (MemoryError, ValueError):

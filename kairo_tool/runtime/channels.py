@@ -13,7 +13,7 @@ from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.executor import Array
 from kairo_tool.runtime.signature import Port
 
-_KINDS = ("stream", "field")
+KINDS = ("stream", "field")
 _SOUND_CHANNELS, _FEWEST_SAMPLES = range(1, 9), 256
 _PICTURE_CHANNELS, _FEWEST_PIXELS = (3, 4), 32
 
@@ -42,7 +42,7 @@ def refuse_if_in_doubt(name: str, port: Port, shape: Shape) -> None:
 
 def to_first(array: Array, port: Port) -> Array:
     """A view of a channels-last array as the kernels see it."""
-    if port.kind not in _KINDS or array.ndim <= port.own_axes:
+    if port.kind not in KINDS or array.ndim <= port.own_axes:
         return array
     order = list(range(array.ndim - 1))
     order.insert(len(order) - port.own_axes, array.ndim - 1)
@@ -57,7 +57,7 @@ class LastOutputs:
         self._shapes = {
             name: (*batch[:-1], *own, *port.component_axis, port.batch_shape(batch)[-1])
             for (name, port), own in zip(ports.items(), shapes, strict=True)
-            if batch and port.kind in _KINDS and port.last_batch_axis != "removed"
+            if batch and port.kind in KINDS and port.last_batch_axis != "removed"
         }
 
     def destinations(self, out: Mapping[str, Any]) -> dict[str, Any]:

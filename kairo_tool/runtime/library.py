@@ -23,11 +23,21 @@ _dlclose = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.p
 
 
 @functools.cache
+def _own_library() -> ctypes.PyDLL:
+    """It is made of `native/python`, and unlike a scene's is never unloaded."""
+    library = ctypes.PyDLL(str(Path(__file__).with_name(f"native.{platform.machine()}.so")))
+    library.kairo_shared_pool.restype, library.kairo_function_of.restype = ctypes.c_void_p, ctypes.py_object
+    return library
+
+
 def shared_pool() -> int:
-    """The threads that all scenes use. They have a library of their own, since a scene's can be unloaded."""
-    find = ctypes.CDLL(str(Path(__file__).with_name(f"pool.{platform.machine()}.so"))).kairo_shared_pool
-    find.restype = ctypes.c_void_p
-    return int(find())
+    """The threads that all scenes use."""
+    return int(_own_library().kairo_shared_pool())
+
+
+def function_of_keywords(caller: ctypes.Structure) -> Any:
+    """It may be called for as long as the struct lives."""
+    return _own_library().kairo_function_of(ctypes.py_object(ctypes.addressof(caller)))
 
 
 class Library:

@@ -81,17 +81,18 @@ class Stream:
     def process(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:
         """The next block. It takes the keywords of a call; a param keeps its last value."""
         with self._turn:
-            if self._steady and not (positional or self._pending or self._ended or self._unfinished):
+            steady = self._steady
+            if steady and not (positional or self._pending or self._ended or self._unfinished):
                 self._unfinished = True
-                try:
-                    outputs = self._steady.process(given)
-                except KairoError:
-                    self._unfinished = self._steady.instance.has_changed
-                    raise
-                if outputs is not None:
-                    self._position += self._steady.samples
+                result = steady.call(given)
+                if isinstance(result, int):
+                    error = steady.instance.failure(result, steady.words, final=False)
+                    self._unfinished = steady.instance.has_changed or not isinstance(error, KairoError)
+                    raise error
+                if result is not None:
+                    self._position += steady.words[steady.length_word]
                     self._unfinished = False
-                    return outputs
+                    return result
                 self._unfinished = False
             outputs = self._run(positional, given, final=False)
             self._steady = self._steady or self._fast_path()
@@ -126,7 +127,7 @@ class Stream:
     def _fast_path(self) -> FastBlocks | None:
         moves_channels = self._batch and self._options.channels == "last"
         if isinstance(self._instance, CpuInstance) and self._signature.only_streams and not moves_channels:
-            return FastBlocks(self._instance, self._signature, self._batch, self._options.threads)
+            return FastBlocks(self._instance, self._signature, self._batch, self._options)
         return None
 
     def _copies(self, given: Mapping[str, Any]) -> dict[str, Array]:

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -177,3 +179,16 @@ def test_look_ahead_survives_pickling(bundle):
     first = stream.process(x=x[:501])["y"]
     stream = pickle.loads(pickle.dumps(stream))
     assert_close(np.vstack([first, stream.process(x=x[501:])["y"], stream.flush()["y"]]), scene(x=x)["y"])
+
+
+def test_the_short_way_keeps_no_reference(cpu):
+    x, y, gain = noise(64), np.zeros(64, np.float32), float("2.5")
+    counted = (x, y, gain, x.dtype)
+    cpu["Gain"](x=x)
+    before = list(map(sys.getrefcount, counted))
+    for _ in range(100):
+        cpu["Gain"](x=x, gain=gain, out={"y": y})
+        cpu["Gain"](x=x[::2], gain=gain)
+    assert list(map(sys.getrefcount, counted)) == before
+    result = weakref.ref(cpu["Gain"](x=x)["y"])
+    assert result() is None

@@ -2,7 +2,7 @@
    or when the library is unloaded. One caller has the pool at a time, and any other works alone. */
 #include "runtime.h"
 
-enum { SPINS = 200, IDLE_SECONDS = 1 };
+enum { SPINS = 2000, IDLE_SECONDS = 1 };
 
 /* The process that has the pool, or 0. So a lock that a fork has copied shows as stale. */
 static _Alignas(64) atomic_int owner;
@@ -22,7 +22,7 @@ static _Alignas(64) atomic_long pending;
 static bool wait_for_work(void) {
   for (int spin = 0; spin < SPINS; spin++) {
     if (sem_trywait(&wake_ups) == 0) return true;
-    sched_yield();
+    wait_a_moment(spin);
   }
   struct timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);
@@ -77,7 +77,7 @@ static void run(kairo_pool *pool, void (*work)(void *job, int64_t seat), void *j
   work(job, 0);
   /* Wake-ups that no worker took in time are taken back, so nothing waits for a worker that has left. */
   while (sem_trywait(&wake_ups) == 0) pending--;
-  while (pending) sched_yield();
+  for (int64_t spin = 0; pending; spin++) wait_a_moment(spin);
   owner = 0;
 }
 

@@ -15,6 +15,14 @@
 static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/* For a thread that waits for another. Yielding is a system call, and so would be slow to notice the end. */
+static inline void wait_a_moment(int64_t spin) {
+  if (spin % 16 == 15) sched_yield();
+#ifdef __x86_64__
+  else __builtin_ia32_pause();
+#endif
+}
+
 static inline int64_t *variable(Handle *self, Slot slot) { return (int64_t *)self + slot; }
 static inline void **pointer(Handle *self, Slot slot) { return (void **)self + slot; }
 static inline char *message_of(Handle *self) { return (char *)variable(self, self->scene->slots); }

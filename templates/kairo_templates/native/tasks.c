@@ -33,9 +33,9 @@ static void work(void *opaque, int64_t seat) {
   if (pthread_self() == job->caller) {
     run_shares(job, seat, worker);
     /* Only this thread can learn of Ctrl-C, so it keeps asking while the others finish. */
-    while (job->working) {
+    for (int64_t spin = 0; job->working; spin++) {
       poll_watch(job->watch);
-      sched_yield();
+      wait_a_moment(spin);
     }
     return;
   }

@@ -1,4 +1,0 @@
-/* With pool.c alone, this makes the library whose one pool Python gives to all scenes. */
-#include "runtime.h"
-
-__attribute__((visibility("default"))) kairo_pool *kairo_shared_pool(void) { return runtime_pool(); }
