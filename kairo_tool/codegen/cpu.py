@@ -55,15 +55,19 @@ class CpuEmitter(Emitter):
             work.versions = tuple(Level)
         if lanes > self.costs.lanes or Level.AVX512 not in work.versions:
             return self.tiled(work, lanes, points, band)
-        # Only AVX-512 has the registers for twice the lanes.
-        steps, is_wide = (
-            list[Step](),
-            size.both(size.equal(LEVEL, Level.AVX512.value), size.less(2 * lanes, work.columns)),
-        )
-        for when, levels in ((size.negate(is_wide), Work.versions), (is_wide, (Level.AVX512,))):
-            work.versions, own_lanes = levels, lanes * (1 + (Level.AVX512 in levels))
-            steps += only_if(when, self.tiled(work, own_lanes, points, band)) if when != 0 else ()
-        return steps
+
+        def tiled(levels: tuple[Level, ...]) -> Sequence[Step]:
+            # Only AVX-512 has the registers for twice the lanes.
+            work.versions = levels
+            return self.tiled(work, lanes * (1 + (Level.AVX512 in levels)), points, band)
+
+        return self.by_level(size.less(2 * lanes, work.columns), tiled)
+
+    def by_level(self, is_wide: Size, steps: Callable[[tuple[Level, ...]], Sequence[Step]]) -> list[Step]:
+        """Steps for AVX-512 alone, in calls whose work `is_wide` enough for them; and steps for all else."""
+        is_wide = size.both(size.equal(LEVEL, Level.AVX512.value), is_wide)
+        variants = ((size.negate(is_wide), Work.versions), (is_wide, (Level.AVX512,)))
+        return [step for when, levels in variants if when != 0 for step in only_if(when, steps(levels))]
 
     def tiled(self, work: Work, lanes: int, tile: Size, band: Size) -> Sequence[Step]:
         """A task takes `tile` columns of `band` rows."""

@@ -240,10 +240,13 @@ class Storage:
             del fusion.stored[alias]
         for sink in [v for v in self.homes if v.primitive.is_sink and len(v.operands) == 1]:
             (value,) = sink.operands
+            is_alike = scopes[value] == scopes[sink] and self._are_laid_out_alike(value, sink)
+            while value.primitive.is_view and not {value, *value.operands} & fusion.timings.keys():
+                value = value.operands[0]
             is_stored = value in fusion.stored or (
                 self._is_made(value) and not fusion.kernels.of(value).overrun(value)
             )
-            is_alike = scopes[value] == scopes[sink] and self._are_laid_out_alike(value, sink)
+            is_alike &= scopes[value] == scopes[sink]
             if is_stored and is_alike and value not in self.homes and not value.primitive.is_view:
                 self.homes[value] = self.homes[sink]
                 del fusion.stored[sink]

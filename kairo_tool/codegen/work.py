@@ -2,7 +2,7 @@
 the loops."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kairo_tool.codegen import plan
 from kairo_tool.codegen.buffer import Buffer
@@ -14,7 +14,8 @@ from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Positions, Storage
 from kairo_tool.ir import size
 from kairo_tool.ir.access import SAME_POINT
-from kairo_tool.ir.node import Node, constant
+from kairo_tool.ir.dtype import I64
+from kairo_tool.ir.node import Node, constant, select
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import Space, sizes_of
 
@@ -78,6 +79,15 @@ class Work:
             coordinates.insert(0, coordinate)
         coordinates[0] += code.size(self.top)
         return Point(self.storage, code, row, coordinates, lanes, self.first, aligned, self.flat)
+
+    def next_row(self, point: Point, moves: Node) -> Point:
+        """The same column of the next row if it `moves`, with no division."""
+        coordinates, starts = [*point.coordinates], [self.top, *[0] * len(self.outer)]
+        for axis, extent in reversed(list(enumerate(self.outer))):
+            moved, start = coordinates[axis] + moves.cast(I64), point.size(starts[axis])
+            moves = moved.equal(start + point.size(extent))
+            coordinates[axis] = select(moves, start, moved)
+        return replace(point, instance=point.instance + moves.cast(I64), coordinates=coordinates)
 
     def interior(self, point: Point) -> tuple[Node, Node]:
         """The columns from and up to which the statements that were made for a vector hold."""

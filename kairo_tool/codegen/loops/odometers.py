@@ -23,7 +23,7 @@ _DIVISIONS = (Apply("quotient"), Apply("remainder"))
 
 
 def with_odometers(block: Block, row: Node) -> Iterator[Statement]:
-    """For each outermost loop whose counter is `row`, which is never negative."""
+    """For each outermost loop whose counter is `row`, where no number that is divided is ever negative."""
     for statement in block:
         if isinstance(statement, For) and statement.counter is row and statement.step.value == 1:
             yield from _counted(statement)
@@ -41,6 +41,10 @@ def _counted(loop: For) -> Iterator[Statement]:
     variables: dict[Node, Node] = {}
     following: dict[Node, Node] = {}
     for value in values_in(loop.body):
+        if value.primitive == Apply("add"):
+            fixed, moving = sorted(value.operands, key=counting.__contains__)
+            if moving in counting and fixed.is_a(Argument):
+                counting[value] = (fixed + counting[moving][0], counting[moving][1])
         if value.primitive not in _DIVISIONS or value in variables:
             continue
         number, divisor = value.operands

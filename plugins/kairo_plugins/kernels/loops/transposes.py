@@ -47,19 +47,12 @@ class Transposing(Kernel[CpuEmitter]):
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
         work, tile = _Blocks(emitter.storage, group.bodies[0]), emitter.costs.transposed_tile
         has_room = work.height == WIDE and all(take.dtype.size <= 4 for take in work.takes)
-        is_wide = size.both(
-            int(has_room), size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDE - 1, work.columns)
-        )
-        steps: list[plan.Step] = []
-        for when, side, levels in (
-            (size.negate(is_wide), NARROW, work.versions),
-            (is_wide, WIDE, (Level.AVX512,)),
-        ):
+
+        def tiled(levels: tuple[Level, ...]) -> Sequence[plan.Step]:
             work.versions = levels
-            steps += plan.only_if(
-                when, emitter.tiled(work, side, tile, tile // work.height) if when != 0 else ()
-            )
-        return steps
+            return emitter.tiled(work, WIDE if Level.AVX512 in levels else NARROW, tile, tile // work.height)
+
+        return emitter.by_level(size.both(int(has_room), size.less(WIDE - 1, work.columns)), tiled)
 
 
 def _height(length: Size) -> int:

@@ -62,7 +62,7 @@ class CpuFewRows(Tasks):
         body = [
             *self.flushed(),
             *self.emitter.map(LeftRows(self.storage, product, factors, row, 1, 0, product.depth)),
-            *(self._dots(work) if product.is_right_transposed else self._in_order(work)),
+            *(self._dots(work) if product.is_transposed(RIGHT) else self._in_order(work)),
             *self.emitter.map(Finish(self.storage, product, sums, row, 1, left, right)),
         ]
         return [*shared, plan.Team(size.multiply(product.left.rows, across), tuple(body))]

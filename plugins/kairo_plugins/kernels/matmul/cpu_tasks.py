@@ -4,8 +4,11 @@ thread."""
 from dataclasses import dataclass
 
 from kairo_plugins.kernels.matmul.cpu_tiles import PITCH
-from kairo_plugins.kernels.matmul.multiplication import Multiplication
-from kairo_tool.api import Buffer, CpuEmitter, Node, Point, Size, Store, Work, plan, size
+from kairo_plugins.kernels.matmul.multiplication import LEFT, Multiplication
+from kairo_tool.api import Buffer, CpuEmitter, Node, Point, Size, Store, Work, plan, size, vectors
+
+ROWS_AHEAD = 6
+"""A piece takes too little of each row for the processor to see what comes next."""
 
 
 @dataclass
@@ -42,9 +45,12 @@ class LeftRows(Piece):
     def stores(self, point: Point) -> list[Store]:
         product, (row, y, x) = self.product, self.place(point)
         inner = self.within(point, product.left_point(point.code, row, point.coordinates[-1], point.lanes))
-        return [
-            Store(self.buffer, y * PITCH + x, (product.left.operand(inner).cast(product.dtype),), point.lanes)
-        ]
+        value = product.left.operand(inner).cast(product.dtype)
+        stores = [Store(self.buffer, y * PITCH + x, (value,), point.lanes)]
+        if point.lanes > 1 and self.count != 1 and not product.gathers_columns(LEFT):
+            ahead = point.size(product.left.columns) * ROWS_AHEAD
+            stores += (vectors.prefetch_of(load, ahead) for load in vectors.runs_in(value) if load.space)
+        return stores
 
 
 class Finish(Piece):
@@ -53,6 +59,16 @@ class Finish(Piece):
         inner = self.within(point, product.result.point(point.code, row, point.coordinates[-1], point.lanes))
         total = point.code.load(self.buffer, y * point.size(self.buffer.stride) + x, 0, point.lanes)
         return product.stores(inner, total)
+
+
+class MirroredFinish(Piece):
+    """Of a symmetric product. The buffer holds the transpose."""
+
+    def stores(self, point: Point) -> list[Store]:
+        product, (row, y, x) = self.product, self.place(point)
+        inner = self.within(point, product.result.point(point.code, row, point.coordinates[-1], point.lanes))
+        offsets = (x + vectors.lane(point.lanes)) * point.size(self.buffer.stride) + y
+        return product.stores(inner, point.code.load(self.buffer, offsets))
 
 
 @dataclass

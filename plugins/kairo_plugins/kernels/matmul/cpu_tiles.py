@@ -1,6 +1,7 @@
 """The innermost kernel of a matrix product on a CPU: tiles of the result, with their sums in registers."""
 
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ import numpy as np
 
 from kairo_plugins.kernels.matmul.multiplication import LEFT, RIGHT, Multiplication
 from kairo_tool.api import (
+    BOOL,
     I32,
     I64,
     Buffer,
     Code,
+    CpuCosts,
     CpuEmitter,
     Level,
     Node,
@@ -25,6 +28,7 @@ from kairo_tool.api import (
     masks,
     plan,
     primitives,
+    select,
     size,
     vectors,
 )
@@ -37,6 +41,9 @@ DEPTH = 256
 small."""
 PITCH = DEPTH + PANEL
 """From one packed row to the next."""
+ROWS_AT_A_TIME = 48
+NARROW_HEIGHT = 8
+"""Of the tiles for the last few columns. Where there are fewer rows left, they have spare ones."""
 _RUNS = 1 + DEPTH // masks.TILE
 """The numbers that describe a stretch's runs of tiles: their count, then each one's start and stop."""
 
@@ -56,6 +63,12 @@ class Operands:
     stretch: Size
     first_tile: Size
     """The sparse factor's first row or column here."""
+    panel_pitch: Size
+    """From one row of a panel to the next."""
+    last_panel: Size | None
+    """The last column at which one may start, if they may be the right factor as it lies in memory."""
+    upcoming: Buffer
+    """Where the sums or the results go, which is fetched meanwhile. Its stride is from row to row."""
 
 
 @dataclass(frozen=True)
@@ -67,20 +80,13 @@ class _Shape:
 
 
 def multiply_steps(emitter: CpuEmitter, product: Multiplication, operands: Operands) -> Sequence[plan.Step]:
-    is_wide = takes_wide_tiles(product)
-    versions = ((size.negate(is_wide), (Level.BASELINE, Level.AVX2)), (is_wide, (Level.AVX512,)))
-    steps = []
-    for when, levels in versions:
-        work = Work(product.storage, when=when)
-        work.versions, code = levels, emitter.code()
+    def launch(levels: tuple[Level, ...]) -> Sequence[plan.Step]:
+        work, code = Work(product.storage), emitter.code()
+        work.versions = levels
         _Tiles(code, product, operands, _shape(product, levels[-1])).write()
-        steps.append(emitter.launch(code, "product", 1, like=work))
-    return steps
+        return [emitter.launch(code, "product", 1, like=work)]
 
-
-def takes_wide_tiles(product: Multiplication) -> Size:
-    """Those of AVX-512, unless most of their columns would be spare."""
-    return size.both(size.equal(plan.LEVEL, Level.AVX512.value), size.less(WIDEST // 2, product.columns))
+    return emitter.by_level(1, launch)
 
 
 def reads_in_place(product: Multiplication) -> bool:
@@ -97,6 +103,11 @@ def reads_in_place(product: Multiplication) -> bool:
         and product.factor_dtype is product.dtype
         and not product.left.positions
     )
+
+
+def is_packed_by_columns(product: Multiplication) -> bool:
+    """Whether the left factor is, so that packing reads along the rows of what it is the transpose of."""
+    return product.is_transposed(LEFT) and product.constant(LEFT) is None
 
 
 def _shape(product: Multiplication, level: Level) -> _Shape:
@@ -122,53 +133,88 @@ class _Tiles:
 
     def write(self) -> None:
         code, self.lanes = self.code, self.shape.vector_bytes // self.product.dtype.size
-        top, rows = code.size(0), code.size(self.operands.height)
+        width, widest = size.round_up(self.operands.width, PANEL), self.lanes * self.shape.vectors
+        # Each task starts on a multiple of the widest.
+        known = size.round_up(self.product.columns, PANEL)
+        is_known = isinstance(known, int) and not self.product.is_symmetric
+        if not (is_known and size.less(known, widest) == 1):
+            self._wide_tiles(code.size(width) & -widest)
+        for count in (self.shape.vectors >> k for k in (1, 2)):
+            columns = count * self.lanes
+            if columns >= PANEL and not (
+                is_known and size.remainder(size.floor_divide(known, columns), 2) == 0
+            ):
+                with (
+                    code.when((code.size(width) & columns).differs(0)),
+                    code.loop(0, self.operands.height, NARROW_HEIGHT) as row,
+                ):
+                    self._tile(row, code.size(width) & (-2 * columns), NARROW_HEIGHT, count)
+
+    def _wide_tiles(self, width: Node) -> None:
+        code = self.code
+        top, rows = code.size(0), select(width > 0, code.size(self.operands.height), 0)
         for height in self.shape.heights:
             bottom = rows - apply("remainder", rows - top, height)
             with (
                 code.loop(top, bottom, height) as row,
-                code.loop(0, self.operands.width, self.lanes * self.shape.vectors) as left,
+                code.loop(0, width, self.lanes * self.shape.vectors) as left,
             ):
-                self._tile(row, left, height)
+                self._tile(row, left, height, self.shape.vectors)
             top = bottom
 
-    def _tile(self, row: Node, left: Node, height: int) -> None:
-        """The first stretch of the inner axis stores its sums, and the others add."""
+    def _tile(self, row: Node, left: Node, height: int, count: int) -> None:
+        """It is `count` vectors wide. The first stretch of the inner axis stores its sums, and the others
+        add."""
         code, operands, lanes = self.code, self.operands, self.lanes
-        columns = [left + k * lanes for k in range(self.shape.vectors)]
-        panels = [
-            (x >> (PANEL.bit_length() - 1)) * code.size(operands.panels.stride) + (x & (PANEL - 1))
-            for x in columns
-        ]
+        columns, panels = zip(*(self._vector(left, k * lanes) for k in range(count)), strict=True)
         places = [(row + y) * code.size(operands.sums.stride) + x for y in range(height) for x in columns]
-        code.store(*(Prefetch(operands.sums, place) for place in places))
+        self._prefetch(row, left, height, count * lanes)
         sums = [code.variable(constant(0, self.product.dtype), lanes) for _ in places]
-        with (
-            self._runs(row, left) as (start, stop),
-            code.loop(start, stop, unroll=4 if height == self.shape.heights[0] else None) as inner,
-        ):
-            right = [code.load(operands.panels, panel + inner * PANEL, 0, lanes) for panel in panels]
-            pairs = itertools.product([self._left(row, y, inner) for y in range(height)], right)
-            code.assign(
-                sums, [vectors.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
-            )
-        with code.when(code.size(operands.stretch).equal(0)):
-            for place, total in zip(places, sums, strict=True):
-                code.store(Store(operands.sums, place, (total,), lanes))
-        with code.otherwise():
-            for place, total in zip(places, sums, strict=True):
-                code.store(
-                    Store(operands.sums, place, (total + code.load(operands.sums, place, 0, lanes),), lanes)
-                )
+        with self._runs(row, left) as (start, stop), code.loop(start, stop) as k:
+            down = k * code.size(operands.panel_pitch)
+            right = [code.load(operands.panels, panel + down, 0, lanes) for panel in panels]
+            pairs = itertools.product(self._left(row, height, k, count < self.shape.vectors), right)
+            following = [vectors.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
+            code.assign(sums, following, self._next_rows(row, height, k))
+        with code.when(code.size(operands.stretch) > 0):
+            earlier = (code.load(operands.sums, place, 0, lanes) for place in places)
+            code.assign(sums, list(map(operator.add, sums, earlier)))
+        code.store(*(Store(operands.sums, at, (x,), lanes) for at, x in zip(places, sums, strict=True)))
 
-    def _left(self, row: Node, y: int, inner: Node) -> Node:
+    def _vector(self, left: Node, further: int) -> tuple[Node, Node]:
+        """Its first column, and its offset in the panels."""
+        code, operands, within = self.code, self.operands, further % PANEL
+        x = left + (further - within)
+        x = x if operands.last_panel is None else apply("min", x, code.size(operands.last_panel))
+        offset = (x >> (PANEL.bit_length() - 1)) * code.size(operands.panels.stride) + (x & (PANEL - 1))
+        return x + within, offset + within
+
+    def _prefetch(self, row: Node, left: Node, height: int, width: int) -> None:
+        code, line = self.code, CpuCosts.cache_line // self.product.dtype.size
+        with code.loop(row, row + height) as y:
+            start = y * code.size(self.operands.upcoming.stride) + left
+            code.store(*(Prefetch(self.operands.upcoming, start + x) for x in range(0, width, line)))
+
+    def _next_rows(self, row: Node, height: int, inner: Node) -> list[Store]:
+        """Constant rows come from memory, so each turn fetches a little of those for the next tile."""
+        rows, is_constant = self.operands.rows, self.product.constant(LEFT) is not None
+        return [Prefetch(rows, (row + height) * PITCH + inner * (height + 1))] if rows and is_constant else []
+
+    def _left(self, row: Node, height: int, inner: Node, has_spare: bool) -> Iterator[Node]:
+        """A spare row repeats the last."""
         code, operands, product = self.code, self.operands, self.product
+        last = code.size(operands.height) - 1
         if operands.rows:
-            return code.load(operands.rows, (row * PITCH + inner) + y * PITCH)
+            down, along = (1, ROWS_AT_A_TIME) if is_packed_by_columns(product) else (PITCH, 1)
+            for y in range(height):
+                own = apply("min", last - row, y) if has_spare else y
+                yield code.load(operands.rows, (row * down + inner * along) + own * down)
+            return
         start = code.size(operands.stretch) * DEPTH
-        return product.left.operand(
-            product.left_point(code, code.size(operands.row) + row + y, start + inner)
-        )
+        point = product.left_point(code, code.size(operands.row) + row, start + inner)
+        for y in range(height):
+            yield product.left.operand(point)
+            point = product.left.next_row(point, row + y < last if has_spare else constant(True, BOOL))
 
     @contextmanager
     def _runs(self, row: Node, left: Node) -> Iterator[tuple[Node, Node]]:

@@ -55,7 +55,7 @@ class Multiplication:
         outer, is_shared = self.left.outer, size.less(distinct_instances(value.operands[1]), 2)
         self.sharing = outer[-1] if stacks else size.select(is_shared, self.left.rows, size.multiply(*outer))
         """How many rows in a run have the same right factor."""
-        has_layout = self.has_zeros_on(LEFT) or self.constant(LEFT) is not None
+        has_layout = self.has_zeros_on(LEFT) or self.constant(LEFT) is not None or self.is_transposed(LEFT)
         self.sheet = size.multiply(*outer[-1:]) if has_layout else self.sharing
         """How many are multiplied together."""
         self.sheets = size.floor_divide(self.left.rows, size.maximum(self.sheet, 1))
@@ -79,10 +79,16 @@ class Multiplication:
         return any(map(_gathers_columns, (self.left, self.right)[side].nodes))
 
     @property
-    def is_right_transposed(self) -> bool:
+    def is_symmetric(self) -> bool:
+        """Whether it is that of a matrix and its own transpose."""
+        a, b = self.value.operands
+        return self.tiles is None and (_is_transpose(a, b) or _is_transpose(b, a))
+
+    def is_transposed(self, side: int) -> bool:
         """Whether that factor's columns are rows of all the arrays that it is read from."""
-        reads = [read for read in self.storage.fusion.reads(self.right.body) if len(read[0].space) > 1]
-        return bool(reads) and all(
+        factor = (self.left, self.right)[side]
+        reads = [read for read in self.storage.fusion.reads(factor.body) if len(read[0].space) > 1]
+        return bool(reads and factor.outer and not factor.positions) and all(
             isinstance(access, Anywhere) and -1 in access.follows[:-1] and access.follows[-1] == -2
             for _, access in reads
         )
@@ -108,6 +114,15 @@ class Multiplication:
     def stores(self, point: Point, value: Node) -> list[Store]:
         """At a point of `result`, where the product has that value."""
         return self.result.stores(point, {self.value: value})
+
+
+def _is_transpose(value: Node, source: Node) -> bool:
+    if value.primitive != primitives.Take("inside") or value.operands[0] is not source:
+        return False
+    indices, swapped = value.operands[1:], (*source.space[:-2], *source.space[:-3:-1])
+    are_plain = all(index.is_a(primitives.Index) for index in indices)
+    axes = (*range(-len(swapped), -2), -1, -2)
+    return are_plain and value.space == swapped and primitives.Take.of(value).follows(value) == axes
 
 
 def _gathers_columns(value: Node) -> bool:
