@@ -1,5 +1,8 @@
 """Helpers shared by the tests that build and run scenes."""
 
+import ctypes
+import mmap
+
 import numpy as np
 
 from kairo_tool.engine.driver import check
@@ -14,6 +17,16 @@ X = "in x: stream<f32>"
 
 def noise(*shape, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def before_a_gap(array):
+    """A copy that ends where the process's memory does, so that a read past it is fatal."""
+    length = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
+    assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + length), mmap.PAGESIZE, 0)
+    copy = memory[length - array.nbytes : length].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def tone(freq, samples, rate=RATE):

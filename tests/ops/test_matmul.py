@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kairo_tool.runtime import KairoError
-from support import X, assert_close, noise
+from support import X, assert_close, before_a_gap, noise
 
 
 def two_of_four(rows, columns, seed=0):
@@ -253,3 +253,25 @@ def test_a_weight_that_is_wanted_in_several_layouts_is_stored_once(scene):
     assert_close(got["back"], w[[3, 699, 3]] @ w.T @ w)
     assert_close(got["left"], w @ w[[3, 699, 3]].T)
     assert sum(map(len, s._recipe[0].files.values())) < 1.5 * w.nbytes
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", "f4"), ("f64", "f8")])
+def test_narrow_transposed_and_symmetric_products(build, element, dtype):
+    s = build(
+        f"scene S {{ in a: tensor<{element}>[K, M]; in b: tensor<{element}>[K, N]\n"
+        "out y = transpose(a) @ b; out gram = transpose(a) @ a + 1; out outer = b @ transpose(b) }"
+    )
+    widths = [(k, m, n) for k, m in ((3, 5), (70, 50)) for n in (1, 15, 16, 17, 33, 48, 80)]
+    for k, m, n in *widths, (300, 300, 70), (65, 1100, 2):
+        a, b = noise(2, k, m, dtype=dtype), noise(2, k, n, seed=1, dtype=dtype)
+        got = s(a=a, b=b)
+        assert_close(got["y"], a.mT @ b)
+        assert_close(got["gram"], a.mT @ a + 1)
+        assert_close(got["outer"], b @ b.mT)
+
+
+def test_a_narrow_factor_is_not_read_past_its_end(build):
+    s = build("scene S { in a: tensor<f32>[M, K]; in b: tensor<f32>[K, N]; out y = a @ b }")
+    for n in 1, 5, 15, 17, 70:
+        a, b = noise(9, 7), noise(7, n)
+        assert_close(s(a=before_a_gap(a), b=before_a_gap(b))["y"], a @ b)

@@ -59,13 +59,10 @@ class Panels(Piece):
         point.limits += inner.limits
         return value
 
-    def interior(self, point: Point) -> tuple[Node, Node]:
-        point.limits.append(self.product.columns)
-        return super().interior(point)
-
     def stores(self, point: Point) -> list[Store]:
         (row, y, x), lanes = self.place(point), point.lanes
         value = vectors.splat(self._value(point, row), lanes)
+        point.limits.append(self.product.columns)
         if point.is_new is not None:
             repeated = -x & (lanes - 1)
             order = (vectors.lane(lanes, I32) + repeated.cast(I32)) & (lanes - 1)

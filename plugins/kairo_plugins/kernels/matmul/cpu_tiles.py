@@ -185,7 +185,9 @@ class _Tiles:
         """Its first column, and its offset in the panels."""
         code, operands, within = self.code, self.operands, further % PANEL
         x = left + (further - within)
-        x = x if operands.last_panel is None else apply("min", x, code.size(operands.last_panel))
+        if operands.last_panel is not None:
+            narrower = max(PANEL - self.lanes * self.shape.vectors, 0)
+            x = apply("min", x, code.size(operands.last_panel) + narrower)
         offset = (x >> (PANEL.bit_length() - 1)) * code.size(operands.panels.stride) + (x & (PANEL - 1))
         return x + within, offset + within
 
