@@ -14,7 +14,7 @@ from kairo_tool.codegen.loops.code import TASK, Code, divided, share
 from kairo_tool.codegen.loops.instructions import Poll
 from kairo_tool.codegen.loops.odometers import with_odometers
 from kairo_tool.codegen.loops.statements import Block, Statement, Store
-from kairo_tool.codegen.plan import LEVEL, Step, only_if
+from kairo_tool.codegen.plan import LEVEL, Step, either
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
@@ -66,8 +66,7 @@ class CpuEmitter(Emitter):
     def by_level(self, is_wide: Size, steps: Callable[[tuple[Level, ...]], Sequence[Step]]) -> list[Step]:
         """Steps for AVX-512 alone, in calls whose work `is_wide` enough for them; and steps for all else."""
         is_wide = size.both(size.equal(LEVEL, Level.AVX512.value), is_wide)
-        variants = ((size.negate(is_wide), Work.versions), (is_wide, (Level.AVX512,)))
-        return [step for when, levels in variants if when != 0 for step in only_if(when, steps(levels))]
+        return either(is_wide, lambda holds: steps((Level.AVX512,) if holds else Work.versions))
 
     def tiled(self, work: Work, lanes: int, tile: Size, band: Size) -> Sequence[Step]:
         """A task takes `tile` columns of `band` rows."""
@@ -86,8 +85,9 @@ class CpuEmitter(Emitter):
         """Steps with many lanes for every level; and, for rows that would not fill them, with one vector."""
         is_long = size.less(lanes - 1, columns) if lanes > self.costs.lanes else 1
         levels = tuple(Level) if lanes > self.costs.lanes else Work.versions
-        variants = ((is_long, lanes, levels), (size.negate(is_long), self.costs.lanes, Work.versions))
-        return [step for when, n, own in variants if when != 0 for step in only_if(when, steps(n, own))]
+        return either(
+            is_long, lambda holds: steps(lanes, levels) if holds else steps(self.costs.lanes, Work.versions)
+        )
 
     def sequential(self, work: Work) -> Sequence[Step]:
         with (code := self.code()).aside() as statements:

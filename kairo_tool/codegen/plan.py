@@ -1,7 +1,7 @@
 """The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
 addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -121,6 +121,12 @@ def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
     if isinstance(condition, int) or not body:
         return list(body) if condition else []
     return [Loop("$once", condition, body)]
+
+
+def either(condition: Size, steps: Callable[[bool], Iterable[Step]]) -> list[Step]:
+    """The steps for where it fails, and for where it holds. None are made for a case that cannot be."""
+    cases = ((size.negate(condition), False), (condition, True))
+    return [step for when, holds in cases if when != 0 for step in only_if(when, steps(holds))]
 
 
 def nested_steps(steps: Iterable[Step]) -> Iterator[Step]:

@@ -8,6 +8,7 @@ import numpy as np
 from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.dtype import F32, F64
+from kairo_tool.ir.maps import Broadcast
 from kairo_tool.ir.node import Complex, Node, broadcast, node
 from kairo_tool.ir.primitives import Addend, Fft, FftInput, Frame, OverlapAdd, Table
 from kairo_tool.ir.size import Size
@@ -24,19 +25,23 @@ class TransformBuilder(ArrayBuilder):
         if axis not in (-1, -2) or (axis == -2 and clock_of(space)):
             raise TypeError(f"cannot transform the axis {axis} of {z.real}")
         parts = [broadcast(part, space) for part in z]
+        is_real = (z.imag.operands[0] if z.imag.is_a(Broadcast) else z.imag).value == 0
         if len(space) == 1 and clock_of(space):
             parts = [self.whole(part) for part in parts]
             space = (replace(clock, pace=pace),) if (clock := clock_of(parts[0].space)) else space
+        if is_real and axis == -1 and not (inverse or clock_of(space[-1:])):
+            return Complex(*self._transform(parts[:1], "from_real", -1, self.length(parts[0], -1), space))
         # With the parts swapped, before and after, the forward transform is the inverse.
         order = -1 if inverse else 1
         results = self._transform(parts[::order], "complex", axis, self.length(parts[0], axis), space)
         return Complex(*results[::order])
 
-    def rfft(self, x: Node, length: int) -> Complex:
+    def rfft(self, x: Node, length: Size) -> Complex:
         """The first `length // 2 + 1` bins of real rows of that length."""
-        return Complex(*self._transform([x], "from_real", -1, length, (*x.space[:-1], length // 2 + 1)))
+        bins = size.add(size.floor_divide(length, 2), 1)
+        return Complex(*self._transform([x], "from_real", -1, length, (*x.space[:-1], bins)))
 
-    def irfft(self, z: Complex, length: int) -> Node:
+    def irfft(self, z: Complex, length: Size) -> Node:
         """The rows that `rfft` would have come from, times their length."""
         space = common_space(part.space for part in z)
         parts = [broadcast(part, space) for part in z]
@@ -48,7 +53,8 @@ class TransformBuilder(ArrayBuilder):
             raise TypeError(f"cannot transform {parts[0]}")
         fits = size.both(size.less(0, length), size.less(length, LONGEST_TRANSFORM + 1))
         self.require(fits, f"a transform takes from 1 to {LONGEST_TRANSFORM:,} values, not %ld", length)
-        feed = node(FftInput(kind, axis, length), dtype, parts[0].space, *parts)
+        is_whole = kind == "from_real" and space[-1] == length
+        feed = node(FftInput(kind, axis, length, is_whole), dtype, parts[0].space, *parts)
         return [node(Fft(part), dtype, space, feed) for part in range(2)]
 
     def frames(

@@ -137,3 +137,18 @@ def test_frames_that_are_shorter_than_a_vector(scene, length):
     assert_close(got["half"], np.fft.rfft(x, norm="ortho"))
     assert_close(got["back"], x)
     assert_close(got["y"], x[:, 0])
+
+
+@pytest.mark.parametrize(("element", "dtype", "tolerance"), [("f32", "f4", 2e-6), ("f64", "f8", 4e-15)])
+def test_real_lines_of_every_length_and_count(build, element, dtype, tolerance):
+    s = build(
+        f"scene S {{ in x: tensor<{element}>[M, N]\n"
+        "out whole = fft(x); out half = rfft(x); out back = irfft(rfft(x), N); out down = fft(x, axis=0) }"
+    )
+    shapes = [(rows, length) for rows in (1, 3, 21) for length in LENGTHS]
+    for shape in *shapes, *(shape[::-1] for shape in shapes):
+        got = s(x=(x := noise(*shape, dtype=dtype)))
+        assert_close(got["whole"], np.fft.fft(x.astype(float), norm="ortho"), tolerance)
+        assert_close(got["half"], np.fft.rfft(x.astype(float), norm="ortho"), tolerance)
+        assert_close(got["back"], x, tolerance)
+        assert_close(got["down"], np.fft.fft(x.astype(float), axis=0, norm="ortho"), tolerance)

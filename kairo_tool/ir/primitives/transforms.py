@@ -31,6 +31,8 @@ class FftInput(Identity):
     kind: str
     axis: int
     length: Size
+    is_whole: bool = False
+    """Whether the spectrum of real lines goes on past its middle."""
     arity, is_sink = None, True
 
     def verify(self, value: Node) -> None:
@@ -50,7 +52,7 @@ class FftInput(Identity):
         if self.kind == "to_real":
             result: np.ndarray = np.fft.irfft(lines, call.size(self.length), norm="forward")
         else:
-            result = np.fft.fft(lines, axis=self.axis) if self.kind == "complex" else np.fft.rfft(lines.real)
+            result = np.fft.fft(lines, axis=self.axis)
         return result.real, result.imag
 
 
@@ -72,7 +74,7 @@ class Fft(Primitive):
         return value.operands[0]
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
-        return operands[0][self.part]
+        return operands[0][self.part][..., : call.shape(value)[-1]]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kairo_plugins.kernels.fft import butterflies
 from kairo_plugins.kernels.fft.butterflies import Z
 from kairo_plugins.kernels.fft.tile import TileWork
-from kairo_tool.api import F64, I32, Buffer, Point, Size, Store, Work, apply, select, size, vectors
+from kairo_tool.api import F64, I32, Buffer, Node, Point, Size, Store, Work, apply, select, size, vectors
 
 ROUNDS = 3
 
@@ -36,25 +36,27 @@ class Modulate(TileWork):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.name, self.last = (
-            "modulate",
-            size.select(size.equal(self.round, 2), self.chirp.length, self.chirp.padded),
-        )
+        self.name, self.is_woven = "modulate", self.tile.weave != 1
+        count = size.select(size.equal(self.round, 2), self.chirp.length, self.chirp.padded)
+        *self.outer, self.last = (count, self.tile.weave) if self.is_woven else (count,)
 
     def stores(self, point: Point) -> list[Store]:
-        chirp, k, lanes = self.chirp, point.coordinates[-1], point.lanes
+        chirp, k, lanes = self.chirp, point.coordinates[0], point.lanes
+        along = 1 if self.is_woven else lanes
+
+        def place(index: Node) -> Node:
+            return index * point.size(self.tile.weave) + point.coordinates[-1] if self.is_woven else index
+
         present = point.size(size.select(self.round, chirp.padded, chirp.length))
-        z = self.tile.load(point, k if lanes > 1 else apply("min", k, present - 1), lanes)
+        z = self.tile.load(point, place(k if along > 1 else apply("min", k, present - 1)), lanes)
         z = Z(z.real, z.imag * point.size(size.select(self.round, -1, 1)).cast(z.imag.dtype))
         start = point.size(size.multiply(size.equal(self.round, 1), 2, chirp.padded)) + k
-        z *= Z(
-            *(
-                point.code.load(chirp.table, start + part * point.size(chirp.padded), 0, lanes)
-                for part in (0, 1)
-            )
+        planes = (start + part * point.size(chirp.padded) for part in (0, 1))
+        z *= Z(*(point.code.load(chirp.table, offset, 0, along) for offset in planes))
+        exists = k.cast(I32) + vectors.lane(along, I32) < present.cast(I32)
+        return self.tile.store(
+            point, place(k), Z(select(exists, z.real, 0), select(exists, z.imag, 0)), lanes
         )
-        exists = k.cast(I32) + vectors.lane(lanes, I32) < present.cast(I32)
-        return self.tile.store(point, k, Z(select(exists, z.real, 0), select(exists, z.imag, 0)), lanes)
 
 
 @dataclass

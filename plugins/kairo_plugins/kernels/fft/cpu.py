@@ -17,9 +17,9 @@ def cpu_lines(emitter: CpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[p
     plane_bytes = emitter.costs.first_level_bytes * 5 // 32
     fitting = size.maximum(size.floor_divide(plane_bytes // chain.dtype.size, pitch), 1)
     # Lines that run across the rows are taken a cache line at a time.
-    slots = storage.prepared(
-        size.minimum(emitter.costs.cache_line // 4, chain.width) if chain.across else fitting
-    )
+    together = emitter.costs.cache_line // 4
+    fitting = size.select(fourier.may_weave(chain), size.round_up(fitting, together), fitting)
+    slots = storage.prepared(size.minimum(together, chain.width) if chain.across else fitting)
     wanted = size.ceil_divide(emitter.costs.worth_a_task(instructions=32), size.multiply(pitch, slots))
     turns = storage.prepared(size.maximum(wanted, size.ceil_divide(chain.overlap, slots)))
 
@@ -31,10 +31,13 @@ def cpu_lines(emitter: CpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[p
         groups, first = size.ceil_divide(chain.sheets, slots), size.multiply(number, slots)
         naming, group = LineGroup(first, size.minimum(size.subtract(chain.sheets, first), slots)).named(name)
     buffer = Buffer(f"{name}.tile", 0, chain.dtype)
-    upcoming = [
-        plan.Set(f"{name}.upcoming{k}", at) for k, at in enumerate(_upcoming(chain, group, buffer.address))
-    ]
-    tile = Tile(buffer, pitch, slots, f"{name}.side", upcoming=[step.variable for step in upcoming])
+    fits = size.less(size.multiply(pitch, 4 * chain.dtype.size), emitter.costs.second_level_bytes)
+    ends = {f"{name}.upcoming{k}": end for k, end in enumerate(_upcoming(chain, group, buffer.address, fits))}
+    upcoming = [plan.Set(variable, address) for variable, (address, _) in ends.items()]
+    tile = Tile(
+        buffer, pitch, slots, f"{name}.side", upcoming=[(at, width) for at, (_, width) in ends.items()]
+    )
+    tile = tile.woven(group.width) if chain.across else tile
     tasks = size.ceil_divide(groups, turns)
     memory = storage.reserve(
         tile.elements, chain.dtype, size.minimum(plan.WORKERS, storage.in_any_segment(tasks))
@@ -59,17 +62,21 @@ def cpu_lines(emitter: CpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[p
     ]
 
 
-def _upcoming(chain: Lines, group: LineGroup, otherwise: Size) -> Iterator[Size]:
-    """Where the next group's input starts, and this group's output, if the instances lie end to end.
-    There are always two, so that all jobs can share the kernels of their passes."""
+def _upcoming(chain: Lines, group: LineGroup, otherwise: Size, fits: Size) -> Iterator[tuple[Size, Size]]:
+    """Where the next group's input starts, and this group's output, if the instances lie end to end. Each
+    has the bytes to fetch of an element. There are always two, so that all jobs can share their passes."""
     ends = (
         (chain.reads, chain.phases[0], size.add(group.first, group.count)),
         (chain.writes, chain.phases[-1], group.first),
     )
     for buffer, phase, row in ends:
         if buffer and buffer.stride != 0:
-            yield size.add(
-                buffer.address, size.multiply(row, phase.columns, buffer.width * buffer.dtype.size)
+            # A prefetch beyond the array may meet no page, which is slow.
+            row = size.minimum(row, size.subtract(chain.sheets, group.count))
+            width = buffer.width * buffer.dtype.size
+            yield (
+                size.add(buffer.address, size.multiply(row, phase.columns, width)),
+                size.multiply(width, fits),
             )
         else:
-            yield otherwise
+            yield otherwise, 0

@@ -44,7 +44,10 @@ def chain_job(storage: Storage, chain: Group) -> tuple[Lines, Node | None]:
     """With the overlap-add that it ends in, if any."""
     phases = [Link(storage, body) for body in chain.bodies]
     feeds = [value for body in chain.bodies for value in body.stored if value.is_a(primitives.FftInput)]
-    transforms = [Transform(feed.kind, feed.length) for feed in map(primitives.FftInput.of, feeds)]
+    transforms = [
+        Transform(feed.kind, feed.length, is_whole=feed.is_whole)
+        for feed in map(primitives.FftInput.of, feeds)
+    ]
     total = next(
         (sum_of(storage, value) for value in chain.bodies[-1].stored if value.is_a(primitives.Addend)), None
     )

@@ -13,25 +13,31 @@ ROWS_AHEAD = 6
 @dataclass(frozen=True)
 class Transform:
     kind: str
-    """"complex", "from_real" or "to_real". The last two have a fixed length."""
+    """"complex", "from_real" or "to_real"."""
     length: Size
     is_easy: bool = False
     """Whether the length is known to have only small prime factors."""
+    is_whole: bool = False
+    """Whether a real line's spectrum is wanted with the half that the other implies."""
 
     @property
-    def half(self) -> int | None:
-        """If a real line goes through it in pairs, their number."""
-        is_paired = self.kind != "complex" and isinstance(self.length, int) and self.length % 2 == 0
-        return self.length // 2 if is_paired and isinstance(self.length, int) else None
+    def is_paired(self) -> Size:
+        """Whether a real line goes through it as half as many complex values."""
+        return 0 if self.kind == "complex" else size.divides(2, self.length)
+
+    @property
+    def count(self) -> Size:
+        """Of the complex values."""
+        return size.select(self.is_paired, size.floor_divide(self.length, 2), self.length)
 
     @property
     def takes(self) -> Packing:
-        return Packing(paired=self.kind == "from_real" and self.half is not None)
+        return Packing(paired=self.is_paired if self.kind == "from_real" else 0)
 
     @property
     def gives(self) -> Packing:
         """An inverse works with its parts swapped."""
-        return Packing((1, 0), self.half is not None) if self.kind == "to_real" else Packing()
+        return Packing((1, 0), self.is_paired) if self.kind == "to_real" else Packing()
 
 
 @dataclass(frozen=True)

@@ -50,12 +50,6 @@ class Pass:
     """Whether it is known to have only one run, whose twiddles are all 1."""
 
     @property
-    def in_halves(self) -> bool:
-        """Whether a vector of butterflies needs more registers than there are. It then stores its even
-        results, and loads its values again for the odd ones. The order of radices gives it whole vectors."""
-        return self.radix == 8
-
-    @property
     def butterflies(self) -> Size:
         return size.floor_divide(self.length, self.radix)
 
@@ -104,11 +98,15 @@ class VectorPass(TileWork):
     step: Pass
     twiddles: Buffer
     lanes: int
+    in_halves: bool
+    """Whether it stores its even results, and loads its values again for the odd ones, which takes fewer
+    registers. That needs runs of whole vectors."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         step, self.name = self.step, f"radix{self.step.radix}_"
-        along, across = (step.runs, 1) if step.transposes else (step.stride, step.runs)
+        self.stride, self.apart = (size.multiply(n, self.tile.weave) for n in (step.stride, step.butterflies))
+        along, across = (step.runs, 1) if step.transposes else (self.stride, step.runs)
         self.vectors_a_run = size.ceil_divide(along, self.lanes)
         self.vectors = size.multiply(self.vectors_a_run, across)
         # Threads can share a long line, unless its runs are so short that their order matters.
@@ -133,12 +131,12 @@ class VectorPass(TileWork):
                     else divided(earlier, point.size(self.vectors_a_run))
                 )
                 twiddle = states[2] + runs * (2 * (step.radix - 1))
-                code.assign(states, [runs * point.size(step.stride), place * self.lanes, twiddle])
+                code.assign(states, [runs * point.size(self.stride), place * self.lanes, twiddle])
         return states
 
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
         step, lanes, (run, wanted, twiddle) = self.step, self.lanes, states
-        stride, apart = point.size(step.stride), point.size(step.butterflies)
+        stride, apart = point.size(self.stride), point.size(self.apart)
         place = apply("min", wanted, apply("max", stride - lanes, 0))
         x = [self.tile.load(point, run + place + j * apart, lanes) for j in range(step.radix)]
         following = twiddle + 2 * (step.radix - 1) * (lanes if step.transposes else 1)
@@ -159,7 +157,7 @@ class VectorPass(TileWork):
             ]
 
         batches = [dict(enumerate(butterflies.transform(x)))]
-        if step.in_halves:
+        if self.in_halves:
             again = [Z(vectors.reloaded(z.real), vectors.reloaded(z.imag)) for z in x]
             halves = butterflies.even_results(x), butterflies.odd_results(again)
             batches = [dict(zip(range(k, step.radix, 2), half, strict=True)) for k, half in enumerate(halves)]
@@ -176,25 +174,38 @@ class VectorPass(TileWork):
             select(goes_on, twiddle, following),
         ]
 
+    def _prefetch_steps(self) -> dict[str, Size]:
+        """For each of the tile's addresses, the i32 words from one prefetch to the next. All passes together
+        then fetch as much as the lines hold there."""
+        passes = size.ceil_divide(size.ceil_log2(self.step.length, 15), 3)
+        values = self.step.radix * self.lanes // self._prefetches_a_column
+        return {
+            address: self.storage.prepared(
+                size.floor_divide(
+                    size.multiply(values, width), size.multiply(I32.size, size.maximum(passes, 2))
+                )
+            )
+            for address, width in self.tile.upcoming
+        }
+
     @property
-    def _lines_a_column(self) -> int:
-        """Of the cache. Four passes then fetch as much as the lines themselves hold."""
-        return self.step.radix // 4
+    def _prefetches_a_column(self) -> int:
+        return max(self.step.radix * self.lanes * self.tile.buffer.dtype.size // CACHE_LINE, 1)
 
     def _prefetches(self, point: Point) -> list[Store]:
         earlier = point.instance * point.size(self.vectors) + point.coordinates[0] * point.size(self.last)
-        first = (earlier + point.coordinates[-1]) * self._lines_a_column
-        offsets = [(first + k) * (CACHE_LINE // I32.size) for k in range(self._lines_a_column)]
+        first = (earlier + point.coordinates[-1]) * self._prefetches_a_column
         return [
-            Prefetch(Buffer(address, 0, I32), offset) for address in self.tile.upcoming for offset in offsets
+            Prefetch(Buffer(address, 0, I32), (first + k) * point.size(step))
+            for address, step in self._prefetch_steps().items()
+            for k in range(self._prefetches_a_column)
         ]
 
     def move_on(self) -> list[plan.Set]:
         """After the launch: past what it has prefetched."""
-        fetched = size.multiply(self.lines, self.vectors, self._lines_a_column * CACHE_LINE)
-        return [
-            plan.Set(address, size.add(address, fetched)) for address in self.tile.upcoming if fetched != 0
-        ]
+        count = size.multiply(self.lines, self.vectors, self._prefetches_a_column * I32.size)
+        steps = self._prefetch_steps().items()
+        return [plan.Set(address, size.add(address, size.multiply(count, step))) for address, step in steps]
 
     def _turned(self, point: Point, z: Z, k: int, twiddle: Node) -> Z:
         if self.step.is_last or not k:

@@ -1,7 +1,7 @@
 """The memory in which a group of lines goes through its transforms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kairo_plugins.kernels.fft.butterflies import Z
 from kairo_tool.api import (
@@ -16,6 +16,7 @@ from kairo_tool.api import (
     Work,
     constant,
     plan,
+    select,
     size,
     vectors,
 )
@@ -35,26 +36,38 @@ class Tile:
     """The variable that holds where the side to be read starts."""
     banked: bool = False
     """Whether it is shared memory. The pitch is then a multiple of `BANKS`."""
-    upcoming: Sequence[str] = ()
-    """Variables with addresses that the phases will soon read or write, for the passes to prefetch."""
+    upcoming: Sequence[tuple[str, Size]] = ()
+    """Variables with addresses that the phases will soon read or write, for the passes to prefetch. Each has
+    the bytes of an element there."""
+    weave: Size = 1
+    """So many lines share a slot, and take turns in it value by value. Vectors then go across the lines."""
 
     @property
     def elements(self) -> Size:
         return size.multiply(4, self.pitch, self.slots)
 
+    def woven(self, lines: Size, when: Size = 1) -> "Tile":
+        """The same memory as one slot."""
+        return replace(
+            self,
+            pitch=size.multiply(self.pitch, size.select(when, self.slots, 1)),
+            slots=size.select(when, 1, self.slots),
+            weave=size.select(when, lines, 1),
+        )
+
     def begin(self) -> plan.Step:
         return plan.Set(self.side, 0)
 
     def flip(self) -> plan.Step:
-        return plan.Set(self.side, self._other_side)
+        return plan.Set(self.side, self.other_side)
 
     @property
-    def _other_side(self) -> Size:
+    def other_side(self) -> Size:
         return size.subtract(size.multiply(2, self.pitch, self.slots), self.side)
 
     def offset(self, point: Point, slot: Node, part: Node | int, index: Node, writing: bool = False) -> Node:
         pitch = point.size(self.pitch)
-        start = point.size(self._other_side if writing else self.side) + slot * (2 * pitch) + part * pitch
+        start = point.size(self.other_side if writing else self.side) + slot * (2 * pitch) + part * pitch
         if not self.banked:
             return start + index
         # The threads of a warp meet no conflict, whether their places lie 1, 2 or 8 apart, or in runs of 8.
@@ -90,7 +103,8 @@ class Packing:
 
     parts: Sequence[int] = (0, 1)
     """The plane of each part. If `paired`, those of a real line's even values and of its odd ones."""
-    paired: bool = False
+    paired: Size = 0
+    """It may depend on the call."""
 
 
 @dataclass(frozen=True)
@@ -108,45 +122,46 @@ class Place:
 
     def read(self, part: int) -> Node:
         lanes, load, buffer = self.point.lanes, self.point.code.load, self.tile.buffer
-        if self.incoming.paired:
-            runs = [
-                load(buffer, offset, 0, max(lanes // 2, 1)) for offset in self._halves(self.incoming, False)
-            ]
-            order = [k // 2 + k % 2 * lanes // 2 for k in range(lanes)]
-            return vectors.shuffle(runs[0], runs[1], order) if lanes > 1 else runs[0]
-        plane = self.incoming.parts[part]
-        if self.across:
-            return load(
-                buffer, self.tile.offset(self.point, self.slot + vectors.lane(lanes), plane, self.index)
-            )
-        return load(buffer, self.tile.offset(self.point, self.slot, plane, self.index), 0, lanes)
+        if self.incoming.paired == 0:
+            return load(buffer, self._offset(self.incoming.parts[part], writing=False), 0, lanes)
+        runs = [load(buffer, offset, 0, max(lanes // 2, 1)) for offset in self._halves(self.incoming, False)]
+        if lanes == 1:
+            return runs[0]
+        zipped = vectors.shuffle(runs[0], runs[1], [k // 2 + k % 2 * lanes // 2 for k in range(lanes)])
+        return select(self.point.size(self.incoming.paired).differs(0), zipped, vectors.concatenate(runs))
 
     def write(self, parts: Sequence[Node]) -> list[Store]:
-        lanes, buffer = self.point.lanes, self.tile.buffer
-        values = [vectors.splat(part, lanes) for part in parts]
-        if self.outgoing.paired:
-            halves = (
-                [vectors.shuffle(values[0], values[0], range(k, lanes, 2)) for k in (0, 1)]
-                if lanes > 1
-                else values
-            )
-            places = zip(self._halves(self.outgoing, True), halves, strict=True)
-            return [Store(buffer, offset, (half,), max(lanes // 2, 1)) for offset, half in places]
+        lanes, buffer, is_paired = (
+            self.point.lanes,
+            self.tile.buffer,
+            self.point.size(self.outgoing.paired).differs(0),
+        )
+        real, imag, *_ = (vectors.splat(part, lanes) for part in (*parts, constant(0, buffer.dtype)))
+        plain = [
+            Store(buffer, self._offset(k, writing=True), (x,), lanes) for k, x in enumerate((real, imag))
+        ]
+        if self.outgoing.paired == 0:
+            return plain
+        halves, half = [real], max(lanes // 2, 1)
+        if lanes > 1:
+            orders = ((range(k, lanes, 2), range(k * half, (k + 1) * half)) for k in (0, 1))
+            halves = [select(is_paired, *(vectors.shuffle(real, real, x) for x in pair)) for pair in orders]
+        places = zip(self._halves(self.outgoing, True), halves, strict=True)
+        stores = [Store(buffer, offset, (values,), half) for offset, values in places]
+        return stores if self.outgoing.paired == 1 else [*stores, replace(plain[1], when=~is_paired)]
 
-        def offset(plane: int, lane: int = 0) -> Node:
-            return self.tile.offset(self.point, self.slot + lane, plane, self.index, writing=True)
-
-        planes = list(enumerate([*values, vectors.splat(constant(0, buffer.dtype), lanes)][:2]))
-        if self.across:
-            return [
-                Store(buffer, offset(p, k), (vectors.extract(v, k),)) for p, v in planes for k in range(lanes)
-            ]
-        return [Store(buffer, offset(plane), (value,), lanes) for plane, value in planes]
+    def _offset(self, plane: int, writing: bool) -> Node:
+        if self.across and self.tile.weave != 1:
+            index = self.index * self.point.size(self.tile.weave) + self.slot
+            return self.tile.offset(self.point, self.point.size(0), plane, index, writing)
+        return self.tile.offset(self.point, self.slot, plane, self.index, writing)
 
     def _halves(self, packing: Packing, writing: bool) -> list[Node]:
-        """Where a paired line has the value at this index, and if there are lanes, the next."""
-        indices = (self.index + k for k in range(min(self.point.lanes, 2)))
-        return [
-            self.tile.offset(self.point, self.slot, (i + packing.parts[0]) & 1, i >> 1, writing)
-            for i in indices
-        ]
+        """Where a real line has the value at this index. If there are lanes, also where it has the next, or
+        if it is not paired, those of the upper lanes."""
+        is_paired, first, offsets = self.point.size(packing.paired).differs(0), packing.parts[0], []
+        for k in range(min(self.point.lanes, 2)):
+            plane = select(is_paired, (self.index + (k + first)) & 1, first)
+            index = select(is_paired, (self.index + k) >> 1, self.index + k * self.point.lanes // 2)
+            offsets.append(self.tile.offset(self.point, self.slot, plane, index, writing))
+        return offsets

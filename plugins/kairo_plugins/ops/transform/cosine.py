@@ -42,7 +42,9 @@ class _Line:
 
     def turn(self, like: Node) -> tuple[Node, Node]:
         """The cosine and the sine of `pi k / 2n`."""
-        angle = self.index(like).cast(like.dtype) * (np.pi / 2 / self.length.cast(F64)).cast(like.dtype)
+        # On that axis alone, they are computed once for all rows.
+        index = self.builder.index(like.space[-1:], 0).cast(I32)
+        angle = index.cast(like.dtype) * (np.pi / 2 / self.length.cast(F64)).cast(like.dtype)
         return apply("cos", angle), apply("sin", angle)
 
     def scale(self, like: Node, norm: str, inverse: bool) -> Node:

@@ -28,7 +28,6 @@ from kairo_tool.api import (
     Run,
     Scalar,
     Site,
-    Size,
     Type,
     Unit,
     Value,
@@ -40,9 +39,9 @@ from kairo_tool.api import (
 )
 
 
-def _has_own_kernel(x: Node, axis: int, length: Size) -> bool:
+def _has_own_kernel(x: Node, axis: int) -> bool:
     """Other cases go through the complex transform."""
-    return isinstance(length, int) and length > 1 and axis == -1 and not clock_of(x.space[-1:])
+    return axis == -1 and not clock_of(x.space[-1:])
 
 
 class Rfft(OneAxis):
@@ -65,7 +64,7 @@ class Rfft(OneAxis):
     def expand(self, builder: Builder, site: Site, x: Node, axis: int, norm: str) -> Complex:
         x, axis = x.cast(site.result.working_dtype), from_the_last(site.result, axis)
         length, factor = builder.length(x, axis), rules.scale(norm, builder.extent(x, axis), inverse=False)
-        if _has_own_kernel(x, axis, length) and isinstance(length, int):
+        if _has_own_kernel(x, axis):
             return rules.scaled(builder.rfft(x, length), factor)
         z = transformed_along(
             builder, rules.as_complex(x, site.result), axis, inverse=False, pace=Pace.TIMELESS
@@ -110,11 +109,9 @@ class Irfft(OneAxis):
         given = size.multiply(size.add(builder.length(z.real, axis), -1), 2)
         length = given if n is None else builder.size_of(n, "'n' of irfft")
         factor = rules.scale(norm, builder.number(length), inverse=True).cast(z.real.dtype)
-        if _has_own_kernel(z.real, axis, length) and isinstance(length, int):
-            return (
-                builder.irfft(Complex(*(resized_to(builder, x, axis, length // 2 + 1) for x in z)), length)
-                * factor
-            )
+        if _has_own_kernel(z.real, axis):
+            bins = size.add(size.floor_divide(length, 2), 1)
+            return builder.irfft(Complex(*(resized_to(builder, x, axis, bins) for x in z)), length) * factor
         z = Complex(*(builder.untimed(x) for x in z)) if axis == -site.result.rank else z
         space = list(z.real.space)
         space[axis] = length
