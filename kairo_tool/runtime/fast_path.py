@@ -21,7 +21,6 @@ from kairo_tool.runtime.arguments import (
     CallOptions,
     Shape,
     checked_options,
-    new_array,
 )
 from kairo_tool.runtime.cpu import (
     GROUP_WORD,
@@ -72,7 +71,7 @@ class _List(ctypes.Structure):
 
 class _Struct(ctypes.Structure):
     _fields_ = (
-        *_members(py_object, "ndarray dtype_name out_name samples_name new_small new_large"),
+        *_members(py_object, "ndarray dtype_name out_name samples_name empty uint8"),
         ("large_bytes", c_int64),
         *_members(_List, "inputs outputs params"),
         ("generates", c_int64),
@@ -96,7 +95,7 @@ class _Caller:
         required = {name for name, param in signature.params.items() if is_whole and param.default is None}
         called = ("measure", "flush", "reset", "reserved") if is_whole else ("measure", "process", "", "")
         self.struct = _Struct(
-            *(np.ndarray, "dtype", "out", "samples", np.empty, new_array, LARGE_BYTES),
+            *(np.ndarray, "dtype", "out", "samples", np.empty, np.dtype(np.uint8), LARGE_BYTES),
             self._list(_Array, [_Array.of(field) for field in layout.inputs]),
             self._list(_Array, [_Array.of(field) for field in layout.outputs]),
             self._list(_Number, [_Number.of(field, field.name in required) for field in layout.params]),

@@ -16,8 +16,11 @@ static uint64_t product(uint64_t a, uint64_t b) {
   return __builtin_mul_overflow(a, b, &result) ? UINT64_MAX : result;
 }
 
+static int64_t end_of(const Span *span) { return span->start + (span->count - 1) * span->step + span->bytes; }
+
 /* The instances of one array may lie in the gaps between those of the other. */
 static bool overlap(const Span *a, const Span *b) {
+  if (end_of(a) <= b->start || end_of(b) <= a->start) return false;
   for (int64_t piece = 0; piece < a->count; piece++) {
     int64_t start = a->start + piece * a->step;
     /* Only the first piece of `b` that ends after this one starts needs a look. */

@@ -2,7 +2,7 @@
 #include "../runtime.h"
 #include "stable_abi.h"
 
-enum { MOST_AXES = 64 };
+enum { MOST_AXES = 64, CACHE_LINE = 64 };
 
 typedef struct {
   PyObject *name, *dtype;
@@ -17,8 +17,7 @@ typedef struct {
 
 typedef struct {
   PyObject *ndarray, *dtype_name, *out_name, *samples_name;
-  /* Both take a shape and a dtype. The second is for arrays of `large_bytes` or more. */
-  PyObject *new_small, *new_large;
+  PyObject *empty, *uint8;
   int64_t large_bytes;
   LIST(Array) inputs, outputs;
   struct { int64_t count; Number *at; } params;
@@ -102,6 +101,18 @@ static bool bind_numbers(Caller *self, PyObject *given, int64_t others) {
   return samples >= 0 && others + self->generates == PyDict_Size(given);
 }
 
+/* As `new_array` in `arguments.py`. */
+static PyObject *on_a_cache_line(Caller *self, PyObject *shape, PyObject *dtype, int64_t bytes) {
+  PyObject *memory = PyObject_CallFunction(self->empty, "lO", bytes + CACHE_LINE, self->uint8), *result = NULL;
+  Py_buffer view;
+  if (memory && !PyObject_GetBuffer(memory, &view, 0)) {
+    result = PyObject_CallFunction(self->ndarray, "OOOl", shape, dtype, memory, -(intptr_t)view.buf & (CACHE_LINE - 1));
+    PyBuffer_Release(&view);
+  }
+  Py_DecRef(memory);
+  return result;
+}
+
 static PyObject *new_output(Caller *self, const Array *array, const int64_t *shape, int64_t rank) {
   PyObject *tuple = PyTuple_New(rank);
   if (!tuple) return NULL;
@@ -110,8 +121,9 @@ static PyObject *new_output(Caller *self, const Array *array, const int64_t *sha
     PyTuple_SetItem(tuple, axis, PyLong_FromLong(shape[axis]));
     bytes *= max(shape[axis], 1);
   }
-  PyObject *make = bytes < self->large_bytes ? self->new_small : self->new_large;
-  PyObject *result = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(make, tuple, array->dtype, NULL);
+  PyObject *result = PyErr_Occurred() || bytes > 0x1p52 ? NULL
+                     : bytes < self->large_bytes ? PyObject_CallFunction(self->empty, "OO", tuple, array->dtype)
+                                                 : on_a_cache_line(self, tuple, array->dtype, array->item_bytes * product(shape, rank));
   Py_DecRef(tuple);
   return result;
 }

@@ -31,7 +31,7 @@ PyObject *PyObject_Type(PyObject *object);
 int PyType_IsSubtype(PyObject *type, PyObject *base);
 PyObject *PyObject_GetAttr(PyObject *object, PyObject *name);
 int PyObject_RichCompareBool(PyObject *a, PyObject *b, int comparison);
-PyObject *PyObject_CallFunctionObjArgs(PyObject *function, ...);
+PyObject *PyObject_CallFunction(PyObject *function, const char *format, ...);
 int PyObject_GetBuffer(PyObject *object, Py_buffer *view, int flags);
 void PyBuffer_Release(Py_buffer *view);
 PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
