@@ -11,13 +11,13 @@ from kairo_tool.ir.dtype import F32, I32, I64
 from kairo_tool.ir.maps import Broadcast
 from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select, walk
 from kairo_tool.ir.primitives import (
-    Argsort,
     Cumulative,
     Fresh,
     Index,
     Overwrite,
     Reshape,
     Scatter,
+    Sort,
     Table,
     Take,
 )
@@ -216,7 +216,21 @@ class ShapeBuilder(ArrayBuilder):
 
     def argsort(self, x: Node) -> Node:
         """Along the last axis, which is not time. It is stable, and puts NaN last."""
-        return node(Argsort(), I32, x.space, sort_key(x).cast(I64))
+        return node(Sort(gives_positions=True), I32, x.space, sort_key(x))
+
+    def sort(self, x: Node) -> Node:
+        """Along the last axis, which is not time. It puts NaN last, and -0 before 0."""
+        if not x.dtype.is_float:
+            return node(Sort(gives_positions=False), x.dtype, x.space, x)
+        wide = x.cast(F32) if x.dtype.bits < 32 else x
+        integer = I32 if wide.dtype is F32 else I64
+        greatest: int = 2 ** (integer.bits - 1) - 1
+
+        def flipped(bits: Node) -> Node:
+            return bits ^ ((bits >> (integer.bits - 1)) & greatest)
+
+        keys = flipped(select(wide.differs(wide), greatest, wide.bitcast(integer)))
+        return flipped(self.sort(keys)).bitcast(wide.dtype).cast(x.dtype)
 
 
 def _adds_only_ones(stretched: Node) -> bool:

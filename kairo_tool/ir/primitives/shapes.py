@@ -88,16 +88,21 @@ class Cumulative(Identity):
 
 
 @dataclass(frozen=True)
-class Argsort(Primitive):
-    """The positions of a row's i64 keys, from the least up. Equal keys keep their order."""
+class Sort(Primitive):
+    """A row's integer keys from the least up; or their positions, of which equal keys keep the order."""
+
+    gives_positions: bool
 
     def verify(self, value: Node) -> None:
         (keys,) = value.operands
-        self.require(keys.dtype is I64 and value.dtype is I32, "it takes i64 keys, and gives i32 positions")
+        result = I32 if self.gives_positions else keys.dtype
+        self.require(
+            keys.dtype in (I32, I64) and value.dtype is result, "it gives integer keys, or i32 positions"
+        )
         self.require(value.space and not clock_of(value.space[-1:]), "its last axis is not time")
 
     def reads(self, value: Node) -> Sequence[Access]:
         return [Along((len(value.space) - 1,))]
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
-        return operands[0].argsort(kind="stable")
+        return (np.argsort if self.gives_positions else np.sort)(operands[0], kind="stable")

@@ -1,6 +1,7 @@
 """On a CPU a task sorts whole rows, between the two halves of its thread's own memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from kairo_plugins.kernels.sort import networks
@@ -14,10 +15,12 @@ from kairo_tool.api import (
     Code,
     Compute,
     CpuEmitter,
+    DType,
     Group,
     Kernel,
     Level,
     Node,
+    Point,
     Store,
     apply,
     constant,
@@ -28,19 +31,29 @@ from kairo_tool.api import (
     size,
 )
 
+_BYTES_AT_ONCE = 128
+"""Each merge waits for the one before, so it takes several registers."""
+
 
 class CpuSort(Kernel[CpuEmitter]):
-    primitives, processors, prologue = (primitives.Argsort,), ("cpu",), (0,)
+    primitives, processors, prologue = (primitives.Sort,), ("cpu",), (0,)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
         assert group.anchor is not None
         storage, code, source = emitter.storage, emitter.code(), Compute(emitter.storage, group.prologue[0])
-        (key,) = group.anchor.operands
-        runs = (_PackedRuns if key.is_a(primitives.Cast) and key.operands[0].dtype is I32 else _Runs)(
-            code, source
-        )
+        dtype, home = group.anchor.operands[0].dtype, storage.homes[group.anchor]
+        if not primitives.Sort.of(group.anchor).gives_positions:
+            runs: _Runs = _VectorRuns(code, source, dtype)
+        else:
+            runs = (_PackedRuns if dtype is I32 else _Runs)(code, source, I64)
+
+        def along_row(stores: Callable[[Point], list[Store]]) -> None:
+            work = _AlongRow(storage, source.body, stores)
+            emitter.row(code, work, ROW, code.size(0), code.size(source.last), emitter.costs.lanes)
+
         band = emitter.costs.rows_a_task(source.last, emitter.costs.worth_a_task(instructions=32))
         with code.loop(*share(code, TASK, band, 0, source.rows), counter=ROW):
+            along_row(runs.entered)
             runs.begin()
             width, start = code.variables([code.size(runs.lanes), runs.origin])
             with code.repeat_while(width < runs.length):
@@ -49,11 +62,26 @@ class CpuSort(Kernel[CpuEmitter]):
                     ends = (start + apply("min", first + k * width, runs.length) for k in range(3))
                     runs.merge(next(ends), next(ends), next(ends), other - start)
                 code.assign([width, start], [2 * width, other])
-            with code.loop(0, source.last) as k:
-                home, point = storage.homes[group.anchor], source.point(code, ROW, k)
-                code.store(point.store(home, source.body.space, source.positions, [runs.position(start + k)]))
+            along_row(
+                lambda at: [
+                    at.store(
+                        home,
+                        source.body.space,
+                        source.positions,
+                        [runs.result(start + at.coordinates[-1], at.lanes)],
+                    )
+                ]
+            )
         source.versions = tuple(Level)
         return [emitter.launch(code, "sort", size.ceil_divide(source.rows, band), like=source)]
+
+
+@dataclass
+class _AlongRow(Compute):
+    at_point: Callable[[Point], list[Store]]
+
+    def stores(self, point: Point, given: Mapping[Node, Node] = {}) -> list[Store]:
+        return self.at_point(point)
 
 
 class _Runs:
@@ -62,27 +90,28 @@ class _Runs:
 
     lanes = 1
 
-    def __init__(self, code: Code, source: Compute) -> None:
+    def __init__(self, code: Code, source: Compute, dtype: DType) -> None:
         room = size.round_up(source.last, self.lanes)
         self.code, self.source, self.length = code, source, code.size(room)
-        self.keys = source.storage.reserve(size.multiply(2, room), I64, plan.WORKERS)
+        self.keys = source.storage.reserve(size.multiply(2, room), dtype, plan.WORKERS)
         self.origin = WORKER * code.size(self.keys.stride)
 
     @cached_property
     def order(self) -> Buffer:
         return self.source.storage.reserve(size.multiply(2, self.source.last), I32, plan.WORKERS)
 
-    def key(self, k: Node) -> Node:
-        return self.source.operand(self.source.point(self.code, ROW, k))
+    def result(self, at: Node, lanes: int = 1) -> Node:
+        return self.code.load(self.order, at, 0, lanes)
 
-    def position(self, at: Node) -> Node:
-        return self.code.load(self.order, at)
+    def entered(self, point: Point) -> list[Store]:
+        at, pairs = (
+            self.origin + point.coordinates[-1],
+            ((self.keys, self.source.operand(point)), (self.order, point.index(-1))),
+        )
+        return [Store(buffer, at, (value.cast(buffer.dtype),), point.lanes) for buffer, value in pairs]
 
     def begin(self) -> None:
         """Makes the first runs, which are `lanes` long."""
-        with self.code.loop(0, self.length) as k:
-            at = self.origin + k
-            self.code.store(Store(self.keys, at, (self.key(k),)), Store(self.order, at, (k.cast(I32),)))
 
     def merge(self, first: Node, middle: Node, end: Node, shift: Node) -> None:
         code = self.code
@@ -92,26 +121,31 @@ class _Runs:
             is_left = (right >= end) | ((left < middle) & (a <= b))
             stores = [
                 Store(self.keys, k + shift, (select(is_left, a, b),)),
-                Store(self.order, k + shift, (self.position(select(is_left, left, right)),)),
+                Store(self.order, k + shift, (self.result(select(is_left, left, right)),)),
             ]
             code.assign([left, right], [left + is_left.cast(I64), right + (~is_left).cast(I64)], stores)
 
 
-class _PackedRuns(_Runs):
-    """A key of 32 bits has its position in its low half. No two are then equal, so networks can sort them a
-    vector at a time, and the order is still stable."""
+class _VectorRuns(_Runs):
+    """Keys alone, which networks sort a vector at a time."""
 
-    lanes = 16
+    def __init__(self, code: Code, source: Compute, dtype: DType) -> None:
+        self.lanes = _BYTES_AT_ONCE // dtype.size
+        super().__init__(code, source, dtype)
 
-    def position(self, at: Node) -> Node:
-        return self.code.load(self.keys, at).cast(I32)
+    def key(self, point: Point) -> Node:
+        return self.source.operand(point)
+
+    def result(self, at: Node, lanes: int = 1) -> Node:
+        return self.code.load(self.keys, at, 0, lanes)
+
+    def entered(self, point: Point) -> list[Store]:
+        return [Store(self.keys, self.origin + point.coordinates[-1], (self.key(point),), point.lanes)]
 
     def begin(self) -> None:
-        code, count = self.code, self.code.size(self.source.last)
-        with code.loop(0, count) as k:
-            code.store(Store(self.keys, self.origin + k, ((self.key(k) << 32) + k,)))
-        with code.loop(count, self.length) as k:
-            code.store(Store(self.keys, self.origin + k, (constant(2**63 - 1, I64),)))
+        code, dtype = self.code, self.keys.dtype
+        with code.loop(self.source.last, self.length) as k:
+            code.store(Store(self.keys, self.origin + k, (constant(2 ** (dtype.bits - 1) - 1, dtype),)))
         with code.loop(self.origin, self.origin + self.length, self.lanes) as at:
             code.store(self._store(at, networks.sorted_lanes(self._load(at))))
 
@@ -131,3 +165,13 @@ class _PackedRuns(_Runs):
 
     def _store(self, at: Node, keys: Node) -> Store:
         return Store(self.keys, at, (keys,), self.lanes)
+
+
+class _PackedRuns(_VectorRuns):
+    """A key of 32 bits has its position in its low half. No two are then equal, so the order is stable."""
+
+    def key(self, point: Point) -> Node:
+        return (super().key(point).cast(I64) << 32) + point.index(-1)
+
+    def result(self, at: Node, lanes: int = 1) -> Node:
+        return super().result(at, lanes).cast(I32)

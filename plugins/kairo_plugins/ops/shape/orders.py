@@ -7,6 +7,7 @@ import numpy as np
 
 from kairo_tool.api import (
     ARRAYS,
+    F16,
     F32,
     F64,
     I32,
@@ -113,7 +114,7 @@ class Sort(_AlongAnAxis):
         return np.sort(*_lines(run, site, x, axis), kind="stable")
 
     def expand(self, builder: Builder, site: Site, x: Node, axis: int) -> Node:
-        return builder.along_last(x, axis, lambda rows: builder.take(rows, [builder.argsort(rows)], "inside"))
+        return builder.along_last(x, axis, builder.sort)
 
 
 class Argsort(Op):
@@ -171,12 +172,14 @@ class Extreme(Op):
     def expand(self, builder: Builder, site: Site, x: Node, axis: int) -> Node:
         axis, x = axis % len(x.space), x if axis % len(x.space) else builder.untimed(x)
         builder.require(size.less(0, builder.length(x, axis)), f"{self.name} needs at least one value")
-        key = sort_key(x if self.name == "argmax" else -x if x.dtype.is_float else ~x)
         position = builder.index(x.space, axis)
-        if key.dtype is I32:
-            # With the position in its low half, one pass finds both.
+        key = sort_key(x if self.name == "argmax" else -x if x.dtype.is_float else ~x)
+        if key.dtype is I32 and x.primitive.is_map:
+            # With the position in its low half, one pass finds both, and computes the values once.
             place = ~builder.reduce((key.cast(I64) << 32) + (0xFFFF_FFFF - position), "max", axis).cast(I32)
         else:
-            is_best = key.equal(builder.reduce(key, "max", axis, keep=True))
+            x = x.cast(F32) if x.dtype is F16 else x
+            is_best = x.equal(builder.reduce(x, self.name.removeprefix("arg"), axis, keep=True))
+            is_best = is_best | x.differs(x) if x.dtype.is_float else is_best
             place = builder.reduce(select(is_best, position.cast(I32), 2**31 - 1), "min", axis)
         return place.cast(site.result.working_dtype)

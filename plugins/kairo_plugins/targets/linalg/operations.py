@@ -49,7 +49,7 @@ def operation(points: Points, value: Node) -> Array:
             return _overwritten(points, value)
         case p.Cumulative():
             return _cumulated(points, value)
-        case p.Argsort():
+        case p.Sort():
             return _order(points, value)
         case p.Polyphase() | p.Convolution() | p.OverlapAdd():
             depth, term, scale = _SUMS[type(value.primitive)](points, value)
@@ -143,11 +143,12 @@ def _order(points: Points, value: Node) -> Array:
         return ((other < own) | (other.equal(own) & (k < point[-1]))).cast(I64)
 
     ranks = writer.sum(keys.shape, keys.shape[-1], comes_before)
-    return writer.sum(
-        keys.shape,
-        keys.shape[-1],
-        lambda point, k: select(ranks.at(*point[:-1], k).equal(point[-1]), k, 0).cast(I32),
-    )
+
+    def if_it_belongs(point: Coordinates, k: Node) -> Node:
+        given = k if p.Sort.of(value).gives_positions else keys.at(*point[:-1], k)
+        return select(ranks.at(*point[:-1], k).equal(point[-1]), given, 0).cast(value.dtype)
+
+    return writer.sum(keys.shape, keys.shape[-1], if_it_belongs)
 
 
 _Sum = tuple[Size, Callable[[Node, Node], Node], Callable[[Node, Node], Node]]
