@@ -3,7 +3,7 @@
 Nothing here comes from the building machine, so a build gives the same bytes everywhere.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import ClassVar
 
@@ -37,6 +37,8 @@ class Footprint:
     """Loads and stores."""
     instructions: int
     """About so many change from column to column."""
+    joins_conditions: bool = False
+    """Whether two that come of such loads meet in `and` or `or`."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,17 @@ class CpuCosts:
         return 4 * self.lanes
 
     def lanes_for(self, footprint: Footprint) -> int:
-        """Two vectors at a time hide each other's latency."""
+        """Two vectors at a time hide each other's latency. But with AVX2, LLVM packs their conditions into
+        bytes to join them, and unpacks them again."""
         most = self.most_doubled
-        return self.lanes * (1 + (footprint.values <= most.values and footprint.accesses <= most.accesses))
+        is_small = footprint.values <= most.values and footprint.accesses <= most.accesses
+        return self.lanes * (1 + (is_small and not footprint.joins_conditions))
 
     def lanes_for_steps(self, footprint: Footprint, state_bytes: int) -> int:
         """Each step waits for the one before, so more points go side by side than in a map: as many as have
         room for their states."""
         fitting = 1 << (self.state_bytes // max(state_bytes, 1)).bit_length() >> 1
-        is_small = self.lanes_for(footprint) > self.lanes
+        is_small = self.lanes_for(replace(footprint, joins_conditions=False)) > self.lanes
         return max(min(fitting, 8 * self.lanes) if is_small else 0, 2 * self.lanes)
 
     def points_a_task(self, instructions: int) -> int:

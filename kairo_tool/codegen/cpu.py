@@ -56,12 +56,16 @@ class CpuEmitter(Emitter):
         if lanes > self.costs.lanes or Level.AVX512 not in work.versions:
             return self.tiled(work, lanes, points, band)
 
-        def tiled(levels: tuple[Level, ...]) -> Sequence[Step]:
-            # Only AVX-512 has the registers for twice the lanes.
-            work.versions = levels
-            return self.tiled(work, lanes * (1 + (Level.AVX512 in levels)), points, band)
+        return self.at_full_width(work, lambda own: self.tiled(work, own, points, band))
 
-        return self.by_level(size.less(2 * lanes, work.columns), tiled)
+    def at_full_width(self, work: Work, steps: Callable[[int], Sequence[Step]]) -> list[Step]:
+        """With the lanes of one register, at each level."""
+
+        def at(levels: tuple[Level, ...]) -> Sequence[Step]:
+            work.versions = levels
+            return steps(self.costs.lanes * (1 + (Level.AVX512 in levels)))
+
+        return self.by_level(size.less(2 * self.costs.lanes, work.columns), at)
 
     def by_level(self, is_wide: Size, steps: Callable[[tuple[Level, ...]], Sequence[Step]]) -> list[Step]:
         """Steps for AVX-512 alone, in calls whose work `is_wide` enough for them; and steps for all else."""

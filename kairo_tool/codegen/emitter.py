@@ -15,6 +15,7 @@ from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
+from kairo_tool.ir.dtype import BOOL
 from kairo_tool.ir.node import Node, apply
 from kairo_tool.ir.size import Size
 
@@ -129,14 +130,22 @@ def written_aside(work: Work, point: Point) -> list[Statement]:
 
 def footprint_of(statements: Iterable[Statement]) -> Footprint:
     statements = list(statements)
-    values, varying = list(values_in(statements)), set[Node]()
+    values, varying, of_data = list(values_in(statements)), set[Node](), set[Node]()
     for value in values:
         if (value.is_a(Variable) and value is not ROW) or not varying.isdisjoint(value.operands):
             varying.add(value)
+            if value.is_a(Load, LoadEither) or not of_data.isdisjoint(value.operands):
+                of_data.add(value)
     updates = (statement for statement in statements_in(statements) if isinstance(statement, Update))
     stored = sum(len(store.parts) for update in updates for store in update.stores)
+    joins = any(
+        v.dtype is BOOL and [x.dtype for x in v.operands if x in of_data] == [BOOL, BOOL] for v in of_data
+    )
     return Footprint(
-        len(values), stored + sum(value.is_a(Load, LoadEither) for value in values), instructions_for(varying)
+        len(values),
+        stored + sum(value.is_a(Load, LoadEither) for value in values),
+        instructions_for(varying),
+        joins,
     )
 
 

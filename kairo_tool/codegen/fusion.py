@@ -13,10 +13,12 @@ from kairo_tool.codegen.groups import Body, Domain, Group, Placement, Repeat, Sc
 from kairo_tool.codegen.kernel import Kernels
 from kairo_tool.codegen.timing import Timed
 from kairo_tool.ir.access import SAME_POINT, Access, AcrossBatch, Anywhere, InPlace
+from kairo_tool.ir.maps import Apply
 from kairo_tool.ir.node import Node, walk
 from kairo_tool.ir.program import Program
 from kairo_tool.ir.space import Axis, sizes_of
 
+_DIVIDING = (Apply("div"), Apply("sqrt"))
 _LONGEST_SHORT_AXIS = 16
 
 
@@ -197,9 +199,20 @@ class _Fuser:
             reader in timings,
             sizes_of(reader.space),
         )
-        if is_stretched and source not in self.vast and (source in self.costly or source in self.scattered):
+        if is_stretched and source not in self.vast and self._is_dear_to_repeat(source):
             return "it is broadcast, and would else be computed again and again"
         return None
+
+    def _is_dear_to_repeat(self, value: Node) -> bool:
+        """What is the same along a row is computed only once for it."""
+        if value in self.costly or value in self.scattered:
+            return True
+        divides = any(
+            v.space and v.primitive in _DIVIDING
+            for v in self._fused_with(value)
+            if v is value or v not in self.stored
+        )
+        return divides and value.space[-1] != 1 and value not in self.fusion.timings
 
     def _fused_with(self, value: Node) -> Iterator[Node]:
         """What a kernel computes or reads for it."""

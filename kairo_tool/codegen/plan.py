@@ -9,6 +9,8 @@ from kairo_tool.ir import size
 from kairo_tool.ir.size import Size
 
 VERSION = 2
+ONCE = "$once"
+"""The counter of a loop that only stands for a condition."""
 
 # The runtime sets these, and a port's `data`, `stride` and `extent`s.
 BATCH = "$batch"
@@ -120,7 +122,7 @@ def only_if(condition: Size, steps: Iterable[Step]) -> list[Step]:
     body = tuple(steps)
     if isinstance(condition, int) or not body:
         return list(body) if condition else []
-    return [Loop("$once", condition, body)]
+    return [Loop(ONCE, condition, body)]
 
 
 def either(condition: Size, steps: Callable[[bool], Iterable[Step]]) -> list[Step]:

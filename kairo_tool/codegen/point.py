@@ -64,6 +64,8 @@ class Point:
     line: Line | None = None
     in_inner_row: bool = False
     """Whether all neighbours on the axes before the last lie within the array."""
+    below: int = 0
+    """Its row is so many after the first of those that are computed together. They read relative to that."""
     side: int = 0
     """-1 or 1 for the vector at a row's very start or end, in a row of two vectors or more."""
     is_new: Node | None = None
@@ -141,11 +143,16 @@ class Point:
                     self.limits.append(size.subtract(extent, max(offset, 0)))
             elif self.in_inner_row and axis < len(extents) - 1:
                 coordinates[axis] += offset
-            elif offset:
-                if boundary == "zero":
-                    moved = coordinates[axis] + offset
-                    inside &= moved >= 0 if offset < 0 else moved < self.size(extent)
-                coordinates[axis] = self._neighbour(coordinates[axis], offset, extent, boundary)
+            else:
+                below = self.below * (axis == len(extents) - 2)
+                first, distance = (
+                    vectors.moved(coordinates[axis], -below) if below else coordinates[axis],
+                    offset + below,
+                )
+                if boundary == "zero" and offset and distance:
+                    moved = first + distance
+                    inside &= moved >= 0 if distance < 0 else moved < self.size(extent)
+                coordinates[axis] = self._neighbour(first, distance, extent, boundary) if distance else first
         if not rows:
             offset_node = self._offset(self.start(buffer, value), extents, coordinates)
         elif len(offsets) < 2 or not offsets[-2] or boundary == "periodic":

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kairo_tool.ir.node import Node, apply, broadcast, select, walk
-from kairo_tool.ir.primitives import Index, Take
+from kairo_tool.ir.primitives import Cast, Index, Take
 from kairo_tool.ir.shape_builder import ShapeBuilder
 from kairo_tool.ir.space import Clock, clock_of
 
@@ -29,9 +29,14 @@ def fold(
         return _in_place(builder, x, operation, gone, keep)
     layout = [None if axis in gone else axis for axis in range(len(x.space)) if keep or axis in kept]
     if _is_unrolled(x, gone, unrolled):
+        if x.primitive == Cast(for_a_sum=True):
+            return fold(builder, x.operands[0], operation, gone, keep, unrolled).cast(x.dtype)
         points = itertools.product(*(range(n) for axis in gone if isinstance(n := x.space[axis], int)))
         terms = [builder.reindexed(x, layout, dict(zip(gone, point, strict=True))) for point in points]
-        return _as_a_tree(_FUNCTIONS[operation], terms)
+        # An axis at a time, so that neighbouring windows have their rows' results in common.
+        for run in (_length(x, axis) for axis in reversed(gone)):
+            terms = [_as_a_tree(_FUNCTIONS[operation], terms[k : k + run]) for k in range(0, len(terms), run)]
+        return terms[0]
     if (short := _axis_of_components(x, kept)) is not None:
         others = [axis for axis in range(len(x.space)) if axis != short]
         parts = (builder.reindexed(x, others, {short: k}) for k in range(_length(x, short)))
@@ -47,11 +52,10 @@ def fold(
 
 
 def _is_unrolled(x: Node, gone: Sequence[int], most: int) -> bool:
-    lengths = [n for axis in gone if isinstance(n := x.space[axis], int)]
-    if len(lengths) < len(gone) or not 0 < math.prod(lengths) <= most:
+    if not 0 < (terms := math.prod(_length(x, axis) for axis in gone)) <= most:
         return False
     calls = sum(v.primitive.is_costly for v in _body(x) if _varying(v, len(x.space)).intersection(gone))
-    return calls * math.prod(lengths) <= _MOST_UNROLLED_CALLS
+    return calls * terms <= _MOST_UNROLLED_CALLS
 
 
 def _in_place(builder: ShapeBuilder, x: Node, operation: str, gone: Sequence[int], keep: bool) -> Node:

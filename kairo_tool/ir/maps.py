@@ -69,6 +69,8 @@ class Apply(Primitive):
 class Cast(Primitive):
     """The same number in another type. A float is cut towards zero to an integer."""
 
+    for_a_sum: bool = False
+    """Whether it only keeps a long sum's error from growing, so that a few terms may be added before it."""
     is_map = True
 
     def verify(self, value: Node) -> None:

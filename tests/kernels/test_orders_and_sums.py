@@ -87,3 +87,54 @@ def test_threads_share_one_long_transform(build, length):
     got = s(x=x)["y"]
     assert_close(got, np.fft.fft(np.float64(x), norm="ortho"))
     assert_array_equal(got, s(x=x, options={"threads": 1})["y"])
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f16", "f2"), ("f32", "f4"), ("f64", "f8"), ("i32", "i4")])
+def test_sorted_values_keep_their_bits(scene, element, dtype):
+    s = scene(
+        f"in x: tensor<{element}>[M, N]", "out y = sort(x)", "out top = argmax(x)", "out low = argmin(x)"
+    )
+    special = [2**31 - 1, -(2**31), 0] if element == "i32" else [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
+    for n in 1, 7, 32, 33, 100, 257:
+        x = (9 * noise(3, n)).astype(dtype)
+        x[0, ::3] = np.resize(special, x[0, ::3].shape)
+        got = s(x=x)
+        np.testing.assert_array_equal(got["y"], np.sort(x))
+        assert np.signbit(got["y"][got["y"] == 0]).sum() == np.signbit(x[x == 0]).sum()
+        assert (got["top"].tolist(), got["low"].tolist()) == (x.argmax(1).tolist(), x.argmin(1).tolist())
+
+
+def test_whole_numbers_are_tallied_and_fractions_are_added_in_order(build):
+    s = build(
+        "scene S { in to: tensor<i32>[K, 1]; in v: tensor<f32>[K]\n"
+        'out counts = add_at(zeros([10]) + 0.5, to, -2, mode="skip")\n'
+        'out whole = add_at(i32(zeros([10])), to, i32(9 * v), mode="skip")\n'
+        'out parts = add_at(zeros([10]), to, v, mode="skip") }'
+    )
+    for count in 0, 5, 641, 100_003:
+        at, v = (4 * noise(2, count, 1) + 4).astype("i4"), noise(2, count, seed=1)
+        got = s(to=at, v=v)
+        for k, (places, addends) in enumerate(zip(at[..., 0], v, strict=True)):
+            inside = (places >= -10) & (places < 10)
+            for name, start, terms in (
+                ("counts", 0.5, 0 * addends - 2),
+                ("whole", 0, (9 * addends).astype("i4")),
+                ("parts", 0, addends),
+            ):
+                np.add.at(totals := np.full(10, start, terms.dtype), places[inside], terms[inside])
+                np.testing.assert_array_equal(got[name][k], totals)
+
+
+def test_sums_are_as_accurate_as_numpys_and_wider_if_asked(build):
+    s = build(
+        'scene S { in x: tensor<f32>[M, N]; out rows = reduce(x, "sum", axis=1)\n'
+        'out columns = reduce(x, "sum", axis=0); out wide = f32(reduce(f64(x), "sum", axis=1)) }'
+    )
+    for shape in (3, 1_000_001), (1_000_001, 3), (1_000_001, 1):
+        got = s(x=(x := np.full(shape, 0.1, "f4")))
+        assert_close(got["rows"], x.sum(1, float), 2e-7)
+        assert_close(got["columns"], x.sum(0, float), 5e-7)
+    assert (
+        s(x=np.resize(np.float32([2**30] * 16 + [1] * 16 + [-(2**30)] * 16 + [1] * 16), (1, 640)))["wide"]
+        == 320
+    )

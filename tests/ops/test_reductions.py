@@ -20,7 +20,8 @@ def test_every_axis_and_operation(scene):
         got = s(u=u)
         for name, (op, axis) in cases.items():
             expected = getattr(np, op)(u.astype(float), axis=(1, 2, 3) if axis is None else axis + 1)
-            np.testing.assert_allclose(got[name], expected, rtol=1e-6, atol=1e-7)
+            roundings = np.sqrt(shape[0]) * 4 if op == "sum" else 1
+            np.testing.assert_allclose(got[name], expected, rtol=1e-6, atol=1e-7 * roundings)
 
 
 def test_an_empty_sum_is_zero_and_an_empty_maximum_is_refused(scene):

@@ -109,15 +109,21 @@ class Code:
         """For a variable that code has been written in terms of beforehand."""
         self.statements.append(Define(variable, vectors.splat(value, vectors.lanes_of(variable))))
 
-    def store(self, *stores: Store) -> None:
-        self.assign((), (), stores)
+    def store(self, *stores: Store, follows_loads: bool = False) -> None:
+        self.assign((), (), stores, follows_loads)
 
-    def assign(self, variables: Sequence[Node], values: Sequence[Node], stores: Iterable[Store] = ()) -> None:
+    def assign(
+        self,
+        variables: Sequence[Node],
+        values: Sequence[Node],
+        stores: Iterable[Store] = (),
+        follows_loads: bool = False,
+    ) -> None:
         """All at once, so that each value is computed from what the variables and the memory were before."""
         pairs = zip(variables, values, strict=True)
         assignments = tuple((old, vectors.splat(new, vectors.lanes_of(old))) for old, new in pairs)
         own = (replace(s, buffer=replace(s.buffer, address=self.pointer(s.buffer), stride=0)) for s in stores)
-        self.statements.append(Update(tuple(own), assignments))
+        self.statements.append(Update(tuple(own), assignments, follows_loads))
 
     def chosen(self, condition: Node, if_true: Buffer, if_false: Buffer) -> Buffer:
         """One of two buffers of the plan, to the end of the block."""

@@ -77,6 +77,8 @@ class Update(Statement):
 
     stores: tuple[Store, ...]
     assignments: tuple[tuple[Node, Node], ...]
+    follows_loads: bool = False
+    """Whether all that a load makes possible is computed before the next, which frees its register early."""
 
     @property
     def values(self) -> tuple[Node, ...]:
@@ -93,7 +95,8 @@ class Update(Statement):
             )
             for s in self.stores
         )
-        return Update(tuple(stores), tuple((variable, new(value)) for variable, value in self.assignments))
+        assignments = tuple((variable, new(value)) for variable, value in self.assignments)
+        return replace(self, stores=tuple(stores), assignments=assignments)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,10 @@ from kairo_tool.codegen.loops.statements import Prefetch, Store
 from kairo_tool.ir.dtype import I64, DType
 from kairo_tool.ir.maps import Apply, Broadcast, Identity
 from kairo_tool.ir.node import Node, apply, constant, mul_add, node, walk
+from kairo_tool.ir.primitive import Primitive
 from kairo_tool.ir.space import common_space
+
+_SIGNS: dict[Primitive, int] = {Apply("add"): 1, Apply("sub"): -1}
 
 
 def vector_space(lanes: int) -> tuple[int, ...]:
@@ -64,11 +67,15 @@ def concatenate(vectors: Sequence[Node]) -> Node:
     return shuffle(a, b, range(lanes_of(a) + lanes_of(b)))
 
 
-def across_lanes(vector: Node, combine: Callable[[Node, Node], Node]) -> Node:
-    """All lanes combined, halves first."""
-    while (half := lanes_of(vector) // 2) > 1:
+def folded(vector: Node, combine: Callable[[Node, Node], Node], lanes: int) -> Node:
+    """Its halves combined, until so many lanes are left."""
+    while (half := lanes_of(vector) // 2) >= lanes:
         vector = combine(*(shuffle(vector, vector, range(k, k + half)) for k in (0, half)))
-    return combine(extract(vector, 0), extract(vector, 1)) if vector.space else vector
+    return vector
+
+
+def across_lanes(vector: Node, combine: Callable[[Node, Node], Node]) -> Node:
+    return folded(vector, combine, 1)
 
 
 def shifted_over_edge(own: Node, opposite: Node, offset: int, boundary: str) -> Node:
@@ -121,6 +128,16 @@ def runs_in(*values: Node) -> list[Node]:
     return [load for load in walk(values) if load.is_a(Load) and not load.operands[0].space]
 
 
+def runs_by_first_use(*values: Node) -> list[Node]:
+    """Their loads of whole vectors."""
+    operands = (*(operand for value in walk(values) for operand in value.operands), *values)
+    return [
+        load
+        for load in dict.fromkeys(operands)
+        if load.is_a(Load) and load.space and not load.operands[0].space
+    ]
+
+
 def prefetches(value: Node, moving: Node) -> list[Store]:
     """For what `value` loads from places that depend on `moving`. Of single elements, every eighth serves."""
     loads = [load for load in runs_in(value) if moving in walk(load.operands)]
@@ -142,9 +159,22 @@ def reloaded(load: Node) -> Node:
 
 def mapped(value: Node, operands: Sequence[Node]) -> Node:
     """The same map primitive as a program's node, of a kernel's values."""
-    if value.is_a(Identity):
+    if value.is_a(Identity, Broadcast):
         return operands[0]
+    if value.primitive in _SIGNS and value.dtype is I64 and _is_small(operands[1]):
+        return moved(operands[0], _SIGNS[value.primitive] * operands[1].value)
     return node(value.primitive, value.dtype, common_space(x.space for x in operands), *operands)
+
+
+def moved(index: Node, step: int) -> Node:
+    """In a normal form, so that equal places are one node."""
+    if index.primitive == Apply("add") and _is_small(index.operands[1]):
+        index, step = index.operands[0], index.operands[1].value + step
+    return index + step
+
+
+def _is_small(number: Node) -> bool:
+    return number.value is not None and abs(number.value) < 2**31
 
 
 def multiply_add(a: Node, b: Node, c: Node | None) -> Node:

@@ -101,7 +101,9 @@ class InstructionPrinter:
                 parts = [emit(f"vector.extract {place} : {value.dtype} from {result}") for place in places]
                 return emit(f"vector.from_elements {', '.join(parts)} : {result}")
             case Select():
-                return emit(f"arith.select {listed} : {f'{types[0]}, ' if value.space else ''}{result}")
+                return emit(
+                    f"arith.select {listed} : {f'{types[0]}, ' if value.operands[0].space else ''}{result}"
+                )
             case Bitcast():
                 return emit(f"arith.bitcast {listed} : {types[0]} to {result}")
             case Cast():

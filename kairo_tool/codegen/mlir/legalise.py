@@ -8,7 +8,7 @@ from kairo_tool.codegen.loops import vectors
 from kairo_tool.codegen.loops.instructions import Load, RareCall
 from kairo_tool.codegen.loops.statements import Store
 from kairo_tool.codegen.loops.vectors import lanes_of
-from kairo_tool.ir.dtype import BOOL
+from kairo_tool.ir.dtype import BOOL, F32, I32
 from kairo_tool.ir.maps import Apply, Broadcast, Cast
 from kairo_tool.ir.node import Node, apply, constant, node, select, walk
 
@@ -30,15 +30,18 @@ class Legaliser:
                 operands = [self._legal[operand] for operand in value.operands]
                 expanded = self.expand(value, operands)
                 if expanded is None:
-                    if value.primitive.is_map or value.is_a(RareCall):
-                        operands = [vectors.splat(operand, lanes_of(value)) for operand in operands]
-                    expanded = value.with_operands(operands)
+                    expanded = value.with_operands(self.spread(value, operands))
                     self._legal[expanded] = expanded
                 if value in self.places:
                     for made in walk([expanded], lambda v: () if v in self.places else v.operands):
                         self.places.setdefault(made, self.places[value])
                 self._legal[value] = self.legal(expanded)
         return self._legal[root]
+
+    def spread(self, value: Node, operands: Sequence[Node]) -> list[Node]:
+        """The operands as the op takes them."""
+        is_by_lane = value.primitive.is_map or value.is_a(RareCall)
+        return [vectors.splat(operand, lanes_of(value) if is_by_lane else 1) for operand in operands]
 
     def legal_stores(self, store: Store) -> list[Store]:
         """Each has one part at most, and an offset that counts real numbers."""
@@ -81,7 +84,10 @@ class Legaliser:
                 # That is one instruction on x86. A comparison with NaN fails, which passes only `a` on.
                 if b.value is not None and b.value == b.value:
                     return chosen
-                return select(b.differs(b), math.nan, chosen)
+                if not value.space or value.dtype is not F32:
+                    return select(b.differs(b), math.nan, chosen)
+                # All ones are a NaN, and the comparison's own mask.
+                return select(b.differs(b), -1, chosen.bitcast(I32)).bitcast(F32)
             case Cast() if operands[0].dtype is BOOL and value.dtype.is_float:
                 return select(operands[0], constant(1, value.dtype), 0)
             case Apply("neg") if not value.dtype.is_float:

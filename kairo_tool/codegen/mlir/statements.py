@@ -19,6 +19,7 @@ from kairo_tool.codegen.loops.statements import (
     While,
     assigned_in,
 )
+from kairo_tool.codegen.loops.vectors import runs_by_first_use
 from kairo_tool.codegen.mlir.instructions import InstructionPrinter, type_of
 from kairo_tool.codegen.mlir.scopes import Scope, Scopes, region
 from kairo_tool.ir.node import Node, walk
@@ -81,6 +82,7 @@ class FunctionPrinter:
                 *(part for store in batch for part in store.parts),
                 *(x for store in batch for x in store.values),
             ]
+            self._names(_in_order_of_loads(values) if update.follows_loads else [], known)
             names = dict(zip(values, self._names(values, known), strict=True))
             for store in batch:
                 op = self.instructions.store(store, names)
@@ -175,6 +177,13 @@ class FunctionPrinter:
         scopes.level = scopes.innermost if instructions.is_volatile else max([floor, *levels])
         scopes.location = self._location(self._legaliser.places.get(value, self.function.place))
         return _Value(instructions.value(value, [known[x].name for x in value.operands]), scopes.level)
+
+
+def _in_order_of_loads(roots: Sequence[Node]) -> list[Node]:
+    loads, turns = {load: turn for turn, load in enumerate(runs_by_first_use(*roots))}, dict[Node, int]()
+    for value in walk(roots):
+        turns[value] = max([loads.get(value, -1), *(turns[operand] for operand in value.operands)])
+    return sorted(turns, key=turns.__getitem__)
 
 
 def _types(variables: Iterable[Node]) -> str:

@@ -6,9 +6,11 @@ from typing import Any
 
 from kairo_plugins.kernels.loops.flows import CpuSunkFlow, Recording, SunkFlow
 from kairo_plugins.kernels.loops.gathers import Gathers
+from kairo_plugins.kernels.loops.jamming import Jamming
 from kairo_plugins.kernels.loops.maps import Maps
 from kairo_plugins.kernels.loops.reductions import CpuReduction, GpuReduction
-from kairo_plugins.kernels.loops.rewrites import contract_products, narrow_tables
+from kairo_plugins.kernels.loops.reshapes import sink_reshapes
+from kairo_plugins.kernels.loops.rewrites import compare_integers, contract_products, narrow_tables
 from kairo_plugins.kernels.loops.rows_cpu import CpuRows
 from kairo_plugins.kernels.loops.rows_gpu import GpuRows
 from kairo_plugins.kernels.loops.short_rows import ShortRows
@@ -40,6 +42,7 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
         CpuRows,
         GpuRows,
         Transposing,
+        Jamming,
         ShortRows,
         Views,
         Overwriting,
@@ -56,6 +59,8 @@ def kairo_rewrites() -> Iterable[Rewrite]:
     return [
         Rewrite("narrow-tables", 10, narrow_tables),
         Rewrite("narrow-picked-tables", 30, narrow_tables),
+        Rewrite("compare-integers", 40, compare_integers),
+        Rewrite("sink-reshapes", 44, sink_reshapes),
         Rewrite("keep-reduced-axes", 45, keep_reduced_axes),
         Rewrite("overwrite-in-passing", 50, overwrite_in_passing),
         Rewrite("fuse-slices", 60, fuse_slices),

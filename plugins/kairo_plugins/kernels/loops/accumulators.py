@@ -1,9 +1,11 @@
 """The registers in which a reduction goes along a row."""
 
 import functools
+import operator
 from dataclasses import dataclass
 
 from kairo_tool.api import (
+    F32,
     F64,
     SUMMED_AT_ONCE,
     THREAD,
@@ -18,6 +20,8 @@ from kairo_tool.api import (
     select,
     vectors,
 )
+
+_WIDENING = primitives.Cast(for_a_sum=True)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Operation:
         is_sum = primitives.Reduction.of(self.value).operation == "sum" and self.value.dtype.is_float
         return is_sum and not self.value.operands[0].is_a(primitives.Cast)
 
+    @property
+    def widens_late(self) -> bool:
+        """Whether a few terms at a time are added in the terms' own precision, which saves converting."""
+        return self.value.operands[0].primitive == _WIDENING
+
     def chunk(self, costs: CpuCosts) -> int:
         """Of a row on a CPU. A lane adds as many terms in turn as NumPy's in f64, and in f32 fewer than a
         product's."""
@@ -50,17 +59,28 @@ class Operation:
         return reduction.combine(a, b)
 
 
+def narrow(term: Node) -> Node:
+    """Of a sum that `widens_late`."""
+    return term.operands[0] if term.primitive == _WIDENING else term.cast(F32)
+
+
 class Accumulator:
     """One for vectors, and one for single points."""
 
     def __init__(self, code: Code, operation: Operation, lanes: int) -> None:
-        self.operation = operation
-        self.variables = {n: code.variable(operation.identity, n) for n in dict.fromkeys((lanes, 1))}
+        self.operation, most = operation, CpuCosts.lanes if operation.widens_late else lanes
+        self.variables = {
+            n: code.variable(operation.identity, min(n, most)) for n in dict.fromkeys((lanes, 1))
+        }
 
     def added(self, point: Point, value: Node) -> tuple[Node, Node]:
         """The variable for that point, and what it becomes."""
-        value = value if point.is_new is None else select(point.is_new, value, self.operation.identity)
-        return self.variables[point.lanes], self.operation(self.variables[point.lanes], value)
+        total, identity = self.variables[point.lanes], self.operation.identity
+        if vectors.lanes_of(total) < point.lanes:
+            value = vectors.splat(narrow(value), point.lanes)
+        value = value if point.is_new is None else select(point.is_new, value, identity.cast(value.dtype))
+        value = vectors.folded(value, operator.add, vectors.lanes_of(total))
+        return total, self.operation(total, value.cast(total.dtype))
 
     @property
     def total(self) -> Node:

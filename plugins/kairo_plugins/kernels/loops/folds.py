@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation
+from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, narrow
 from kairo_tool.api import (
     SUMMED_AT_ONCE,
     Buffer,
@@ -184,9 +184,13 @@ class FoldLayersInRuns(FoldLayers):
 
     def emit(self, point: Point) -> None:
         code, (*_, run, column) = point.code, point.coordinates
-        offset, total = self.offset(point, column), code.variable(self.operation.identity, point.lanes)
+        is_narrow = self.is_streamed and self.operation.widens_late and isinstance(self.source, Compute)
+        offset, identity = self.offset(point, column), self.operation.identity
+        total = code.variable(narrow(identity) if is_narrow else identity, point.lanes)
         with code.loop(*self._turns(point), counter=_TURN):
-            code.assign([total], [self.operation(total, self.layer(point, _TURN, column))])
+            term = self.layer(point, _TURN, column)
+            code.assign([total], [self.operation(total, narrow(term) if is_narrow else term)])
+        total = total.cast(identity.dtype)
         if self.is_streamed:
             stored = code.load(self.result, offset, 0, point.lanes)
             total = self.operation(select(run > 0, stored, self.operation.identity), total)

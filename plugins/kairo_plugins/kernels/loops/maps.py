@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kairo_plugins.kernels.loops import edges
 from kairo_tool.api import (
     F64,
     I64,
@@ -26,7 +27,7 @@ class Maps(Kernel[Emitter]):
         p.Input, p.Param, p.Table, p.Index, p.Instance, p.Extent, p.Output, p.Check,
         p.Step, p.Initial, p.Carried, p.Next, p.Result,
     )  # fmt: skip
-    is_standalone, priority = False, -1
+    is_standalone, priority = False, -2
 
     def claims(self, emitter: Emitter, group: Group) -> Size:
         return int(group.is_plain)
@@ -48,4 +49,7 @@ class Maps(Kernel[Emitter]):
                 return point.size(extent)
             case p.Instance():
                 return point.instance_of(value)
+            case p.Apply("lt" | "le" | "eq" | "ne") if point.lanes > 1 and not point.side:
+                if (known := edges.in_the_interior(point, value, operands)) is not None:
+                    return known
         return vectors.mapped(value, operands)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kairo_tool.api import Builder, Node, Program, mul_add, primitives
+from kairo_tool.api import F64, I32, I64, Builder, Node, Program, constant, mul_add, node, primitives
 
 _SUM, _DIFFERENCE, _PRODUCT = map(primitives.Apply, ("add", "sub", "mul"))
+_COMPARISONS = list(map(primitives.Apply, ("lt", "le", "eq", "ne")))
 
 
 def contract_products(program: Program) -> Program:
@@ -27,6 +28,27 @@ def contract_products(program: Program) -> Program:
                             return mul_add(a, b, c)
                         return mul_add(a, b, -c) if k == 0 else mul_add(-a, b, c)
         return old.with_operands(operands)
+
+    return program.rewrite(rule)
+
+
+def compare_integers(program: Program) -> Program:
+    """Integers that the language has made floats, only to compare them, stay as they are."""
+
+    def as_integer(value: Node) -> Node | None:
+        if value.is_a(primitives.Cast) and value.dtype is F64:
+            (source,) = value.operands
+            return source if source.dtype is I32 or (source.dtype is I64 and not source.space) else None
+        is_whole = value.dtype is F64 and value.value is not None and value.value.is_integer()
+        return constant(value.value, I32) if is_whole and abs(value.value) < 2**31 else None
+
+    def rule(old: Node, operands: tuple[Node, ...]) -> Node:
+        own = [x for x in map(as_integer, operands) if x is not None] if old.primitive in _COMPARISONS else []
+        # An i64 may have been rounded, but not to the other side of an i32.
+        if len(own) < 2 or all(x.dtype is I64 for x in own):
+            return old.with_operands(operands)
+        dtype = max((x.dtype for x in own), key=lambda each: each.bits)
+        return node(old.primitive, old.dtype, old.space, *(x.cast(dtype) for x in own))
 
     return program.rewrite(rule)
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kairo_plugins.kernels.loops.edges import WIDEST_MARGIN
 from kairo_tool.api import (
     BOOL,
     I64,
@@ -25,7 +26,6 @@ from kairo_tool.api import primitives as p
 
 _MOST_RECOMPUTED = 48
 """So many operations at each point cost less than storing an array and loading it again."""
-_WIDEST_MARGIN = 8
 
 
 class _Line(NamedTuple):
@@ -163,7 +163,7 @@ def overwrite_in_passing(program: Program) -> Program:
 
 
 def _is_nearly(count: Size, length: Size) -> bool:
-    shorter = (size.maximum(size.subtract(length, k), 0) for k in range(1, _WIDEST_MARGIN + 1))
+    shorter = (size.maximum(size.subtract(length, k), 0) for k in range(1, WIDEST_MARGIN + 1))
     return count == length or (
         count in shorter and (not isinstance(count, int) or size.less(length, 2 * count) == 1)
     )
@@ -182,7 +182,7 @@ def _on_whole(builder: Builder, part: Node, starts: Sequence[Node], space: Space
             if any(line.step != 1 or start.value is None for line, start in zip(lines, starts, strict=True)):
                 return None
             offsets = [line.start - start.value for line, start in zip(lines, starts, strict=True)]
-            if max(map(abs, offsets)) > _WIDEST_MARGIN:
+            if max(map(abs, offsets)) > WIDEST_MARGIN:
                 return None
             new[value] = builder.shift(value.operands[0], offsets, "clamp")
         else:

@@ -36,12 +36,14 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
     has_interior = any(lines) and not any(
         x.space and not line for x, line in zip(indices, lines, strict=True)
     )
-    inside = constant(True, BOOL)
+    inside, exists = constant(True, BOOL), constant(True, BOOL)
     for index, extent, line in zip(indices, extents, lines, strict=True):
         length, is_plain = point.size(extent).cast(index.dtype), has_interior and line
         if boundary == "zero" and not is_plain:
-            inside &= (index >= 0) & (index < length)
-        place.append(index if is_plain else within(index, length, boundary).cast(I64))
+            inside, exists = inside & (index >= 0) & (index < length), exists & (length > 0)
+        # A row outside the array is read as its nearest, and then dropped.
+        own = "clamp" if has_interior and boundary == "zero" else boundary
+        place.append(index if is_plain else within(index, length, own).cast(I64))
     if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
         return _by_table(point, value, place[:-1], indices[-1])
     if not has_interior:
@@ -50,10 +52,12 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
         if boundary != "inside":
             lowest, limit = (_columns_before(at - first, step) for at in (0, point.size(extent)))
             point.lowest.append(lowest)
-            point.limits.append(select(inside, limit, 0))
+            point.limits.append(select(exists, limit, 0))
     if (last := lines[-1]) and last[1] == 1 and not any(at.space for at in place[:-1]):
-        return point.element(source, [*place[:-1], point.coordinates[-1] + last[0]], point.lanes)
-    return point.element(source, place)
+        return select(
+            inside, point.element(source, [*place[:-1], point.coordinates[-1] + last[0]], point.lanes), 0
+        )
+    return select(inside, point.element(source, place), 0)
 
 
 def _columns_before(distance: Node, step: int) -> Node:

@@ -107,20 +107,28 @@ class _Sweep:
             binding += variable.current.bind(1, variable.initial, variable.initial)
             result = variable.result or storage.scratch(variable.value)
             binding += variable.following.bind(1, result, result)
-        launch = self._launch(bands.variable, count)
+        launches = self._launches(bands.variable, count)
         body = (
             plan.Set(flow.counter, size.multiply(group, depth.variable)),
             plan.Set(_WEDGES, 0),
-            launch,
+            *launches,
             plan.Set(_WEDGES, 1),
-            replace(
-                launch,
-                tasks=size.select(size.less(self.reaches[0], size.multiply(count, reach)), launch.tasks, 0),
-            ),
+            *plan.only_if(size.less(self.reaches[0], size.multiply(count, reach)), launches),
         )
         return [depth, bands, *binding, plan.Loop(group, size.ceil_divide(flow.steps, depth.variable), body)]
 
-    def _launch(self, bands: Size, count: Size) -> plan.Launch:
+    def _launches(self, bands: Size, count: Size) -> Sequence[plan.Step]:
+        """It works within the cache, so unlike a map it gains from wider vectors."""
+        emitter, self.buffers = self.emitter, self._spare_buffers()
+        lanes = [emitter.lanes_for(work) for work in self.works]
+        if emitter.costs.lanes not in lanes:
+            self.work.versions = tuple(Level)
+            return [self._launch(bands, count, lanes)]
+        return emitter.at_full_width(
+            self.work, lambda full: [self._launch(bands, count, [max(n, full) for n in lanes])]
+        )
+
+    def _launch(self, bands: Size, count: Size, lanes: Sequence[int]) -> plan.Launch:
         """`count` steps on one band's trapezoid, or on the wedge around its first slab. At each position of
         the front, every step does one slab."""
         emitter, work, code = self.emitter, self.work, self.emitter.code()
@@ -150,11 +158,7 @@ class _Sweep:
                     ) * slab_rows
                     with code.loop(first, first + slab_rows) as row:
                         ends = volume_reach(each) > 0
-                        emitter.row(
-                            code, each, row, code.size(0), code.size(each.last), emitter.lanes_for(each), ends
-                        )
-        # It works within the cache, so unlike a map it gains from wider vectors.
-        work.versions = tuple(Level)
+                        emitter.row(code, each, row, code.size(0), code.size(each.last), lanes[number], ends)
         tasks = size.select(size.less(0, work.rows), size.multiply(plan.BATCH, bands), 0)
         return emitter.launch(code, "sweep", tasks, like=work)
 
@@ -162,10 +166,7 @@ class _Sweep:
         """Only the first step reads the initial values, and only the last writes the result. Those between
         use two buffers of their own, which unlike the caller's are aligned."""
         flow, is_odd = self.flow, (step & 1).differs(0)
-        for k, variable in enumerate(flow.variables):
-            even, odd = (
-                self._staggered(variable.value, 2 * k + n, size.less(1 + n, flow.steps)) for n in (0, 1)
-            )
+        for variable, (even, odd) in zip(flow.variables, self.buffers, strict=True):
             read, written = code.chosen(is_odd, even, odd), code.chosen(is_odd, odd, even)
             code.rebind(variable.current, code.chosen(step.equal(0), variable.current, read))
             code.rebind(
@@ -173,6 +174,12 @@ class _Sweep:
                 code.chosen(step.equal(code.size(flow.steps) - 1), variable.following, written),
             )
         code.bound[flow.counter] = step
+
+    def _spare_buffers(self) -> list[list[Buffer]]:
+        return [
+            [self._staggered(variable.value, 2 * k + n, size.less(1 + n, self.flow.steps)) for n in (0, 1)]
+            for k, variable in enumerate(self.flow.variables)
+        ]
 
     def _staggered(self, like: Node, number: int, when: Size) -> Buffer:
         storage = self.flow.storage

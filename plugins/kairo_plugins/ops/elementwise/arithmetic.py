@@ -82,7 +82,9 @@ def power(base: Node, exponent: Node) -> Node:
         # As a power, both zeros and both infinities count as positive.
         base = select(base.equal(-np.inf), np.inf, base + 0)
         root = apply("sqrt", base)
-        return base * root if exponent.value > 0 else 1 / root if exponent.value == -0.5 else 1 / root / base
+        return (
+            base * root if exponent.value > 0 else 1 / root if exponent.value == -0.5 else 1 / (base * root)
+        )
     product: Node | None = _by_multiplying(base, exponent, operator.mul)
     return apply("pow", base, exponent) if product is None else product
 

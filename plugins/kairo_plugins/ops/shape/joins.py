@@ -38,12 +38,10 @@ from kairo_tool.api import (
     Value,
     along,
     as_varying,
-    broadcast,
     by_parts,
     check_axis,
     clock_of,
     common_type,
-    constant,
     construct,
     holding,
     is_timed,
@@ -294,11 +292,6 @@ class Pad(Moving):
                     mode == "zero" or is_possible, f'pad cannot extend an empty axis with "{mode}"'
                 )
         indices = [at - moves.get(axis, 0) for axis, at in enumerate(builder.positions(tuple(space)))]
-        if mode == "zero" and not clock_of(x.space):
-            starts = [moves.get(axis, constant(0, I64)) for axis in range(len(space))]
-            return builder.overwrite(
-                broadcast(constant(0, x.dtype), tuple(space)), x, starts, [1] * len(space)
-            )
         return builder.gather(x, indices[min(moves, default=len(space)) :], tuple(space), _PADDINGS[mode][0])
 
 

@@ -30,6 +30,8 @@ from kairo_tool.api import (
     Value,
     check_axis,
     folding,
+    node,
+    primitives,
     reshaped,
     select,
     shape_of,
@@ -44,8 +46,9 @@ Axes = int | list[int] | None
 
 class Reduce(Op):
     """`numpy.sum`, `prod`, `max`, `min` or `mean`, by name: over `all` axes, over one or a list of them, or
-    over the last axis of the `"batch"`. NaN propagates, sums and products are taken in f64, and reruns give
-    the same bits. An `i32` sum or product that does not fit is an error."""
+    over the last axis of the `"batch"`. NaN propagates, and reruns give the same bits. Sums and products are
+    taken in f64, but up to eight terms of an `f32` sum may be added to each other first. An `i32` sum
+    or product that does not fit is an error."""
 
     name: str | None = "reduce"
     qualified_name = "kairo.field.reduce"
@@ -133,7 +136,9 @@ class Reduce(Op):
         over_batch: bool,
     ) -> Node:
         dtype, operation = site.result.working_dtype, "sum" if op == "mean" else op
-        x = x.cast(self.accumulator(site, x, op))
+        wide = self.accumulator(site, x, op)
+        is_for_a_sum = x.space and (x.dtype, dtype, wide, operation) == (F32, F32, F64, "sum")
+        x = node(primitives.Cast(for_a_sum=True), wide, x.space, x) if is_for_a_sum else x.cast(wide)
         if over_batch:
             result, count = builder.reduce_batch(x, operation), builder.group_size()
             result = builder.regroup(result, reduced=False) if keepdims else result

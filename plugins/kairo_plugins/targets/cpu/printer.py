@@ -1,20 +1,30 @@
 """What a CPU's kernels spell in their own way: math functions, and calls out of the kernel."""
 
+import functools
+import operator
 from collections.abc import Sequence
 
 from kairo_tool.api import (
+    I32,
+    I64,
     ROUTINES,
     InstructionPrinter,
     Legaliser,
     Node,
+    apply,
     instructions,
     node,
+    primitives,
     region,
+    select,
     type_of,
     vectors,
+    walk,
 )
 
 _LONGEST_SHUFFLED_STRIDE = 8
+_AND = primitives.Apply("and")
+_COMPARISONS = [primitives.Apply(name) for name in ("lt", "le", "eq", "ne")]
 
 
 class _Legaliser(Legaliser):
@@ -24,7 +34,45 @@ class _Legaliser(Legaliser):
         is_plain = isinstance(load := value.primitive, instructions.Load) and load.width == 1
         if is_plain and operands[0].space and (evenly := vectors.progression(operands[0])):
             return _strided(value, *evenly)
+        if value.is_a(primitives.Select) and value.space:
+            return _by_scalars_first(*operands)
+        if value.primitive in _COMPARISONS and value.space and operands[0].dtype is I64:
+            return _compared_in_32_bits(value)
         return super().expand(value, operands)
+
+    def spread(self, value: Node, operands: Sequence[Node]) -> list[Node]:
+        """A scalar condition stays one, as a branch costs less than a mask."""
+        spread = super().spread(value, operands)
+        return [operands[0], *spread[1:]] if value.is_a(primitives.Select) else spread
+
+
+def _by_scalars_first(condition: Node, a: Node, b: Node) -> Node | None:
+    """A choice by scalars and vectors together, as one by each."""
+    if not condition.space:
+        return None
+    conditions = list(walk([condition], lambda v: v.operands if v.space and v.primitive == _AND else ()))
+    scalars = [
+        v.operands[0] if v.space else v for v in conditions if v.is_a(instructions.Splat) or not v.space
+    ]
+    masks = [v for v in conditions if v.space and v.primitive != _AND and not v.is_a(instructions.Splat)]
+    if not scalars:
+        return None
+    inner = select(functools.reduce(operator.and_, masks), a, b) if masks else a
+    return select(
+        functools.reduce(operator.and_, scalars), vectors.splat(inner, vectors.lanes_of(condition)), b
+    )
+
+
+def _compared_in_32_bits(comparison: Node) -> Node | None:
+    """Where one side is the columns and the other a scalar, only their difference near the lanes counts."""
+    lanes = vectors.lanes_of(comparison)
+    a, b = map(vectors.progression, comparison.operands)
+    if not a or not b or {a[1].value, b[1].value} != {0, 1}:
+        return None
+    columns, bound = (a[0], b[0]) if a[1].value else (b[0], a[0])
+    near = apply("min", apply("max", bound, columns - 1), columns + lanes) - columns
+    sides = vectors.lane(lanes, I32), near.cast(I32)
+    return node(comparison.primitive, comparison.dtype, comparison.space, *sides[:: 1 if a[1].value else -1])
 
 
 def _strided(gather: Node, first: Node, step: Node) -> Node:
