@@ -50,6 +50,7 @@ class CpuCosts:
     cache_line: int = 64
     first_level_bytes: int = 32 * 1024
     second_level_bytes: int = 512 * 1024
+    last_level_bytes: int = 2 << 20
     """The caches that most processors have for each core."""
     task_instructions: int = 1 << 18
     """Counted as if they were scalar: enough to be worth waking a thread for."""

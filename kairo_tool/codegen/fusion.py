@@ -228,13 +228,9 @@ class _Fuser:
         fusion, waits = self.fusion, self.program.waits(scope)
         for unit in self.program.order(scope):
             vertices: Sequence[Node | int] = [unit] if isinstance(unit, int) else unit
-            ready = (
-                self._earliest(v, source)
-                for v in vertices
-                for source in waits[v]
-                if source in self.placements
+            earliest = self._ready(
+                [(v, source) for v in vertices for source in waits[v] if source in self.placements]
             )
-            earliest = max(ready, default=Placement())
             placement = earliest if isinstance(unit, int) else self._place(unit, earliest)
             self.placements |= dict.fromkeys(vertices, placement)
             if placement.is_closed and not isinstance(unit, int):
@@ -314,6 +310,17 @@ class _Fuser:
                 if x in members and not x.primitive.is_given
             )
             self.placements[value] = replace(self.placements[value], link=max(links, default=0))
+
+    def _ready(self, reads: Sequence[tuple[Node | int, Node | int]]) -> Placement:
+        """A level's plain loops run before its specialists, so an epilogue need not wait for the next."""
+        times = [(self._earliest(reader, source), source) for reader, source in reads]
+        joined = max((at for at, _ in times if at.rank), default=Placement())
+
+        def is_there(source: Node | int) -> bool:
+            own = self.placements[source]
+            return bool(joined.rank) and isinstance(source, Node) and not own.rank and own < joined
+
+        return max([joined, *(at for at, source in times if not is_there(source))])
 
     def _earliest(self, reader: Node | int, source: Node | int) -> Placement:
         placement, fusion = self.placements[source], self.fusion

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from support import assert_close, noise
+from support import assert_close, before_a_gap, noise
 
 MATRIX = "in x: tensor<f32>[M, N]"
 SHAPES = [(1, 1), (7, 9), (8, 63), (9, 64), (65, 65), (130, 17), (3, 2100), (600, 200)]
@@ -138,3 +138,19 @@ def test_sums_are_as_accurate_as_numpys_and_wider_if_asked(build):
         s(x=np.resize(np.float32([2**30] * 16 + [1] * 16 + [-(2**30)] * 16 + [1] * 16), (1, 640)))["wide"]
         == 320
     )
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", "f4"), ("f64", "f8")])
+def test_threads_share_the_sorting_of_a_long_row(build, element, dtype):
+    s = build(f"scene S {{ in x: tensor<{element}>[M, N]; out y = sort(x); out order = argsort(x) }}")
+    for shape in (1, 65_537), (1, 131_072), (3, 200_001), (1, 0):
+        got = s(x=(x := noise(*shape, dtype=dtype).round(3)), options={"threads": 4})
+        assert_array_equal(got["y"], np.sort(x))
+        assert_array_equal(got["order"], np.argsort(x, kind="stable"))
+
+
+def test_rows_by_number_are_fetched_ahead_within_bounds(build):
+    s = build("scene S { in x: tensor<f32>[M, N]; in ids: tensor<i32>[K]; out y = 2 * x[ids] }")
+    for count in 1, 5, 40:
+        x, ids = noise(9, 37), np.resize(np.int32([3, -1, 0, 8]), count)
+        assert_array_equal(s(x=before_a_gap(x), ids=before_a_gap(ids))["y"], 2 * x[ids])

@@ -30,7 +30,8 @@ class _Size:
 
     @property
     def transposes(self) -> Size:
-        return size.divides(self.lanes, self.padded) if self.lanes else 0
+        is_long = size.less(weaving.LONGEST_ALWAYS, self.padded)
+        return size.both(size.divides(self.lanes, self.padded), is_long) if self.lanes else 0
 
 
 @dataclass
@@ -144,10 +145,7 @@ class Fourier:
             def at_levels(levels: tuple[Level, ...]) -> Sequence[plan.Step]:
                 if Level.AVX512 in levels:
                     return in_vectors(levels, 2 * lanes, False)
-                # Along a line, the order of the radices makes the runs long enough.
-                in_halves = size.both(
-                    int(step.radix == 8), 1 if sized.lanes else size.less(lanes - 1, run_length)
-                )
+                in_halves = size.both(int(step.radix == 8), size.less(lanes - 1, run_length))
                 return plan.either(in_halves, lambda holds: in_vectors(levels, lanes, holds))
 
             assert isinstance(emitter, CpuEmitter)

@@ -1,7 +1,7 @@
 """Turns a tile's lines into one woven slot, and back.
 
-A first pass has vectors along a line only if the lanes divide its length. Other lines are woven for their
-passes, whose vectors then go across them.
+A first pass has vectors along a line only if the lanes divide its length. Other lines, and short ones, are
+woven for their passes, whose vectors then go across them.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from kairo_tool.api import Emitter, Size, Store, apply, plan, select, size, vect
 
 LONGEST = 4096
 """Longer lines would leave the cache together, and have many passes beside the slow ones."""
+LONGEST_ALWAYS = 64
+"""A vector along such a line would be all of a pass, whose start costs as much again."""
 FEWEST = 3
 """Lines that are worth weaving."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from kairo_plugins.kernels.loops.flows import CpuSunkFlow, Recording, SunkFlow
 from kairo_plugins.kernels.loops.gathers import Gathers
 from kairo_plugins.kernels.loops.jamming import Jamming
+from kairo_plugins.kernels.loops.lookups import LookingUp
 from kairo_plugins.kernels.loops.maps import Maps
 from kairo_plugins.kernels.loops.reductions import CpuReduction, GpuReduction
 from kairo_plugins.kernels.loops.reshapes import sink_reshapes
@@ -43,6 +44,7 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
         GpuRows,
         Transposing,
         Jamming,
+        LookingUp,
         ShortRows,
         Views,
         Overwriting,

@@ -98,7 +98,11 @@ class CpuRows(Kernel[CpuEmitter]):
             rings = _rings(code, nest, memory, code.size(0))
             return [emitter.launch(code, "rows", _whole_rows(emitter, code, nest, rings, lanes), like=like)]
 
-        return emitter.by_row_length(nest.longest, emitter.costs.row_lanes, whole_rows)
+        # The sums must leave registers for their terms.
+        is_crowded = any(
+            sum(not Operation(v).widens_late for v in each.reductions) > 2 for each in nest.passes
+        )
+        return emitter.by_row_length(nest.longest, emitter.costs.row_lanes // (1 + is_crowded), whole_rows)
 
 
 def _ring_memory(storage: Storage, nest: Nest, columns: Size) -> _Memory:

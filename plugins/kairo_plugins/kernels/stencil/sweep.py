@@ -31,7 +31,7 @@ from kairo_tool.api import (
     size,
 )
 
-MOST_STEPS = 16
+MOST_STEPS, _FEW_STEPS = 16, 8
 MOST_KERNELS = 6
 STAGGER_BYTES = 17 * CpuCosts.cache_line
 """Between the buffers' offsets in a page. Rows of 2 ** n bytes would else all compete for the same sets."""
@@ -84,8 +84,13 @@ class _Sweep:
         point_bytes = sum(
             {(home := storage.homes[v]).address: home.dtype.size for v in self.changing}.values()
         )
-        cached = self.emitter.costs.cached_bytes(3 / 4)
-        fitting = size.add(size.floor_divide(cached, size.multiply(self.slab, point_bytes * reach)), -2)
+        costs, step_bytes = self.emitter.costs, size.multiply(self.slab, point_bytes * reach)
+        near, far = (
+            size.add(size.floor_divide(n, step_bytes), -2)
+            for n in (costs.cached_bytes(3 / 4), costs.last_level_bytes)
+        )
+        # Long rows allow only a step or two. A few more pay even from the slower cache.
+        fitting = size.maximum(near, size.minimum(far, _FEW_STEPS))
         # Two wedges must not meet, so a band is at least twice as high as one of them reaches.
         shared = size.floor_divide(self.height, size.multiply(4 * reach, plan.WORKERS))
         most = size.minimum(size.minimum(fitting, MOST_STEPS), shared)
