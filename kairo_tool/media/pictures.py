@@ -95,9 +95,10 @@ def write_pixels(
             )
     encoder = av.VideoCodecContext.create("png", "w")
     encoder.height, encoder.width = levels[0].shape
-    encoder.pix_fmt, encoder.options = _FORMATS[len(levels), depth], {"pred": "paeth"}
+    pixel_format = _FORMATS[len(levels), depth]
+    encoder.pix_fmt, encoder.options = pixel_format, {"pred": "paeth"}
     try:
-        frame = av.VideoFrame(encoder.width, encoder.height, encoder.pix_fmt)
+        frame = av.VideoFrame(encoder.width, encoder.height, pixel_format)
         for slots, plane in zip(_view(frame, len(levels), depth), levels, strict=True):
             slots[...] = plane
         file.writelines(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))

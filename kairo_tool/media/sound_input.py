@@ -1,6 +1,7 @@
 """Sound files as inputs. FFmpeg decodes them; a file that it would read wrongly or in part is refused."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -35,8 +36,8 @@ class SoundInput(InputFile):
         super().__init__(path)
         self._decoder = _Decoder(path)
         self._length: int | None = None
-        self.sample_rate = self._decoder.stream.rate
-        self.layout = self._decoder.stream.layout
+        self.sample_rate = self._decoder.stream.cctx.rate
+        self.layout = self._decoder.stream.cctx.layout
         """Which speaker each channel is for."""
 
     def check(self, name: str, port: Port) -> None:
@@ -97,8 +98,11 @@ class _Decoder:
             "max_probe_packets": "1",
             "analyzeduration": "1",
         }
-        with _failing(f"cannot read {path} as WAV, FLAC, OGG, MP3, NPY or PNG"):
-            self._container = av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+        with (
+            _failing(f"cannot read {path} as WAV, FLAC, OGG, MP3, NPY or PNG"),
+            warnings.catch_warnings(action="ignore", category=av.UnusedOptionWarning),  # some are WAV's alone
+        ):
+            self._container = av.open(f"file:{path}", container_options=options)
         self._format = self._container.format.name
         self._last_page = _last_ogg_page(path) if self._format == "ogg" else None
         self.stream = self._only_stream()
@@ -113,7 +117,7 @@ class _Decoder:
             return self._last_page.end
         if stream.duration is None or stream.time_base is None or self._codec.startswith(("gsm", "adpcm")):
             return None
-        return round(stream.duration * stream.time_base * stream.rate)
+        return round(stream.duration * stream.time_base * stream.cctx.rate)
 
     def decode_up_to(self, position: int) -> None:
         while self.decoded < position and (frame := next(self.frames, None)):
@@ -128,7 +132,7 @@ class _Decoder:
         """The next samples, as far as there are any, with a row for each channel."""
         self.decode_up_to(self.decoded - self._waiting.samples + count)
         precision = np.result_type(np.finfo(port.dtype).dtype, np.float32)
-        channels = self.stream.layout.nb_channels
+        channels = self.stream.cctx.layout.nb_channels
         if not (count and (frame := self._waiting.read(count, partial=True))):
             return np.empty((channels, 0), precision)
         stored = frame.to_ndarray()
@@ -145,7 +149,7 @@ class _Decoder:
         streams = self._container.streams.audio
         if len(streams) != 1:
             raise KairoError(f"{self._path} holds {len(streams)} sound tracks, not one")
-        if not (context := streams[0].codec_context):
+        if not (context := streams[0].cctx):
             raise KairoError(f"{self._path} is in an unknown encoding; convert it to PCM WAV or FLAC")
         self._codec = context.codec.canonical_name
         if not (self._codec in _CODECS or self._codec.startswith("pcm_")):
@@ -162,7 +166,7 @@ class _Decoder:
     def _checked_frames(self) -> Iterator[av.AudioFrame]:
         """FFmpeg passes over what is missing or damaged, which shows in the frames' times and number."""
         stream, count, due = self.stream, 0, None
-        ticks = float((stream.time_base or 0) * stream.rate)
+        ticks = float((stream.time_base or 0) * stream.cctx.rate)
         with _failing(f"{self._path} is damaged or cut short, or its parts differ in rate or channels"):
             for frame in self._decoded_frames():
                 if frame.pts is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from kairo_tool.media.files import Array, Destination, InputFile, Sink, writing
 from kairo_tool.media.sound_input import SoundInput
 
+_SAMPLE_FORMATS = {"flac": "s32", "wav": "flt"}
 _MOST_CHANNELS = {"wav": 512, "flac": 8}
 _FLAC_FULL_SCALE = 2**23
 _FRAME_SAMPLES = 1 << 16
@@ -56,12 +57,12 @@ class SoundOutput(Sink):
                 self._stream = self._create(samples.shape[1])
             for start in range(0, len(samples), _FRAME_SAMPLES):
                 stored = self._stored(samples[start : start + _FRAME_SAMPLES])
-                frame = av.AudioFrame(self._stream.format, self._stream.layout, len(stored))
+                frame = av.AudioFrame(_SAMPLE_FORMATS[self._format], self._stream.cctx.layout, len(stored))
                 # Interleaved straight into the frame, a channel at a time, which is quickest.
                 slots = np.ndarray(stored.shape, stored.dtype, memoryview(frame.planes[0]))
                 for channel in range(stored.shape[1]):
                     slots[:, channel] = stored[:, channel]
-                frame.rate, frame.pts = self._stream.rate, self._position
+                frame.rate, frame.pts = self._stream.cctx.rate, self._position
                 self._position += len(stored)
                 self._encode(frame)
 
@@ -89,16 +90,16 @@ class SoundOutput(Sink):
         unnamed = {1: "mono", 2: "stereo"}.get(channels, f"{channels} channels")
         layouts = (layout.name for layout in self._layouts if layout.nb_channels == channels > 2)
         file = self._opened.enter_context(self._destination.temporary.open("wb"))
-        options = {"fflags": "bitexact", "rf64": "auto"}
+        options = {"fflags": "bitexact"} | ({"rf64": "auto"} if self._format == "wav" else {})
         container = av.open(file, "w", self._format, container_options=options, buffer_size=1 << 18)
         self._opened.enter_context(container)
         rate = int(self._port.sample_rate or 0)
         stream: av.AudioStream = (
-            container.add_stream("flac", rate, format="s32")
+            container.add_stream("flac", rate, format=_SAMPLE_FORMATS["flac"])
             if self._format == "flac"
-            else container.add_stream("pcm_f32le", rate, format="flt")
+            else container.add_stream("pcm_f32le", rate, format=_SAMPLE_FORMATS["wav"])
         )
-        stream.layout = next(layouts, unnamed)
+        stream.cctx.layout = next(layouts, unnamed)
         container.start_encoding()
         self._mux = container.mux
         return stream

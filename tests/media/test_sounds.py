@@ -11,6 +11,8 @@ import soundfile
 from kairo_tool.errors import KairoError
 from media.samples import F32, FIELD, FRAMES, STEREO, STREAM, encoded
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 MONO = FRAMES[:48_000, 0]
 TONE = 0.4 * np.sin(0.1 * np.arange(20_001))
 
@@ -156,7 +158,7 @@ def test_vorbis_surround_keeps_its_speakers(tmp_path, opened, write, name):
     heard = soundfile.read(tmp_path / name)[0].std(axis=0) * 2**0.5 * 8
     assert heard.round().tolist() == [1, 3, 2, 6, 4, 5]
     with av.open(tmp_path / name) as container:
-        assert container.streams.audio[0].layout.name == "5.1"
+        assert container.streams.audio[0].cctx.layout.name == "5.1"
 
 
 @pytest.mark.parametrize("layout", ["2.1", "3.1", "quad", "5.1(side)", "6.0"])
@@ -170,7 +172,7 @@ def test_a_layout_goes_from_wav_to_flac_and_back(tmp_path, opened, write, layout
         with opened((tmp_path / source).read_bytes()) as file:
             write(tmp_path / target, STREAM, file.whole(STREAM), inputs=[file])
         with av.open(tmp_path / target) as container:
-            assert container.streams.audio[0].layout.name == layout
+            assert container.streams.audio[0].cctx.layout.name == layout
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def _indexing(mode: str, line: str | None) -> Indexing:
 class AddAt(Op):
     """`numpy.add.at` on a copy of `u`. `indices` is an `i32` tensor with a row for each place, and `values` a
     number or one for each row. A place out of range is an error, unless `mode` is "skip". They are taken in
-    order, so reruns give the same bits."""
+    order, or counted if all are one whole number, so reruns give the same bits."""
 
     name = "add_at"
     qualified_name = "kairo.add_at"
