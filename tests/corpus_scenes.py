@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from kairo_plugins.stages.lower import lowered
 from kairo_tool.engine.driver import run_until
@@ -25,6 +26,11 @@ SCENES = {
     for source in sorted(project.glob(sources))
     for name in re.findall(r"^scene (\w+)", source.read_text(), re.MULTILINE)
 }
+
+
+def mostly_slow(names):
+    """CI takes every fourth, for the ways of running that come after `cpu` and `sim`."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * bool(k % 4)) for k, name in enumerate(names)]
 
 
 def after_each_pass(request):

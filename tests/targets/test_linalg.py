@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from corpus_scenes import SCENES, assert_agrees
+from corpus_scenes import SCENES, assert_agrees, mostly_slow
 from kairo_tool.engine.driver import compile_project, run_until
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.request import Request
@@ -37,7 +37,7 @@ def by_name(module, signature, function):
     return run
 
 
-@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("name", mostly_slow(SCENES))
 def test_the_stock_pipeline_agrees_with_the_reference(tmp_path, name):
     request = Request(SCENES[name], scenes=(name,))
     module, signature, toolbox = exported(request)
@@ -47,7 +47,7 @@ def test_the_stock_pipeline_agrees_with_the_reference(tmp_path, name):
     )
 
 
-@pytest.mark.parametrize("name", WITHOUT_STREAMS)
+@pytest.mark.parametrize("name", mostly_slow(WITHOUT_STREAMS))
 def test_iree_agrees_with_the_reference(name):
     pytest.importorskip("iree.compiler")
     request = Request(SCENES[name], scenes=(name,))
