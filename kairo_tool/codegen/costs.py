@@ -38,7 +38,7 @@ class Footprint:
     instructions: int
     """About so many change from column to column."""
     joins_conditions: bool = False
-    """Whether two that come of such loads meet in `and` or `or`."""
+    """Whether it joins two conditions on loaded values, as `and` and `or` do."""
 
 
 @dataclass(frozen=True)

@@ -145,10 +145,8 @@ class Point:
                 coordinates[axis] += offset
             else:
                 below = self.below * (axis == len(extents) - 2)
-                first, distance = (
-                    vectors.moved(coordinates[axis], -below) if below else coordinates[axis],
-                    offset + below,
-                )
+                first = vectors.moved(coordinates[axis], -below) if below else coordinates[axis]
+                distance = offset + below
                 if boundary == "zero" and offset and distance:
                     moved = first + distance
                     inside &= moved >= 0 if distance < 0 else moved < self.size(extent)

@@ -65,6 +65,9 @@ class Apply(Primitive):
         return FUNCTIONS[self.function].compute(*operands)
 
 
+COMPARISONS = tuple(Apply(name) for name, function in FUNCTIONS.items() if function.gives_bool)
+
+
 @dataclass(frozen=True)
 class Cast(Primitive):
     """The same number in another type. A float is cut towards zero to an integer."""

@@ -112,12 +112,8 @@ class MakeRoots(Work):
     roots: Buffer
 
     def __post_init__(self) -> None:
-        self.name, self.instances, self.last, self.versions = (
-            "roots",
-            1,
-            size.add(self.half, 1),
-            (Level.BASELINE,),
-        )
+        self.name, self.versions = "roots", (Level.BASELINE,)
+        self.instances, self.last = 1, size.add(self.half, 1)
 
     def stores(self, point: Point) -> list[Store]:
         k, half = point.coordinates[-1], point.size(self.half)

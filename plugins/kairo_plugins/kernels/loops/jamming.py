@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from kairo_tool.api import (
     COLUMN,
+    F32,
     ROW,
     Compute,
     CpuEmitter,
@@ -49,7 +50,7 @@ class Jamming(Kernel[CpuEmitter]):
         ]
         is_shared = len({load for own in loads for load in own}) < _MOST_LEFT * sum(map(len, loads))
         # From memory, short rows that are read side by side mislead the processor's prefetcher.
-        is_cached = size.less(size.multiply(*group.domain.sizes), emitter.costs.second_level_bytes)
+        is_cached = size.less(size.multiply(*group.domain.sizes), emitter.costs.last_level_bytes // F32.size)
         pays = size.maximum(is_cached, size.less(_SHORTEST_STREAMED - 1, work.columns))
         return size.both(
             int(is_shared), size.less(_HEIGHT - 1, work.height), 1 if len(loads[0]) > _MANY_LOADS else pays

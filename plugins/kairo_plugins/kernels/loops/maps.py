@@ -49,7 +49,7 @@ class Maps(Kernel[Emitter]):
                 return point.size(extent)
             case p.Instance():
                 return point.instance_of(value)
-            case p.Apply("lt" | "le" | "eq" | "ne") if point.lanes > 1 and not point.side:
+            case own if own in p.COMPARISONS and point.lanes > 1 and not point.side:
                 if (known := edges.in_the_interior(point, value, operands)) is not None:
                     return known
         return vectors.mapped(value, operands)

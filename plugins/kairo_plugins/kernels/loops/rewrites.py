@@ -8,7 +8,6 @@ import numpy as np
 from kairo_tool.api import F64, I32, I64, Builder, Node, Program, constant, mul_add, node, primitives
 
 _SUM, _DIFFERENCE, _PRODUCT = map(primitives.Apply, ("add", "sub", "mul"))
-_COMPARISONS = list(map(primitives.Apply, ("lt", "le", "eq", "ne")))
 
 
 def contract_products(program: Program) -> Program:
@@ -43,7 +42,9 @@ def compare_integers(program: Program) -> Program:
         return constant(value.value, I32) if is_whole and abs(value.value) < 2**31 else None
 
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
-        own = [x for x in map(as_integer, operands) if x is not None] if old.primitive in _COMPARISONS else []
+        if old.primitive not in primitives.COMPARISONS:
+            return old.with_operands(operands)
+        own = [x for x in map(as_integer, operands) if x is not None]
         # An i64 may have been rounded, but not to the other side of an i32.
         if len(own) < 2 or all(x.dtype is I64 for x in own):
             return old.with_operands(operands)

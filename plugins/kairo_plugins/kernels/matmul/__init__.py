@@ -24,7 +24,6 @@ from kairo_tool.api import (
     Rewrite,
     hookimpl,
     plan,
-    size,
 )
 from kairo_tool.api import primitives as p
 
@@ -49,11 +48,10 @@ class CpuMatmul(_Product[CpuEmitter]):
         product = Multiplication(emitter.storage, group)
         if product.by_entries:
             return CpuEntries(emitter, product).steps()
-        is_few = has_few_rows(product)
-        ways = ((is_few, CpuFewRows), (size.negate(is_few), CpuProduct))
-        return [
-            s for when, way in ways if when != 0 for s in plan.only_if(when, way(emitter, product).steps())
-        ]
+        return plan.either(
+            has_few_rows(product),
+            lambda is_few: (CpuFewRows if is_few else CpuProduct)(emitter, product).steps(),
+        )
 
 
 class GpuMatmul(_Product[GpuEmitter]):

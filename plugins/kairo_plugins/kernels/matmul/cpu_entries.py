@@ -84,10 +84,7 @@ class CpuEntries(Tasks):
         self.values = product.packed(entries.values, product.dtype)
         self.lines = product.columns if self.is_left else product.left.rows
         is_few, widest = size.less(self.lines, 2 * _SIDE + 1), _LINE_BYTES // product.dtype.size
-        variants = ((is_few, _SIDE), (size.negate(is_few), widest))
-        return [
-            step for when, width in variants if when != 0 for step in plan.only_if(when, self._team(width))
-        ]
+        return plan.either(is_few, lambda holds: self._team(_SIDE if holds else widest))
 
     def _team(self, width: int) -> list[plan.Step]:
         """A task takes one panel of lines, and as many outputs as leaves work for all threads."""

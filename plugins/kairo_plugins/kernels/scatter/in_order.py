@@ -64,9 +64,7 @@ class AddAt(Compute):
         return self.operand(point), self.addends.operand(point)
 
     def added(self, point: Point, place: Node, addend: Node, lane: int) -> Store:
-        zero, offset = (
-            self.storage.table("zero", bytes(8), self.totals.dtype),
-            point.start(self.totals) + place,
-        )
+        zero = self.storage.table("zero", bytes(8), self.totals.dtype)
+        offset = point.start(self.totals) + place
         before = point.code.load_either(place >= 0, self.totals, offset, zero, constant(0, I64))
         return Store(self.totals, offset, (before + addend,), when=place >= 0)

@@ -46,11 +46,8 @@ class Tallying(Scatter):
     def steps(self, emitter: Emitter, group: Group) -> Sequence[plan.Step]:
         value = group.anchor
         assert isinstance(emitter, CpuEmitter) and value is not None
-        storage, (places, addends), length = (
-            emitter.storage,
-            group.prologue,
-            size.multiply(*sizes_of(value.space)),
-        )
+        storage, (places, addends) = emitter.storage, group.prologue
+        length = size.multiply(*sizes_of(value.space))
         # Each starts with a place for what is skipped.
         pitch, copies = size.add(size.round_up(length, 16), 16), size.multiply(plan.WORKERS, _COPIES)
         factor = _whole_addend(value) if value.dtype.is_float else None

@@ -131,10 +131,8 @@ class _Runs:
         return self.code.load(self.order, at, 0, lanes)
 
     def entered(self, point: Point) -> list[Store]:
-        at, pairs = (
-            self.origin + point.coordinates[-1],
-            ((self.keys, self.source.operand(point)), (self.order, point.index(-1))),
-        )
+        at = self.origin + point.coordinates[-1]
+        pairs = (self.keys, self.source.operand(point)), (self.order, point.index(-1))
         return [Store(buffer, at, (value.cast(buffer.dtype),), point.lanes) for buffer, value in pairs]
 
     def begin(self, left: Node, right: Node) -> None:

@@ -24,7 +24,6 @@ from kairo_tool.api import (
 
 _LONGEST_SHUFFLED_STRIDE = 8
 _AND = primitives.Apply("and")
-_COMPARISONS = [primitives.Apply(name) for name in ("lt", "le", "eq", "ne")]
 
 
 class _Legaliser(Legaliser):
@@ -36,7 +35,7 @@ class _Legaliser(Legaliser):
             return _strided(value, *evenly)
         if value.is_a(primitives.Select) and value.space:
             return _by_scalars_first(*operands)
-        if value.primitive in _COMPARISONS and value.space and operands[0].dtype is I64:
+        if value.primitive in primitives.COMPARISONS and value.space and operands[0].dtype is I64:
             return _compared_in_32_bits(value)
         return super().expand(value, operands)
 
