@@ -109,6 +109,27 @@ def peers(
     }
 
 
+def _growth(run: Callable[[], object]) -> float:
+    """By how many MB the process's resident memory rises at most."""
+
+    def peak() -> int:
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = peak()
+    run()
+    return (peak() - before) / 1024
+
+
+def contest(
+    workload: str, ours: Callable[[], np.ndarray], others: dict[str, Callable[[], np.ndarray]]
+) -> Iterator[Result]:
+    """The memory is that of a first call with these shapes, in which Kairo's weights may be paged in too."""
+    yield Result(f"{workload}: memory", _growth(ours), "MB", round(_growth(others["PyTorch"])), True)
+    yield race(workload, ours, others, 1)
+
+
 def minilm() -> Iterator[Result]:
     scene, building = built("minilm", 45)
     yield from building
@@ -117,12 +138,13 @@ def minilm() -> Iterator[Result]:
     def embedding(ids: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.normalize(model(ids).last_hidden_state.sum(1))
 
-    def compared(shape: tuple[int, int]) -> Result:
+    def compared(shape: tuple[int, int]) -> Iterator[Result]:
         ids, mask = RANDOM.integers(1000, 30000, shape, np.int32), np.ones(shape, np.int32)
         others = peers(model, embedding, lambda: ids)
-        return race(f"minilm: {shape} tokens", lambda: scene(ids=ids, mask=mask)["embedding"], others, 1)
+        return contest(f"minilm: {shape} tokens", lambda: scene(ids=ids, mask=mask)["embedding"], others)
 
-    yield from map(compared, ((1, 16), (1, 128), (16, 128)))
+    for shape in ((1, 16), (1, 128), (16, 128)):
+        yield from compared(shape)
 
 
 def resnet() -> Iterator[Result]:
@@ -131,12 +153,13 @@ def resnet() -> Iterator[Result]:
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     mean, deviation = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
 
-    def compared(shape: tuple[int, ...]) -> Result:
+    def compared(shape: tuple[int, ...]) -> Iterator[Result]:
         x = RANDOM.random(shape, np.float32)
         others = peers(model, lambda picture: model((picture - mean) / deviation), lambda: x)
-        return race(f"resnet: {shape}", lambda: scene(picture=x)["logits"], others, 1)
+        return contest(f"resnet: {shape}", lambda: scene(picture=x)["logits"], others)
 
-    yield from map(compared, ((1, 3, 224, 224), (4, 3, 300, 400)))
+    for shape in ((1, 3, 224, 224), (4, 3, 300, 400)):
+        yield from compared(shape)
 
 
 def whisper() -> Iterator[Result]:
@@ -150,7 +173,7 @@ def whisper() -> Iterator[Result]:
         lambda mel: encoder(mel).last_hidden_state[0],
         lambda: front_end(x, sampling_rate=16000, return_tensors="np").input_features,
     )
-    yield race("whisper: 30 s", lambda: scene(audio=x)["encoded"], others, 1)
+    yield from contest("whisper: 30 s", lambda: scene(audio=x)["encoded"], others)
 
 
 def results() -> Iterator[Result]:

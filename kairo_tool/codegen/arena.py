@@ -6,17 +6,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kairo_tool import graph
-from kairo_tool.codegen.plan import Allocate, Launch, Plan, Search, Set, Step, nested_steps, variables_read
+from kairo_tool.codegen.plan import (
+    BATCH,
+    WORKERS,
+    Allocate,
+    Launch,
+    Plan,
+    Search,
+    Set,
+    Step,
+    nested_steps,
+    variables_read,
+)
 from kairo_tool.ir import size
 from kairo_tool.ir.size import Size
+
+_TYPICAL_EXTENT = 256
 
 
 @dataclass
 class _Block:
     """Memory that several buffers have in turn."""
 
-    free_from: int
-    members: dict[str, Size] = field(default_factory=dict)
+    members: dict[str, range] = field(default_factory=dict)
+
+    def is_free(self, live: range) -> bool:
+        return all(own.stop <= live.start or live.stop <= own.start for own in self.members.values())
 
 
 def share_memory(plan: Plan, temporaries: Mapping[str, Size]) -> None:
@@ -24,30 +39,46 @@ def share_memory(plan: Plan, temporaries: Mapping[str, Size]) -> None:
     has the condition for needing each. One that no step uses gets no memory."""
     reached = _Addresses(plan, temporaries)
     pinned = reached.by(variables_read([*plan.prepare, *plan.vet, *plan.finish]))
-    ranges: dict[str, tuple[int, int]] = {}
+    ranges: dict[str, range] = {}
     for position, step in enumerate(plan.segment):
         uses = (inner for inner in nested_steps([step]) if isinstance(inner, Launch | Search))
         for name in sorted(reached.by(variables_read(uses)) - pinned):
-            ranges[name] = ranges.get(name, (position,))[0], position
+            ranges[name] = range(ranges[name].start if name in ranges else position, position + 1)
 
     shared = {
         s.variable: s
         for s in plan.prepare
         if isinstance(s, Allocate) and s.variable in temporaries.keys() - pinned
     }
-    strides = {s.variable: s.value for s in plan.prepare if isinstance(s, Set)}
-    blocks: list[_Block] = []
-    for name, (first, last) in ranges.items():
-        free = [block for block in blocks if block.free_from <= first]
-        # Buffers of one size waste nothing together.
-        wanted = size.substitute(shared[name].bytes, {f"{name}.stride": strides[f"{name}.stride"]})
-        block = next((b for b in free if wanted in b.members.values()), free[0] if free else None)
+    typical, blocks = _typical_bytes(plan, temporaries), list[_Block]()
+    # The largest go first, so that they share with each other, and the small ones fill their gaps.
+    for name in sorted(ranges, key=lambda name: -typical[name]):
+        block = next((each for each in blocks if each.is_free(ranges[name])), None)
         if block is None:
-            blocks.append(block := _Block(0))
-        block.free_from, block.members[name] = last + 1, wanted
+            blocks.append(block := _Block())
+        block.members[name] = ranges[name]
     plan.prepare = _reallocated(
         plan.prepare, shared, blocks, temporaries, reached.by(variables_read(plan.segment))
     )
+
+
+def _typical_bytes(plan: Plan, conditions: Mapping[str, Size]) -> dict[str, int]:
+    """Of each allocation, in a call of one instance whose unknown extents are all alike."""
+    known = {BATCH: 1, WORKERS: 2}
+
+    def typical(value: Size) -> int:
+        number = size.substitute(
+            value, {name: known.get(name, _TYPICAL_EXTENT) for name in size.variables(value)}
+        )
+        return number if isinstance(number, int) else 0
+
+    needs = {}
+    for step in (*plan.measure, *plan.prepare):
+        if isinstance(step, Set):
+            known[step.variable] = typical(step.value)
+        elif isinstance(step, Allocate):
+            needs[step.variable] = typical(step.bytes) * typical(conditions.get(step.variable, 1))
+    return needs
 
 
 def _reallocated(

@@ -27,6 +27,13 @@ def test_buffers_share_memory_only_if_their_live_ranges_are_apart():
     assert allocations(launch("a")) == "a"
 
 
+def test_large_buffers_share_with_each_other():
+    plan = Plan(segment=[launch("a", "b"), launch("c", "d")])
+    plan.prepare += [Allocate(name, 4 if name in "ad" else "x.extent0") for name in "abcd"]
+    share_memory(plan, dict.fromkeys("abcd", 1))
+    assert {Set("c", "b"), Set("d", "a")} <= set(plan.prepare)
+
+
 def test_all_that_a_loop_uses_lives_through_it():
     assert allocations(Loop("k", 3, (launch("a"), launch("b"), launch("c")))) == "abc"
 
