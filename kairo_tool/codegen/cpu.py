@@ -136,7 +136,7 @@ class CpuEmitter(Emitter):
         point = work.point(code, row, COLUMN, lanes)
         run = _Run(code, work, row, left, right, lanes, scalar, written_aside(work, point))
         if not (point.lowest or point.limits) and (work.repeatable or work.accumulates):
-            run.without_edges(narrows=work.repeatable and bool(work.outer) and lanes > _FEWEST_LANES)
+            run.without_edges(narrows=work.may_be_narrow and lanes > _FEWEST_LANES)
             return
         start, stop = work.interior(point)
         if not (ends and run.with_ends(start, stop)):

@@ -69,6 +69,11 @@ class Work:
         return size.subtract(self.last, self.first)
 
     @property
+    def may_be_narrow(self) -> bool:
+        """Whether many rows that are shorter than a vector are likely enough to get code of their own."""
+        return self.repeatable and bool(self.outer)
+
+    @property
     def is_due(self) -> Size:
         return size.both(self.when, size.less(0, self.columns))
 

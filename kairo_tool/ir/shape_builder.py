@@ -97,7 +97,7 @@ class ShapeBuilder(ArrayBuilder):
             lengths = [self.length(x, axis) for axis in range(1, len(x.space))]
             return x if space == x.space else self.gather(x, self.unravelled(flat, lengths), space)
         x, space = self.untimed(x), tuple(shape)
-        while x.is_a(Reshape) or (x.is_a(Broadcast) and _adds_only_ones(x)):
+        while x.is_a(Reshape) or (x.is_a(Broadcast) and _adds_only_ones(x)) or _keeps_order(x):
             x = x.operands[0]
         if space[len(space) - len(x.space) :] == x.space:
             return broadcast(x, space)
@@ -246,3 +246,16 @@ def sort_key(x: Node) -> Node:
     integer = I32 if x.dtype is F32 else I64
     magnitude = abs(x).bitcast(integer)
     return select(x.differs(x), 2 ** (integer.bits - 1) - 1, select(x < 0, -magnitude, magnitude))
+
+
+def _keeps_order(x: Node) -> bool:
+    """Whether it is all of its source, with axes of 1 put between the others."""
+    if x.primitive != Take("inside") or clock_of(x.operands[0].space):
+        return False
+    source, long = x.operands[0], [axis for axis, n in enumerate(x.space) if n != 1]
+    followed = [axis for axis, n in zip(Take.of(x).follows(x), source.space, strict=True) if n != 1]
+    return (
+        all(index.is_a(Index) for index in x.operands[1:])
+        and followed == [axis - len(x.space) for axis in long]
+        and [n for n in source.space if n != 1] == [x.space[axis] for axis in long]
+    )

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from support import assert_close, noise
+from kairo_tool.api import primitives
+from middle import lowered
+from support import assert_close, before_a_gap, noise
 
 MATRIX = "in x: tensor<f32>[M, N]"
 SHAPES = [(1, 1), (2, 5), (3, 2), (5, 40), (13, 7), (37, 131), (300, 200)]
@@ -105,3 +107,26 @@ def test_a_slice_of_a_guarded_read_from_an_axis_of_one(scene):
         "out z = y[1:]",
     )
     assert s(x=[7], m=[0, 0, 1, 0, 0])["z"].tolist() == [0, 7, 0, 0]
+
+
+def test_new_axes_are_not_copied_for_a_reshape():
+    program = lowered("in x: tensor<f32>[M, N]; out y = reshape(x[:, none], [N, M])")
+    assert not any(value.is_a(primitives.Take) for value in program.nodes)
+
+
+def test_only_axes_in_their_order_are_left_to_a_reshape(scene):
+    s = scene(
+        "in x: tensor<f32>[N, N]",
+        "out same = reshape(x[:, none], [-1]); out turned = reshape(transpose(x)[none], [-1])",
+        "let d[i] = x[i, i]; out diagonal = reshape(d, [1, -1]); out part = reshape(x[:2, none], [-1])",
+    )
+    got = s(x=(x := noise(5, 5)))
+    for name, expected in {"same": x, "turned": x.T, "diagonal": np.diag(x), "part": x[:2]}.items():
+        np.testing.assert_array_equal(got[name].ravel(), expected.ravel())
+
+
+def test_factors_that_are_narrower_than_a_vector(scene):
+    s = scene("in a: tensor<f32>[K, M]; in b: tensor<f32>[K, N]; out y = transpose(a) @ (2 * b)")
+    for n in range(1, 21):
+        a, b = noise(300, 21 - n), noise(300, n, seed=1)
+        assert_close(s(a=before_a_gap(a), b=before_a_gap(b))["y"], a.T @ (2.0 * b))

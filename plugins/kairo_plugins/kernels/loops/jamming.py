@@ -52,9 +52,10 @@ class Jamming(Kernel[CpuEmitter]):
         # From memory, short rows that are read side by side mislead the processor's prefetcher.
         is_cached = size.less(size.multiply(*group.domain.sizes), emitter.costs.last_level_bytes // F32.size)
         pays = size.maximum(is_cached, size.less(_SHORTEST_STREAMED - 1, work.columns))
-        return size.both(
-            int(is_shared), size.less(_HEIGHT - 1, work.height), 1 if len(loads[0]) > _MANY_LOADS else pays
+        is_filled = size.both(
+            size.less(_HEIGHT - 1, work.height), size.less(emitter.costs.lanes - 1, work.columns)
         )
+        return size.both(int(is_shared), is_filled, 1 if len(loads[0]) > _MANY_LOADS else pays)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
         work, costs = _Jammed(emitter.storage, group.bodies[0]), emitter.costs

@@ -7,6 +7,7 @@ import numpy as np
 from kairo_tool.api import (
     BOOL,
     I64,
+    Clock,
     Node,
     Point,
     Size,
@@ -20,6 +21,7 @@ from kairo_tool.api import (
 )
 
 _PERMUTED = 8
+_ENDLESS = constant(2**62, I64)
 
 
 def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
@@ -37,27 +39,38 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
         x.space and not line for x, line in zip(indices, lines, strict=True)
     )
     inside, exists = constant(True, BOOL), constant(True, BOOL)
-    for index, extent, line in zip(indices, extents, lines, strict=True):
-        length, is_plain = point.size(extent).cast(index.dtype), has_interior and line
+    are_inside = [
+        boundary == "inside" or _runs_over(*pair)
+        for pair in zip(value.operands[1:], source.space[kept:], strict=True)
+    ]
+    for index, extent, line, is_inside in zip(indices, extents, lines, are_inside, strict=True):
+        length, is_plain = point.size(extent).cast(index.dtype), (has_interior and line) or is_inside
         if boundary == "zero" and not is_plain:
             inside, exists = inside & (index >= 0) & (index < length), exists & (length > 0)
         # A row outside the array is read as its nearest, and then dropped.
         own = "clamp" if has_interior and boundary == "zero" else boundary
-        place.append(index if is_plain else within(index, length, own).cast(I64))
+        place.append((index if is_plain else within(index, length, own)).cast(I64))
     if boundary == "inside" and _is_table_along_row(indices[-1]) and not any(at.space for at in place[:-1]):
         return _by_table(point, value, place[:-1], indices[-1])
     if not has_interior:
         return point.element(source, place, inside=inside if boundary == "zero" else None)
-    for extent, (first, step) in ((n, line) for n, line in zip(extents, lines, strict=True) if line):
-        if boundary != "inside":
-            lowest, limit = (_columns_before(at - first, step) for at in (0, point.size(extent)))
+    for extent, line, is_inside in zip(extents, lines, are_inside, strict=True):
+        if line and not is_inside:
+            lowest, limit = (_columns_before(at - line[0], line[1]) for at in (0, point.size(extent)))
             point.lowest.append(lowest)
-            point.limits.append(select(exists, limit, 0))
+            point.limits.append(limit)
+    if not exists.value:
+        point.limits.append(select(exists, _ENDLESS, 0))
     if (last := lines[-1]) and last[1] == 1 and not any(at.space for at in place[:-1]):
         return select(
             inside, point.element(source, [*place[:-1], point.coordinates[-1] + last[0]], point.lanes), 0
         )
     return select(inside, point.element(source, place), 0)
+
+
+def _runs_over(index: Node, length: Size | Clock) -> bool:
+    """Whether it is a position on an axis of that length."""
+    return index.is_a(primitives.Index) and index.space[primitives.Index.of(index).axis] == length
 
 
 def _columns_before(distance: Node, step: int) -> Node:

@@ -11,6 +11,7 @@ from kairo_tool.api import (
     COLUMN,
     I32,
     ROW,
+    TASK,
     CpuEmitter,
     Level,
     Node,
@@ -18,7 +19,9 @@ from kairo_tool.api import (
     Size,
     Store,
     apply,
+    constant,
     plan,
+    share,
     size,
     vectors,
 )
@@ -26,29 +29,30 @@ from kairo_tool.api import (
 
 @dataclass
 class Panels(Piece):
-    """Of the right factor. Their spare columns repeat others, since memory that is left as it was might hold
-    slow subnormals."""
+    """Of the right factor. Their spare columns are 0 or repeat others, since memory that is left as it was
+    might hold slow subnormals."""
 
     number: Size
 
     def steps(self, emitter: CpuEmitter) -> Sequence[plan.Step]:
-        rounded, code = size.round_up(self.last, PANEL), emitter.code()
         if self.product.is_transposed(RIGHT):
-            self.last = rounded
+            self.last = size.round_up(self.last, PANEL)
             return self._transposing(emitter)
+        code, costs = emitter.code(), emitter.costs
         self._value(probe := self.point(code, ROW, COLUMN, PANEL), ROW)
         self.repeatable, self.accumulates = False, not (probe.lowest or probe.limits)
         self.versions = tuple(Level)
-        # A last vector that overlaps the one before fills its panel.
-        overlaps = size.both(int(self.accumulates), size.less(PANEL - 1, self.columns))
-        self.last = size.select(overlaps, self.last, rounded)
-        band = emitter.costs.rows_a_task(self.columns, emitter.costs.points_a_task(instructions=4))
-        return emitter.tiled(self, PANEL, size.maximum(self.columns, 1), band)
+        band = costs.rows_a_task(self.columns, costs.points_a_task(instructions=4))
+        with code.loop(*share(code, TASK, band, 0, self.rows), counter=ROW):
+            last_panel = self._offset(
+                code.size(self.buffer.stride), ROW, (code.size(self.columns) - 1) & -PANEL
+            )
+            code.store(Store(self.buffer, last_panel, (constant(0, self.buffer.dtype),), PANEL))
+            emitter.row(code, self, ROW, code.size(self.first), code.size(self.last), PANEL)
+        return [emitter.launch(code, self.name, size.ceil_divide(self.rows, band), like=self)]
 
     def _value(self, point: Point, row: Node) -> Node:
         product, column = self.product, point.coordinates[-1]
-        if point.lanes == 1:
-            column = apply("min", column, point.size(product.columns) - 1)
         inner = product.right_point(point.code, point.size(self.number), row, column, point.lanes)
         value = product.right.operand(inner).cast(product.dtype)
         # No vector may straddle two panels.
@@ -62,7 +66,6 @@ class Panels(Piece):
     def stores(self, point: Point) -> list[Store]:
         (row, y, x), lanes = self.place(point), point.lanes
         value = vectors.splat(self._value(point, row), lanes)
-        point.limits.append(self.product.columns)
         if point.is_new is not None:
             repeated = -x & (lanes - 1)
             order = (vectors.lane(lanes, I32) + repeated.cast(I32)) & (lanes - 1)

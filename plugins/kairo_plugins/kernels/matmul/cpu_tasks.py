@@ -26,6 +26,10 @@ class Piece(Work):
         self.name, self.vectorises = type(self).__name__.strip("_").lower(), True
         self.instances, self.first, self.last = self.count, self.columns_from, self.columns_to
 
+    @property
+    def may_be_narrow(self) -> bool:
+        return self.count != 1 and not isinstance(self.product.columns, int)
+
     def place(self, point: Point) -> tuple[Node, Node, Node]:
         """The matrix's row, and the row and column within the piece."""
         return (
