@@ -19,8 +19,11 @@ from kairo_tool.codegen.emitter import written_aside as written_aside
 from kairo_tool.codegen.flows import Flow
 from kairo_tool.codegen.fusion import Fusion
 from kairo_tool.codegen.gpu import GpuEmitter
+from kairo_tool.codegen.gpu import corner_of_block as corner_of_block
 from kairo_tool.codegen.gpu import place_in_row as place_in_row
+from kairo_tool.codegen.gpu import with_aligned_loads as with_aligned_loads
 from kairo_tool.codegen.groups import Body, Group, Placement, Repeat, Schedule
+from kairo_tool.codegen.groups import bodies_in as bodies_in
 from kairo_tool.codegen.groups import groups_in as groups_in
 from kairo_tool.codegen.kernel import Kernel
 from kairo_tool.codegen.loops import instructions as instructions
@@ -29,7 +32,10 @@ from kairo_tool.codegen.loops.code import ARCHITECTURE as ARCHITECTURE
 from kairo_tool.codegen.loops.code import BLOCK, TASK, THREAD, WORKER, Code, divided, share
 from kairo_tool.codegen.loops.code import divided_in_32_bits as divided_in_32_bits
 from kairo_tool.codegen.loops.code import unravelled as unravelled
+from kairo_tool.codegen.loops.statements import AsyncCopy as AsyncCopy
+from kairo_tool.codegen.loops.statements import AwaitCopies as AwaitCopies
 from kairo_tool.codegen.loops.statements import Function, Prefetch, Store
+from kairo_tool.codegen.mlir.gpu import GpuLegaliser as GpuLegaliser
 from kairo_tool.codegen.mlir.gpu import GpuPrinter
 from kairo_tool.codegen.mlir.instructions import InstructionPrinter
 from kairo_tool.codegen.mlir.instructions import type_of as type_of
@@ -39,6 +45,7 @@ from kairo_tool.codegen.mlir.scopes import Scope as Scope
 from kairo_tool.codegen.mlir.scopes import Scopes as Scopes
 from kairo_tool.codegen.mlir.scopes import region as region
 from kairo_tool.codegen.planner import Planned, plan_for
+from kairo_tool.codegen.point import Line as Line
 from kairo_tool.codegen.point import Point
 from kairo_tool.codegen.point import Rows as Rows
 from kairo_tool.codegen.storage import ROW_ALIGNMENT as ROW_ALIGNMENT
@@ -150,6 +157,7 @@ from kairo_tool.ir.verifier import InvalidProgramError as InvalidProgramError
 from kairo_tool.ir.verifier import verify_program as verify_program
 from kairo_tool.runtime.cpp_names import demangle as demangle
 from kairo_tool.runtime.cpp_names import plain_name as plain_name
+from kairo_tool.runtime.cuda_versions import Architecture as Architecture
 from kairo_tool.runtime.driver import Device, Driver, Kernels, Memory
 from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.ptx_declarations import kernel_signatures as kernel_signatures

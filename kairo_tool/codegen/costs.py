@@ -115,10 +115,16 @@ class CpuCosts:
 class GpuCosts:
     processor: ClassVar[str] = "gpu"
     shared_bytes: int = 48 * 1024
-    """The most that a block may have."""
+    """The most that a block may have on any GPU of the target."""
+    most_shared_bytes: int = 0
+    """What it may ask for beyond that, where the plan's `SHARED` allows it."""
     lanes: int = 4
     """Elements a thread: 16 bytes of f32. It is 1 where kernels have no vectors."""
     has_tensor_cores: bool = False
+    has_pipelines: bool = False
+    """Whether every GPU that it builds for has `cp.async`, `ldmatrix` and the `mma` of sm_80."""
+    has_shuffles: bool = False
+    """Whether a warp is known to be so wide, and its threads can exchange registers."""
     warp: int = 32
     banks: ClassVar[int] = 32
     """Of shared memory."""
@@ -137,6 +143,18 @@ class GpuCosts:
 
     def lanes_for(self, footprint: Footprint) -> int:
         return self.lanes if footprint.accesses <= self.most_vector_accesses else 1
+
+    def bits_a_row(self, columns: Size, most: int) -> Size:
+        """The logarithm of the threads that reduce a row together. It has up to a warp if each thread then
+        has a vector, and more only if each would else have over `most` columns."""
+        return size.maximum(
+            size.ceil_log2(size.ceil_divide(columns, 4), self.warp.bit_length() - 1),
+            size.ceil_log2(size.ceil_divide(columns, most), self.threads.bit_length() - 1),
+        )
+
+    def blocks_for(self, rows: Size, bits: Size) -> Size:
+        threads = size.multiply(rows, size.two_to_the(bits, self.threads.bit_length() - 1))
+        return size.ceil_divide(threads, self.threads)
 
     def threads_a_row(self, wanted: Size) -> tuple[Size, Size]:
         """A power of two, and its logarithm."""

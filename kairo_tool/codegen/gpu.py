@@ -1,22 +1,35 @@
 """Loops for GPUs. A kernel is the work of one thread in a grid of blocks."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kairo_tool.codegen.costs import GpuCosts
 from kairo_tool.codegen.emitter import COLUMN, ROW, Emitter, Module, written_aside
-from kairo_tool.codegen.loops.code import BLOCK, THREAD, divided_in_32_bits
+from kairo_tool.codegen.loops import vectors
+from kairo_tool.codegen.loops.code import BLOCK, THREAD, Code, divided_in_32_bits
+from kairo_tool.codegen.loops.instructions import WIDEST_ACCESS, Load
 from kairo_tool.codegen.loops.statements import values_in
-from kairo_tool.codegen.plan import Step
+from kairo_tool.codegen.plan import BATCH, Launch, Step
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
-from kairo_tool.ir.node import Node, apply, select, walk
+from kairo_tool.ir.dtype import BOOL
+from kairo_tool.ir.node import Node, apply, constant, node, select, walk
+from kairo_tool.ir.size import Size
 
 
 class GpuEmitter(Emitter):
     def __init__(self, storage: Storage, module: Module, costs: GpuCosts) -> None:
         super().__init__(storage, module)
         self.costs = costs
+
+    def launch(
+        self, code: Code, name: str, tasks: Size, threads: int = 1, like: Work | None = None
+    ) -> Launch:
+        needed = sum(-(-count // WIDEST_ACCESS) * WIDEST_ACCESS for count in code.arrays.values())
+        asks = self.costs.shared_bytes < needed <= self.costs.most_shared_bytes
+        return replace(super().launch(code, name, tasks, threads, like), shared=needed * asks)
 
     def lanes_for(self, work: Work) -> int:
         return self.costs.lanes_for(self.footprint(work)) if work.vectorises else 1
@@ -62,6 +75,23 @@ class GpuEmitter(Emitter):
         blocks = size.multiply(tiles, size.ceil_divide(work.rows, size.floor_divide(costs.threads, width)))
         return [self.launch(code, work.name, blocks, costs.threads, work)]
 
+    def side_by_side(
+        self, code: Code, work: Work, row: Node, left: Node, right: Node, x: Node, across: Node, most: int = 4
+    ) -> None:
+        """A stretch of a row, along which `across` threads lie. This one is at `x`. They take vectors if all
+        of it can be, and else single points. It starts a whole number of vectors into the row."""
+        lanes = min(self.costs.lanes, most) if work.vectorises else 1
+        is_whole = constant(False, BOOL)
+        if lanes > 1:
+            point = work.point(code, row, COLUMN, lanes, aligned=True)
+            vector, (start, stop) = written_aside(work, point), point.interior(work.first, work.last)
+            is_whole = code.size(size.both(size.divides(lanes, work.columns), *point.alignment)).differs(0)
+            is_whole &= (start <= left) & (right <= stop)
+            with code.when(is_whole), code.loop(left + x * lanes, right, across * lanes, COLUMN):
+                code.extend(vector)
+        with code.when(~is_whole), code.loop(left + x, right, across) as column:
+            work.emit(work.point(code, row, column))
+
     def sequential(self, work: Work, threads: int | None = None) -> Sequence[Step]:
         """A thread for each row. By default blocks are small, which spreads few rows over the whole GPU."""
         code, threads = self.code(), threads or self.costs.warp
@@ -81,6 +111,37 @@ class GpuEmitter(Emitter):
                 work.emit(work.point(code, BLOCK, column))
             code.barrier()
         return [self.launch(code, work.name, work.rows, threads, work)]
+
+
+def with_aligned_loads(code: Code, vector: Node) -> tuple[Node, Node]:
+    """The same value, with each run of elements loaded at once; and the condition for that."""
+    new, holds = dict[Node, Node](), constant(True, BOOL)
+    for value in walk([vector]):
+        new[value] = value.with_operands(new[operand] for operand in value.operands)
+        if not (
+            isinstance(load := value.primitive, Load)
+            and value.space
+            and (address := code.address(load.pointer))
+        ):
+            continue
+        (offset,) = value.operands
+        line = vectors.progression(offset) if offset.space else (offset, constant(1, offset.dtype))
+        if line and line[1].value == 1:
+            at_once = math.gcd(WIDEST_ACCESS // value.dtype.size, vectors.lanes_of(value) * load.width)
+            holds &= code.size(size.divides(WIDEST_ACCESS, address)).differs(0)
+            holds &= ((line[0] * load.width) & (at_once - 1)).equal(0)
+            new[value] = node(replace(load, aligned=True), value.dtype, value.space, line[0])
+    return new[vector], holds
+
+
+def corner_of_block(code: Code, sizes: Sequence[Size], sides: Sequence[int]) -> tuple[Size, Node, list[Node]]:
+    """Where blocks take boxes with these sides of each instance's array: how many there are, and this one's
+    instance and first point."""
+    counts, instance, corner = list(map(size.ceil_divide, sizes, sides)), BLOCK, list[Node]()
+    for count, side in reversed(list(zip(counts, sides, strict=True))):
+        instance, number = divided_in_32_bits(instance, code.size(count))
+        corner.insert(0, number * side)
+    return size.multiply(BATCH, *counts), instance, corner
 
 
 def place_in_row(thread: Node, bits: Node) -> tuple[Node, Node, Node]:

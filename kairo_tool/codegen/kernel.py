@@ -40,6 +40,8 @@ class Kernel(Generic[E]):
     """The positions of the operands that it computes by itself, as it needs them."""
     rereads_prologue: ClassVar[bool] = False
     """Whether it needs each of their values many times, so that costly ones are better stored."""
+    may_take_no_steps: ClassVar[bool] = False
+    """Whether its `flow_steps` give the results of a flow of no steps too."""
 
     def prologue_of(self, value: Node) -> Sequence[int]:
         return self.prologue

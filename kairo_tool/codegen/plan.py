@@ -8,7 +8,7 @@ from typing import Any
 from kairo_tool.ir import size
 from kairo_tool.ir.size import Size
 
-VERSION = 2
+VERSION = 3
 ONCE = "$once"
 """The counter of a loop that only stands for a condition."""
 
@@ -38,6 +38,8 @@ CHECKED = "$checked"
 """1 unless the caller has turned the checks of promises off."""
 LEVEL = "$level"
 """On `cpu`, the processor's `Level`."""
+SHARED = "$shared"
+"""On an NVIDIA GPU, the most bytes of shared memory that a block can ask for."""
 
 
 def port_variable(port: str, part: str | int) -> str:
@@ -91,6 +93,8 @@ class Launch:
     arguments: tuple[Size, ...]
     threads: int = 1
     """In each block."""
+    shared: int = 0
+    """The bytes of shared memory that it asks for, where they are too many for the kernel to declare."""
 
 
 @dataclass(frozen=True)
@@ -168,6 +172,11 @@ class Plan:
     segment: list[Step] = field(default_factory=list)
     """Runs once for each stretch between events."""
     finish: list[Step] = field(default_factory=list)
+
+    @property
+    def launches(self) -> list[Launch]:
+        steps = nested_steps([*self.prepare, *self.vet, *self.segment, *self.finish])
+        return [step for step in steps if isinstance(step, Launch)]
 
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION} | {part.name: _to_json(getattr(self, part.name)) for part in fields(self)}

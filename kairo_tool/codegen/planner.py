@@ -69,7 +69,7 @@ def make_plan(
 
     def planner_of(part: Program, beside: Storage | None = None) -> _Planner:
         fusion = Fusion(time_streams(part), Kernels(kernels, costs.processor))
-        storage = Storage(fusion, Plan(), *((beside.tables, beside.names) if beside else ()))
+        storage = Storage(fusion, Plan(), costs, *((beside.tables, beside.names) if beside else ()))
         if isinstance(costs, CpuCosts):
             return _Planner(CpuEmitter(storage, module, costs), remarks)
         return _Planner(GpuEmitter(storage, module, costs), remarks)
@@ -185,14 +185,12 @@ class _Planner:
 
     def _flow(self, repeat: Repeat) -> Iterator[Step]:
         flow = Flow.of(self.storage, repeat)
-        for variable in flow.variables:
-            if variable.result and (is_idle := size.less(flow.steps, 1)):
-                copy = Copy(self.storage, variable.value, variable.initial, variable.result, when=is_idle)
-                yield from self.emitter.map_like(variable.value, copy)
         for kernel in self.fusion.kernels.all:
             if steps := self._explained(repeat, functools.partial(kernel.flow_steps, self.emitter, flow)):
+                yield from () if kernel.may_take_no_steps else self._without_steps(flow)
                 yield from steps
                 return
+        yield from self._without_steps(flow)
         for pair in flow.leapfrogs:
             yield from self._in_place(flow, pair)
         copies = [
@@ -206,6 +204,12 @@ class _Planner:
         start = [*plan.only_if(size.equal(flow.counter, 0), copies), *self._forgetting(repeat, first_state)]
         start += (Set(counter, 0) for counter in self.plan.counters[first_counter:])
         yield from flow.step_by_step([*start, *body], flow.leapfrogs)
+
+    def _without_steps(self, flow: Flow) -> Iterator[Step]:
+        for variable in flow.variables:
+            if variable.result and (is_idle := size.less(flow.steps, 1)):
+                copy = Copy(self.storage, variable.value, variable.initial, variable.result, when=is_idle)
+                yield from self.emitter.map_like(variable.value, copy)
 
     def _forgetting(self, repeat: Repeat, first_state: int) -> Iterator[Step]:
         """In each step an op with memory starts from zeros. Its kernels' own state is from that number on."""

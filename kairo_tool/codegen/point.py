@@ -66,6 +66,8 @@ class Point:
     """Whether all neighbours on the axes before the last lie within the array."""
     below: int = 0
     """Its row is so many after the first of those that are computed together. They read relative to that."""
+    jammed_axis: int = -2
+    """The axis on which they follow each other."""
     side: int = 0
     """-1 or 1 for the vector at a row's very start or end, in a row of two vectors or more."""
     is_new: Node | None = None
@@ -144,7 +146,7 @@ class Point:
             elif self.in_inner_row and axis < len(extents) - 1:
                 coordinates[axis] += offset
             else:
-                below = self.below * (axis == len(extents) - 2)
+                below = self.below * (axis == len(extents) + self.jammed_axis)
                 first = vectors.moved(coordinates[axis], -below) if below else coordinates[axis]
                 distance = offset + below
                 if boundary == "zero" and offset and distance:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from kairo_tool.codegen import plan
 from kairo_tool.codegen.buffer import Buffer
+from kairo_tool.codegen.costs import CpuCosts, GpuCosts
 from kairo_tool.codegen.fusion import Fusion
 from kairo_tool.codegen.groups import Domain, bodies_in, groups_in
 from kairo_tool.codegen.in_place import changed_copies, needless_copies
@@ -69,6 +70,7 @@ class Ring:
 class Storage:
     fusion: Fusion
     plan: Plan
+    costs: CpuCosts | GpuCosts
     tables: dict[str, bytes] = field(default_factory=dict)
     """The constants that kernels read, in the layout that they read them in."""
     names: Iterator[int] = field(default_factory=itertools.count)

@@ -228,6 +228,9 @@ class _Module:
     def __init__(self, owner: CudaDriver, handle: Any, name: str) -> None:
         self._driver, self._pycuda, self._name = owner, owner.context.pycuda, name
         self._key = owner.context.keep(handle)
+        self.most_shared_bytes: int = owner.context.device.get_attribute(
+            self._pycuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        )
         self._functions: dict[str, _Function] = {}
 
     def __del__(self) -> None:

@@ -15,7 +15,7 @@ from kairo_tool.runtime.integers import evaluate, formatted
 from kairo_tool.runtime.ptx_driver import PtxDriver
 from kairo_tool.runtime.signature import Signature
 
-PLAN_VERSION = 2
+PLAN_VERSION = 3
 
 
 class GpuExecutor:
@@ -54,6 +54,7 @@ class GpuInstance:
         self._buffers: dict[str, tuple[Memory, int]] = {}
         self._variables = dict.fromkeys((*self._plan["counters"], *self._plan["caches"], "$fired"), 0)
         self._variables["$batch"] = self._batch = batch
+        self._variables["$shared"] = getattr(executor.module, "most_shared_bytes", 0)
         self._variables |= {name: memory.address for name, memory in executor.tables.items()}
         defaults = [param.default for param in executor.signature.params.values()]
         self._params = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
@@ -201,13 +202,13 @@ class GpuInstance:
             match step:
                 case "set", name, value:
                     variables[name] = evaluate(value, variables)
-                case "launch", kernel, tasks, arguments, threads:
+                case "launch", kernel, tasks, arguments, threads, *shared:
                     if (blocks := evaluate(tasks, variables)) > 0:
                         packed = struct.pack(
                             f"<{len(arguments)}q", *(evaluate(a, variables) for a in arguments)
                         )
                         counted = self._executor.module.launch(
-                            kernel, packed, (blocks, 1, 1), (threads, 1, 1), 0
+                            kernel, packed, (blocks, 1, 1), (threads, 1, 1), sum(shared)
                         )
                         self.counters.update(counted)
                 case "loop", name, count, body:

@@ -16,6 +16,9 @@ from kairo_tool.runtime.images import DeviceImage, Sampling
 class Module(Kernels, Protocol):
     """A loaded PTX module."""
 
+    most_shared_bytes: int
+    """That a block can ask for."""
+
     def variable(self, symbol: str) -> tuple[int, int]:
         """Its address, and its size in bytes."""
 

@@ -17,6 +17,10 @@ MAX_STATIC_SHARED_BYTES = 48 << 10
 _SHARED_KIBIBYTES = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 120: 99}
 
 
+def most_shared_bytes(architecture: int) -> int:
+    return _SHARED_KIBIBYTES[max(first for first in _SHARED_KIBIBYTES if first <= architecture)] << 10
+
+
 def check_limits(program: Program, geometry: Geometry, argument_bytes: int) -> None:
     for problem in _problems(program, geometry, argument_bytes):
         raise KairoError(f"{program.module.name}: cannot launch kernel '{program.kernel.name}': {problem}")
@@ -40,7 +44,7 @@ def _problems(program: Program, geometry: Geometry, argument_bytes: int) -> Iter
         yield f"its clusters of {tuple(cluster)} blocks do not fill a grid of {geometry.grid}"
 
     architecture = program.module.architecture
-    available = _SHARED_KIBIBYTES[max(first for first in _SHARED_KIBIBYTES if first <= architecture)] << 10
+    available = most_shared_bytes(architecture)
     static = sum(variable.size for variable in program.shared if variable)
     if static > MAX_STATIC_SHARED_BYTES:
         yield f"it declares {static} bytes of shared memory; the limit is {MAX_STATIC_SHARED_BYTES}"

@@ -14,7 +14,7 @@ from kairo_tool.sim.isa.site import WINDOW_STARTS
 from kairo_tool.sim.isa.special import Geometry
 from kairo_tool.sim.jit.engine import compiling
 from kairo_tool.sim.launch import Launch
-from kairo_tool.sim.limits import check_limits
+from kairo_tool.sim.limits import check_limits, most_shared_bytes
 from kairo_tool.sim.machine.calls import FIRST_FUNCTION_ADDRESS, FUNCTION_SPACING
 from kairo_tool.sim.machine.state import VARIABLE_BITS, WINDOW_BITS, Space
 from kairo_tool.sim.parser import parse
@@ -34,6 +34,7 @@ class LoadedModule:
     def __init__(self, heap: Heap, ptx: str, name: str) -> None:
         self._heap = heap
         self._syntax, self._programs = _parsed(ptx, name)
+        self.most_shared_bytes = most_shared_bytes(self._syntax.architecture)
         self._kernels = {
             name: function
             for name, function in self._syntax.functions.items()

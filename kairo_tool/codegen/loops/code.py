@@ -68,6 +68,12 @@ class Code:
             return self._pointers.get(buffer.address, buffer.address)
         return argument_pointer(self.arguments.setdefault(buffer.address, len(self.arguments)))
 
+    def address(self, pointer: str) -> Size | None:
+        """The plan's variable for a pointer, if it is one of the kernel's arguments."""
+        return next(
+            (name for name, number in self.arguments.items() if argument_pointer(number) == pointer), None
+        )
+
     def load(
         self, buffer: Buffer, offset: Node, part: int = 0, lanes: int = 1, aligned: bool = False
     ) -> Node:

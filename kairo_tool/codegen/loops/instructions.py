@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from kairo_tool.ir.primitive import Primitive
 
+WIDEST_ACCESS = 16
+"""The bytes that an aligned load or store takes at once."""
+
 
 @dataclass(frozen=True)
 class Instruction(Primitive):
@@ -105,6 +108,32 @@ class Mma(Instruction):
     """A warp's step on the tensor cores: the PTX instruction, of its registers."""
 
     assembly: str
+
+
+@dataclass(frozen=True)
+class Word(Instruction):
+    """A vector of two halves, as the i32 that `Mma` takes."""
+
+
+@dataclass(frozen=True)
+class LoadMatrices(Instruction):
+    """A warp loads four squares of 8 by 8 halves from shared memory, as the fragments of `Mma`: a word of
+    each for a thread. Each thread gives the offset of one row."""
+
+    pointer: str
+    transposes: bool
+
+    @property
+    def pointers(self) -> tuple[str, ...]:
+        return (self.pointer,)
+
+
+@dataclass(frozen=True)
+class Exchange(Instruction):
+    """A scalar as another thread of the warp has it: the one whose number differs in these bits. All threads
+    of the warp must come here."""
+
+    partner: int
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ class Prefetch(Store):
 
 
 @dataclass(frozen=True)
+class AsyncCopy(Store):
+    """Of one aligned load of 16 bytes, to shared memory. It is done by the next `AwaitCopies`."""
+
+
+@dataclass(frozen=True)
 class Statement:
     @property
     def values(self) -> tuple[Node, ...]:
@@ -112,6 +117,11 @@ class Choose(Statement):
 @dataclass(frozen=True)
 class Barrier(Statement):
     """The threads of a GPU's block wait for each other."""
+
+
+@dataclass(frozen=True)
+class AwaitCopies(Statement):
+    """A thread waits for its own."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class InstructionPrinter:
     local_space = ""
     """The memory space of a kernel's own arrays, as a memref's type ends with it."""
     barrier = "gpu.barrier"
+    await_copies: str
 
     def __init__(self, function: Function, scopes: Scopes) -> None:
         self.function, self.scopes, self.emit = function, scopes, scopes.value
@@ -176,6 +177,10 @@ class InstructionPrinter:
         dialect, place = self._place(pointer, offset, store.parts[0], store.aligned)
         return f"{dialect}.store {names[store.parts[0]]}, {place}"
 
+    def copy(self, copy: Store, to: str, source: str) -> str:
+        """The op for an `AsyncCopy`, given the names of its two offsets."""
+        raise TypeError("this target's kernels have no asynchronous copies")
+
     def _place(self, pointer: str, offset: str, value: Node, aligned: bool) -> tuple[str, str]:
         """The dialect that loads or stores the value there, and the op's operands and types."""
         dtype, vector = value.dtype, type_of(value)
@@ -185,20 +190,28 @@ class InstructionPrinter:
         return ("vector", f"{place}, {vector}") if value.space else ("memref", place)
 
     def _aligned_place(self, pointer: str, offset: str, vector: Node) -> str:
-        """LLVM 21's vector.load cannot state an alignment, but a memref of one vector implies it. Each term
-        of the offset gets a view of its own, as LLVM would not hoist a part of a scaled sum."""
+        """LLVM 21's vector.load cannot state an alignment, but a memref of one vector implies it."""
+        view, source = self.shifted(pointer, vector.dtype, self.terms(offset), type_of(vector))
+        return f"{view}[] : {source}"
+
+    def terms(self, offset: str) -> Sequence[str]:
+        return self._terms.get(offset, [offset])
+
+    def shifted(self, pointer: str, dtype: DType, terms: Sequence[str], last_shape: str) -> tuple[str, str]:
+        """A view from an offset on, and its type. Each term of the offset gets a view of its own, as LLVM
+        would not hoist a part of a scaled sum."""
         (view, _), source = self.pointers.get(pointer, (pointer, 0)), self.memref_type(pointer)
-        terms, width = (
-            self._terms.get(offset, [offset]),
-            self.emit(f"arith.constant {vector.dtype.size} : i64", 0),
+        width, terms = (
+            self.emit(f"arith.constant {dtype.size} : i64", 0),
+            terms or [self.emit("arith.constant 0 : i64", 0)],
         )
         # No two have one type, or MLIR 21 would drop the second with its shift.
-        shapes = [*(f"{_ENDLESS - k}xi8" for k in range(1, len(terms))), type_of(vector)]
+        shapes = [*(f"{_ENDLESS - k}xi8" for k in range(1, len(terms))), last_shape]
         for term, shape in zip(terms, shapes, strict=True):
             shift = self.index(self.emit(f"arith.muli {term}, {width} : i64"))
             result = f"memref<{shape}{self.local_space * (pointer in self.arrays)}>"
             view, source = self.emit(f"memref.view {view}[{shift}][] : {source} to {result}"), result
-        return f"{view}[] : {source}"
+        return view, source
 
     def read(self, op: str) -> str:
         return self.scopes.effect(op) if self.is_volatile else self.emit(op)

@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from kairo_tool.codegen.loops import vectors
-from kairo_tool.codegen.loops.instructions import Load, RareCall
+from kairo_tool.codegen.loops.instructions import WIDEST_ACCESS, Load, RareCall
 from kairo_tool.codegen.loops.statements import Store
 from kairo_tool.codegen.loops.vectors import lanes_of
 from kairo_tool.ir.dtype import BOOL, F32, I32
 from kairo_tool.ir.maps import Apply, Broadcast, Cast
 from kairo_tool.ir.node import Node, apply, constant, node, select, walk
-
-WIDEST_ACCESS = 16
-"""The bytes that an aligned load or store takes at once."""
 
 
 class Legaliser:

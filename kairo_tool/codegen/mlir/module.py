@@ -14,7 +14,6 @@ from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.run_passes import run_on_mlir
 from kairo_tool.engine.stage import Context
 
-_KEEP_LOCATIONS = ("--mlir-print-debuginfo", "--mlir-print-local-scope")
 _TO_DEBUG_INFO = "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}"
 
 
@@ -50,7 +49,8 @@ def lower_to_llvm(
 ) -> str:
     """`pipeline` is a list of passes for `mlir-opt`."""
     passes = f"{pipeline},{_TO_DEBUG_INFO}" if has_lines else pipeline
-    flags = [f"--pass-pipeline=builtin.module({passes})", *_KEEP_LOCATIONS * has_lines]
+    flags = [f"--pass-pipeline=builtin.module({passes})", *["--mlir-print-debuginfo"] * has_lines]
+    flags += ["--mlir-print-local-scope"] * (has_lines or is_gpu)
     lowered = context.tool("mlir-opt", *flags, "kernels.mlir", inputs={"kernels.mlir": module}).stdout
     flags = ["--mlir-to-llvmir"]
     if is_gpu:

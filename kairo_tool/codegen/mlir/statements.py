@@ -5,8 +5,10 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kairo_tool.codegen.loops.instructions import Instruction, Poll, Variable
+from kairo_tool.codegen.loops.instructions import Exchange, Instruction, Poll, Variable
 from kairo_tool.codegen.loops.statements import (
+    AsyncCopy,
+    AwaitCopies,
     Barrier,
     Block,
     Choose,
@@ -53,6 +55,8 @@ class FunctionPrinter:
         match statement:
             case Define(variable, value):
                 self._set([variable], self._names([value]))
+            case Update((AsyncCopy() as copy,)):
+                scopes.line(instructions.copy(copy, *self._names([copy.offset, *copy.parts[0].operands])))
             case Update():
                 self._update(statement)
             case Choose(pointer, condition, if_true, if_false):
@@ -65,6 +69,9 @@ class FunctionPrinter:
             case Barrier():
                 self._names([])
                 scopes.line(instructions.barrier)
+            case AwaitCopies():
+                self._names([])
+                scopes.line(instructions.await_copies)
             case For():
                 self._for(statement)
             case While():
@@ -170,7 +177,9 @@ class FunctionPrinter:
     def _print(self, value: Node, known: Mapping[Node, _Value]) -> _Value:
         scopes, instructions, primitive = self._scopes, self.instructions, value.primitive
         pointers = primitive.pointers if isinstance(primitive, Instruction) else ()
-        instructions.is_volatile = value.is_a(Poll) or not self.function.written.isdisjoint(pointers)
+        instructions.is_volatile = value.is_a(Poll, Exchange) or not self.function.written.isdisjoint(
+            pointers
+        )
         levels = [known[operand].level for operand in value.operands]
         levels += [instructions.pointers[each][1] for each in pointers if each in instructions.pointers]
         floor = scopes.open[-1].floor if value.operands else 0

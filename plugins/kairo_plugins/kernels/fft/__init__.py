@@ -9,7 +9,13 @@ a GPU runs them inside one kernel, or as launches over all lines if a line does 
 from collections.abc import Iterable
 from typing import Any
 
-from kairo_plugins.kernels.fft.chains import CpuTransforms, GpuTransforms, LongFilters, Transforms
+from kairo_plugins.kernels.fft.chains import (
+    CpuTransforms,
+    GpuLongFilters,
+    GpuTransforms,
+    LongFilters,
+    Transforms,
+)
 from kairo_plugins.kernels.fft.frames import Frames, OverlapAdds
 from kairo_tool.api import Kernel, Primitive, hookimpl
 
@@ -21,4 +27,4 @@ def kairo_primitives() -> Iterable[type[Primitive]]:
 
 @hookimpl
 def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
-    return [CpuTransforms, GpuTransforms, Frames, OverlapAdds, LongFilters]
+    return [CpuTransforms, GpuTransforms, Frames, OverlapAdds, LongFilters, GpuLongFilters]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kairo_tool.api import F32, I32, DType, Node, mul_add, polynomial, select
+from kairo_tool.api import F32, I32, DType, Node, constant, mul_add, polynomial, select
 
 RADICES = (8, 4, 2, 3, 5, 7)
 """In the order in which they are tried."""
@@ -70,7 +70,7 @@ def powers(w: Z, count: int) -> list[Z]:
 
 
 def transform(x: Sequence[Z]) -> list[Z]:
-    """The forward transform of as many points as one of `RADICES`."""
+    """The forward transform of as many points as one of `RADICES`, or of 16."""
     if len(x) % 2:
         return _odd_length(x)
     return [z for pair in zip(even_results(x), odd_results(x), strict=True) for z in pair]
@@ -82,9 +82,11 @@ def even_results(x: Sequence[Z]) -> list[Z]:
 
 
 def odd_results(x: Sequence[Z]) -> list[Z]:
-    """Of 2, 4 or 8 points."""
+    """Of 2, 4, 8 or 16 points."""
     half = len(x) // 2
     d = [a - b for a, b in zip(x[:half], x[half:], strict=True)]
+    if half > 4:
+        return _in_pairs(d)
     if half < 4:
         return list(d[0].plus_turned(d[1])) if half == 2 else d
     (near, far), (back, forth), root_half = d[0].plus_turned(d[2]), d[1].plus_turned(d[3]), math.sqrt(0.5)
@@ -92,6 +94,19 @@ def odd_results(x: Sequence[Z]) -> list[Z]:
     three_eighths = Z(forth.real - forth.imag, forth.real + forth.imag)
     first, third = near.plus(one_eighth, root_half), far.plus(three_eighths, -root_half)
     return [first, third, near.plus(one_eighth, -root_half), far.plus(three_eighths, root_half)]
+
+
+def _in_pairs(d: Sequence[Z]) -> list[Z]:
+    """The odd results, from the differences of opposite points: the split radix."""
+    quarter, like = len(d) // 2, d[0].real.dtype
+
+    def turned(z: Z, power: int) -> Z:
+        angle = -math.pi * power / len(d)
+        return z * Z(constant(math.cos(angle), like), constant(math.sin(angle), like)) if power else z
+
+    pairs = [a.plus_turned(b) for a, b in zip(d[:quarter], d[quarter:], strict=True)]
+    ones, threes = (transform([turned(z[k], (1 + 2 * k) * j) for j, z in enumerate(pairs)]) for k in (0, 1))
+    return [z for pair in zip(ones, threes, strict=True) for z in pair]
 
 
 def _odd_length(x: Sequence[Z]) -> list[Z]:

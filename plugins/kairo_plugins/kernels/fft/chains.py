@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from kairo_plugins.kernels.fft import partitions
 from kairo_plugins.kernels.fft.algorithm import Fourier
@@ -13,6 +13,8 @@ from kairo_plugins.kernels.fft.cpu import cpu_lines
 from kairo_plugins.kernels.fft.frames import Clear, Resume
 from kairo_plugins.kernels.fft.fused import chain_job
 from kairo_plugins.kernels.fft.gpu import gpu_lines
+from kairo_plugins.kernels.fft.gpu_overlap_add import Stretches, layout_for, with_readers
+from kairo_plugins.kernels.fft.gpu_resident import Resident
 from kairo_plugins.kernels.fft.runtime_taps import runtime_convolution_steps
 from kairo_tool.api import (
     CpuEmitter,
@@ -25,7 +27,9 @@ from kairo_tool.api import (
     Node,
     Placement,
     Point,
+    Schedule,
     Size,
+    Storage,
     plan,
     size,
 )
@@ -94,33 +98,61 @@ class CpuTransforms(Transforms[CpuEmitter]):
 class GpuTransforms(Transforms[GpuEmitter]):
     processors = ("gpu",)
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._readers: dict[Node, Group] = {}
+        self._done: list[Group | None] = []
+        """The maps that an overlap-add has taken along."""
+
     def for_processor(self, emitter: GpuEmitter) -> Fourier:
         return Fourier(emitter, 0, functools.partial(gpu_lines, emitter))
+
+    def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
+        self._readers |= with_readers(storage, schedule)
+        return schedule
+
+    def claims(self, emitter: GpuEmitter, group: Group) -> Size:
+        return 1 if group in self._done else super().claims(emitter, group)
+
+    def steps(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
+        if group in self._done:
+            return []
+        chain, total = chain_job(emitter.storage, group)
+        if total is None or not (layout := layout_for(emitter.costs, chain, total)):
+            return super().steps(emitter, group)
+        self._done.append(reader := self._readers.get(total))
+        return Stretches(Resident(emitter, chain, layout), total, reader).steps()
 
 
 class LongFilters(Kernel[Emitter]):
     """FIR filters with too many taps to be applied directly."""
 
     primitives, priority = (p.Polyphase, p.Convolution), 1
+    processors: ClassVar[tuple[str, ...]] = ("cpu",)
+    is_gpu = False
 
     def claims(self, emitter: Emitter, group: Group) -> Size:
         if group.anchor is None or not group.anchor.is_a(*self.primitives):
             return 0
         if group.anchor.is_a(p.Convolution):
             return size.negate(partitions.is_short(group.anchor))
-        return int(partitions.block_length(group.anchor) is not None)
+        return int(partitions.block_length(group.anchor, self.is_gpu) is not None)
 
     def history(self, value: Node) -> int:
-        return partitions.extra_history(value)
+        return partitions.extra_history(value, self.is_gpu)
 
     def steps(self, emitter: Emitter, group: Group) -> Sequence[plan.Step]:
         assert group.anchor is not None
         fourier = next(k for k in emitter.storage.fusion.kernels.all if isinstance(k, Transforms)).fourier(
             emitter
         )
-        if block := partitions.block_length(group.anchor):
+        if block := partitions.block_length(group.anchor, self.is_gpu):
             return convolution_steps(fourier, group.anchor, block)
         return runtime_convolution_steps(fourier, group.anchor)
+
+
+class GpuLongFilters(LongFilters):
+    processors, is_gpu = ("gpu",), True
 
 
 def _following(placement: Placement) -> Placement:

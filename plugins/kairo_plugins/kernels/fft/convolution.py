@@ -95,7 +95,12 @@ def convolution_steps(fourier: Fourier, value: Node, block: int) -> Sequence[pla
     ring = storage.lasting(dtype, ring_length * 2 * plane_of(block)) if len(spectra) > 1 else None
     delay, _ = polyphase.past_read(value)
     filter_ = Filter(storage, value, block, delay, response, len(spectra), ring_length, ring)
-    steps = filter_.steps(fourier, [], Multiply(storage, filter_))
+    if ring:
+        steps = filter_.steps(fourier, [], Multiply(storage, filter_))
+    else:
+        phases = [work(storage, filter_) for work in (_Cut, _MultiplyInPlace, _Save)]
+        there_and_back = [Transform(kind, 2 * block) for kind in ("from_real", "to_real")]
+        steps = list(fourier.lines(Lines(phases, there_and_back, dtype)))
     return plan.only_if(size.less(filter_.positions.first, filter_.positions.last), steps)
 
 
@@ -169,6 +174,17 @@ class Multiply(FrameWork):
         return point.code.load_either(
             earlier, filter_.ring, filter_.in_ring(point, frame) + place, filter_.spectra, offset, point.lanes
         )
+
+
+class _MultiplyInPlace(FrameWork):
+    """With a single partition, no spectrum is needed twice."""
+
+    def stores(self, point: Point) -> list[Store]:
+        assert point.line
+        places = (part * self.filter.plane + point.coordinates[-1] for part in (0, 1))
+        h = Z(*(point.code.load(self.filter.response, at, 0, point.lanes) for at in places))
+        product = Z(point.line.read(0), point.line.read(1)) * h
+        return point.line.write([product.real, product.imag])
 
 
 class _Save(FrameWork):

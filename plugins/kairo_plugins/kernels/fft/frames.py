@@ -52,6 +52,8 @@ class OverlapAdds(Kernel[Emitter]):
 
     def __init__(self) -> None:
         self._tails: dict[Node, Buffer] = {}
+        self.finished: set[Node] = set()
+        """Those whose chain has rescaled their ends too."""
 
     def tail(self, storage: Storage, total: Node) -> Buffer:
         """The sums that earlier calls began beyond their end."""
@@ -64,7 +66,7 @@ class OverlapAdds(Kernel[Emitter]):
 
     def steps(self, emitter: Emitter, group: Group) -> Sequence[plan.Step]:
         assert group.anchor is not None
-        ends = (_RescaleEnd(emitter.storage, group.anchor, is_start) for is_start in (True, False))
+        ends = () if group.anchor in self.finished else ends_of(emitter.storage, group.anchor)
         return [step for work in ends for step in emitter.map(work)]
 
     def carry_over(self, emitter: Emitter) -> None:
@@ -140,7 +142,7 @@ class _Suspend(_SumWork):
 
 
 @dataclass
-class _RescaleEnd(_SumWork):
+class RescaleEnd(_SumWork):
     """The frames are weighted for the middle of the stream. Near its ends fewer of them overlap."""
 
     is_start: bool
@@ -161,6 +163,10 @@ class _RescaleEnd(_SumWork):
         )
 
     def stores(self, point: Point) -> list[Store]:
+        offset = self.offset(point)
+        return [Store(self.home, offset, (self.rescaled(point, point.code.load(self.home, offset)),))]
+
+    def rescaled(self, point: Point, total: Node) -> Node:
         name, position = p.OverlapAdd.of(self.total).table, point.coordinates[-1]
         sums = self.storage.table(name, self.storage.program.tables[name], F64)
         newest, place = (apply(op, position, self.hop) for op in ("quotient", "remainder"))
@@ -172,11 +178,9 @@ class _RescaleEnd(_SumWork):
             return point.code.load(sums, row * self.hop + place)
 
         weight = of_nearest(newest + 1) - of_nearest(newest + 1 - point.size(self.frames))
-        value = point.code.load(self.home, self.offset(point)).cast(F64) * (of_nearest(most) / weight)
-        return [
-            Store(
-                self.home,
-                self.offset(point),
-                (select(weight < p.LEAST_WEIGHT, 0, value).cast(self.home.dtype),),
-            )
-        ]
+        value = total.cast(F64) * (of_nearest(most) / weight)
+        return select(weight < p.LEAST_WEIGHT, 0, value).cast(self.home.dtype)
+
+
+def ends_of(storage: Storage, total: Node) -> list[RescaleEnd]:
+    return [RescaleEnd(storage, total, is_start) for is_start in (True, False)]

@@ -7,6 +7,9 @@ from kairo_tool.api import Compute, Group, Node, Point, Storage, Store, primitiv
 
 
 class Link(Compute):
+    adds = True
+    """If not, it leaves a frame that is to be added up in its line."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.name = "transform"
@@ -18,6 +21,8 @@ class Link(Compute):
             return point.line.write([parts[operand] for operand in value.operands])
         if not value.is_a(primitives.Addend):
             return super().store(point, value, values)
+        if point.line and not self.adds:
+            return point.line.write([values[value]])
         total = sum_of(self.storage, value)
         home, (frame, column) = self.storage.homes[total], point.coordinates
         offset = (

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 from kairo_plugins.kernels.fft.algorithm import Fourier
 from kairo_plugins.kernels.fft.gpu_block import BLOCK_NUMBER, BlockProgram
+from kairo_plugins.kernels.fft.gpu_resident import Layout, Resident
 from kairo_plugins.kernels.fft.lines import LineGroup, Lines, strip
 from kairo_plugins.kernels.fft.tile import BANKS, Tile
-from kairo_tool.api import GpuEmitter, Size, Work, plan, size
+from kairo_tool.api import BLOCK, GpuEmitter, Size, Work, plan, size
 
 
 def gpu_lines(emitter: GpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[plan.Step]:
     storage = fourier.storage
-    pitch = storage.prepared(size.round_up(fourier.room(chain), BANKS))
-    fits = 0 if chain.is_rare else size.less(pitch, emitter.costs.shared_bytes // (4 * chain.dtype.size) + 1)
     # Lines that overlap are shared out among several launches.
     colour = storage.fresh_name() if chain.overlap > 1 else 0
     lines = LineGroup(
@@ -23,14 +22,47 @@ def gpu_lines(emitter: GpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[p
         0,
         chain.width,
     )
-    steps: list[plan.Step] = []
-    if fits != 0:
-        steps += plan.only_if(fits, [_in_shared_memory(emitter, fourier, chain, lines, pitch)])
-    if fits != 1:
-        steps += plan.only_if(
-            size.negate(fits), _in_global_memory(fourier, chain, lines, pitch, size.negate(fits))
+    costs = emitter.costs
+    layout = None if chain.is_rare else Layout.of(chain, costs.shared_bytes)
+    is_resident: Size = int(layout is not None and layout.bytes <= costs.shared_bytes)
+    if layout and costs.shared_bytes < layout.bytes <= costs.most_shared_bytes:
+        is_resident = size.less(layout.bytes - 1, plan.SHARED)
+
+    def steps_for(resides: bool) -> Sequence[plan.Step]:
+        if layout and resides:
+            return [_resident(emitter, chain, lines, layout)]
+        pitch = storage.prepared(size.round_up(fourier.room(chain), BANKS))
+        fits = 0 if chain.is_rare else size.less(pitch, costs.shared_bytes // (4 * chain.dtype.size) + 1)
+        when = size.both(size.negate(fits), size.negate(is_resident))
+        return plan.either(
+            fits,
+            lambda holds: (
+                [_in_shared_memory(emitter, fourier, chain, lines, pitch)]
+                if holds
+                else _in_global_memory(fourier, chain, lines, pitch, when)
+            ),
         )
+
+    steps = plan.either(is_resident, steps_for)
     return [plan.Loop(colour, chain.overlap, tuple(steps))] if isinstance(colour, str) else steps
+
+
+def _of_a_block(chain: Lines, lines: LineGroup, slots: Size) -> tuple[LineGroup, Size]:
+    """Its lines, and how many blocks there are."""
+    if chain.across:
+        blocks = size.multiply(chain.sheets, size.ceil_divide(chain.width, slots))
+        return strip(chain, BLOCK_NUMBER, slots), blocks
+    earlier = size.multiply(BLOCK_NUMBER, slots)
+    first = size.add(lines.first, size.multiply(earlier, lines.step))
+    group = LineGroup(first, size.minimum(size.subtract(lines.count, earlier), slots), lines.step)
+    return group, size.ceil_divide(lines.count, slots)
+
+
+def _resident(emitter: GpuEmitter, chain: Lines, lines: LineGroup, layout: Layout) -> plan.Step:
+    resident, (group, blocks) = Resident(emitter, chain, layout), _of_a_block(chain, lines, layout.slots)
+    resident.code.bound[BLOCK_NUMBER] = BLOCK
+    resident.run(group)
+    return emitter.launch(resident.code, "transform", blocks, layout.threads)
 
 
 def _in_shared_memory(
@@ -40,16 +72,7 @@ def _in_shared_memory(
     # Enough for a butterfly of radix 8 on each thread.
     wanted = capacity if chain.across else min(capacity, 8 * emitter.costs.threads)
     slots, name = storage.prepared(size.maximum(size.floor_divide(wanted, pitch), 1)), storage.fresh_name()
-    if chain.across:
-        group, blocks = (
-            strip(chain, BLOCK_NUMBER, slots),
-            size.multiply(chain.sheets, size.ceil_divide(chain.width, slots)),
-        )
-    else:
-        earlier = size.multiply(BLOCK_NUMBER, slots)
-        first = size.add(lines.first, size.multiply(earlier, lines.step))
-        group = LineGroup(first, size.minimum(size.subtract(lines.count, earlier), slots), lines.step)
-        blocks = size.ceil_divide(lines.count, slots)
+    group, blocks = _of_a_block(chain, lines, slots)
     program, elements = BlockProgram(emitter), size.multiply(4, pitch, slots)
     shared = program.code.array(chain.dtype, elements if isinstance(elements, int) else 4 * capacity)
     tile, (naming, group) = Tile(shared, pitch, slots, f"{name}.side", banked=True), group.named(name)

@@ -2,10 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from kairo_plugins.kernels.fft.passes import CACHE_LINE
-from kairo_plugins.kernels.fft.tile import Packing, Place, Tile
-from kairo_tool.api import Buffer, Code, DType, Node, Point, Prefetch, Size, Store, Work, plan, size, vectors
+from kairo_plugins.kernels.fft.tile import Packing
+from kairo_tool.api import (
+    Buffer,
+    Code,
+    DType,
+    Line,
+    Node,
+    Point,
+    Prefetch,
+    Size,
+    Store,
+    Work,
+    plan,
+    size,
+    vectors,
+)
 
 ROWS_AHEAD = 6
 
@@ -104,13 +119,21 @@ def strip(chain: Lines, number: Size, width: Size) -> LineGroup:
     )
 
 
+class Slots(Protocol):
+    """Memory with a slot for each line of a group."""
+
+    def place(
+        self, point: Point, slot: Node, index: Node, across: bool, incoming: Packing, outgoing: Packing
+    ) -> Line: ...
+
+
 @dataclass
 class Phase(Work):
     """One phase, over the lines of one group."""
 
     chain: Lines
     number: int
-    tile: Tile
+    tile: Slots
     group: LineGroup
 
     def __post_init__(self) -> None:
@@ -132,10 +155,10 @@ class Phase(Work):
             )
             point = self.inner.point(code, sheet * own.size(self.outer[0]) + index, column, lanes)
         else:
-            slot, index, point = row, column, self.inner.point(code, sheet, column, lanes)
+            slot, index, point = row, column, self.inner.point(code, sheet, column, lanes, aligned)
         incoming = chain.transforms[self.number - 1].gives if self.number else Packing()
         outgoing = chain.transforms[self.number].takes if self.number < len(chain.transforms) else Packing()
-        point.line = Place(self.tile, point, slot, index, chain.across, incoming, outgoing)
+        point.line = self.tile.place(point, slot, index, chain.across, incoming, outgoing)
         return point
 
     def stores(self, point: Point) -> list[Store]:

@@ -74,6 +74,11 @@ class Tile:
         index, skew = index.cast(I32), (slot * 4 + part * 16).cast(I32)
         return (start.cast(I32) + (index ^ (((index >> 3) ^ skew) & (BANKS - 1)))).cast(I64)
 
+    def place(
+        self, point: Point, slot: Node, index: Node, across: bool, incoming: "Packing", outgoing: "Packing"
+    ) -> "Place":
+        return Place(self, point, slot, index, across, incoming, outgoing)
+
     def load(self, point: Point, index: Node, lanes: int = 1) -> Z:
         """From the line whose slot is the point's instance."""
         offsets = (self.offset(point, point.instance, part, index) for part in range(2))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from kairo_plugins.kernels.fir.filters import choose_filter
+from kairo_plugins.kernels.fir.gpu import staged_steps, tiles_a_block
 from kairo_plugins.kernels.fir.tiling import filter_steps
 from kairo_tool.api import (
     MOST_DIRECT_TAPS,
@@ -47,6 +48,8 @@ class GpuFir(_Fir[GpuEmitter]):
     def steps(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
         assert group.anchor is not None
         work = choose_filter(emitter.storage, group.anchor, lanes=1)
+        if tiles := tiles_a_block(emitter, work):
+            return staged_steps(emitter, work, tiles)
         return filter_steps(
             work, emitter.map, functools.partial(emitter.sequential, threads=emitter.costs.threads // 2)
         )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kairo_plugins.kernels.fir.filters import Filter
-from kairo_tool.api import Buffer, Point, Size, Store, Work, plan, select, size
+from kairo_tool.api import Buffer, Node, Point, Size, Store, Work, plan, select, size
 
 Launcher = Callable[[Work], Sequence[plan.Step]]
 
@@ -84,6 +84,17 @@ def _middle(fir: Filter, start: Size) -> tuple[Size, Size]:
     return first, size.minimum(tiles_before(size.subtract(_present(fir), fir.span)), whole)
 
 
+def padded_sample(fir: Filter, point: Point) -> Node:
+    source, position, present = fir.value.operands[0], point.coordinates[-1], _present(fir)
+    if point.lanes > 1:
+        point.limits.append(present)
+        return point.read(source)
+    # What lies before the history, or is not there yet, feeds only outputs that are thrown away.
+    oldest = point.size(fir.storage.positions(source).origin) - fir.storage.rings[source].length
+    exists = (position >= oldest) & (position < point.size(present))
+    return select(exists, point.sample(source, select(exists, position, oldest)), 0)
+
+
 @dataclass
 class CopyIn(Work):
     filter: Filter
@@ -95,19 +106,7 @@ class CopyIn(Work):
         self.last = size.add(self.first, self.filter.inputs_for(self.filter.tiles))
 
     def stores(self, point: Point) -> list[Store]:
-        source, position, present = (
-            self.filter.value.operands[0],
-            point.coordinates[-1],
-            _present(self.filter),
-        )
-        if point.lanes > 1:
-            point.limits.append(present)
-            sample = point.read(source)
-        else:
-            # What lies before the history, or is not there yet, feeds only outputs that are thrown away.
-            oldest = point.size(self.storage.positions(source).origin) - self.storage.rings[source].length
-            exists = (position >= oldest) & (position < point.size(present))
-            sample = select(exists, point.sample(source, select(exists, position, oldest)), 0)
+        position, sample = point.coordinates[-1], padded_sample(self.filter, point)
         offset = point.instance * point.size(self.padded.stride) - point.size(self.first) + position
         return [Store(self.padded, offset, (sample,), point.lanes)]
 

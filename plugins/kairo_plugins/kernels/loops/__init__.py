@@ -16,7 +16,9 @@ from kairo_plugins.kernels.loops.rows_cpu import CpuRows
 from kairo_plugins.kernels.loops.rows_gpu import GpuRows
 from kairo_plugins.kernels.loops.short_rows import ShortRows
 from kairo_plugins.kernels.loops.slices import fuse_slices, keep_reduced_axes, overwrite_in_passing
+from kairo_plugins.kernels.loops.tiles_gpu import GpuTiles
 from kairo_plugins.kernels.loops.transposes import Transposing
+from kairo_plugins.kernels.loops.transposes_gpu import GpuTransposing
 from kairo_plugins.kernels.loops.views import Overwriting, Views
 from kairo_tool.api import Kernel, Primitive, Rewrite, hookimpl
 
@@ -42,7 +44,9 @@ def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
         GpuReduction,
         CpuRows,
         GpuRows,
+        GpuTiles,
         Transposing,
+        GpuTransposing,
         Jamming,
         LookingUp,
         ShortRows,

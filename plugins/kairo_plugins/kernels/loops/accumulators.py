@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kairo_tool.api import (
     F32,
@@ -12,10 +12,13 @@ from kairo_tool.api import (
     Buffer,
     Code,
     CpuCosts,
+    GpuCosts,
     Node,
     Point,
     Store,
     apply,
+    instructions,
+    node,
     primitives,
     select,
     vectors,
@@ -89,14 +92,45 @@ class Accumulator:
         )
 
 
-def across_threads(code: Code, operation: Operation, value: Node, bits: Node, exchange: Buffer) -> Node:
-    """What the `2 ** bits` threads along a row make of their values. In each round they exchange them with a
-    partner half as far away, so that in the end all have the result. The whole block must come here."""
-    total = code.variable(value)
-    with code.loop(0, bits) as turn:
+class ThreadAccumulator(Accumulator):
+    """On a GPU, a vector's lanes are no faster side by side, so they all go to one variable."""
+
+    def __init__(self, code: Code, operation: Operation) -> None:
+        super().__init__(code, operation, 1)
+
+    def added(self, point: Point, value: Node) -> tuple[Node, Node]:
+        total, lanes = self.variables[1], range(point.lanes)
+        if self.operation.widens_late and point.lanes > 1:
+            terms = [
+                vectors.across_lanes(vectors.splat(narrow(value), point.lanes), operator.add).cast(
+                    total.dtype
+                )
+            ]
+        elif value.primitive == primitives.Apply("mul"):
+            terms = [apply("mul", *(vectors.extract(x, k) for x in value.operands)) for k in lanes]
+        else:
+            terms = [vectors.extract(value, k) for k in lanes]
+        return total, functools.reduce(self.operation, terms, total)
+
+
+def across_threads(
+    code: Code, costs: GpuCosts, accumulator: Accumulator, bits: Node, exchange: Buffer
+) -> Node:
+    """What the `2 ** bits` threads along a row make of their totals. In each round they exchange them with a
+    partner twice as far away, so that in the end all have the result. The whole block must come here."""
+    total, operation = code.variable(accumulator.total), accumulator.operation
+    exchange, in_warp = (
+        replace(exchange, dtype=total.dtype),
+        costs.warp.bit_length() - 1 if costs.has_shuffles else 0,
+    )
+    for bit in range(in_warp):
+        with code.when(bits > bit):
+            code.assign(
+                [total], [operation(total, node(instructions.Exchange(1 << bit), total.dtype, (), total))]
+            )
+    with code.loop(in_warp, bits) as turn:
         code.store(Store(exchange, THREAD, (total,)))
         code.barrier()
-        partner = THREAD ^ apply("shift_left", 1, bits - 1 - turn)
-        code.assign([total], [operation(total, code.load(exchange, partner))])
+        code.assign([total], [operation(total, code.load(exchange, THREAD ^ apply("shift_left", 1, turn)))])
         code.barrier()
     return total

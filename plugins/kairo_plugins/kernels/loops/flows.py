@@ -26,7 +26,10 @@ from kairo_tool.api import (
     Level,
     Node,
     Point,
+    Repeat,
+    Schedule,
     Size,
+    Storage,
     Store,
     apply,
     constant,
@@ -74,27 +77,51 @@ class SunkFlow(Kernel[Emitter]):
     """If no step reads another point of what the steps change, each point takes many steps in registers."""
 
     processors: ClassVar[tuple[str, ...]] = ("gpu",)
-    priority = 1
+    priority, may_take_no_steps = 1, True
+
+    def __init__(self) -> None:
+        self._own_initials: set[Node] = set()
+        """Those that the first round computes, so that they are never stored."""
+
+    def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
+        flows = (Flow.of(storage, item) for item in schedule if isinstance(item, Repeat))
+        initials = {v.value.operands[0] for flow in flows if _is_sunk(flow) for v in flow.variables}
+        for body in (item.bodies[0] for item in schedule if isinstance(item, Group) and item.is_plain):
+            self._own_initials |= {v for v in body.stored if v in initials and _is_of_inputs(storage, v)}
+            body.stored = [value for value in body.stored if value not in self._own_initials]
+        return [item for item in schedule if isinstance(item, Repeat) or not item.is_idle]
 
     def flow_steps(self, emitter: Emitter, flow: Flow) -> Sequence[plan.Step] | None:
-        storage, fusion, bodies = emitter.storage, emitter.storage.fusion, flow.plain_bodies()
-        reads = (read for body in bodies or () for read in fusion.reads(body))
-        if bodies is None or any(
-            a != SAME_POINT and fusion.program.scopes[v] == flow.repeat.loop for v, a in reads
-        ):
+        if not _is_sunk(flow):
             return None
-        rounds = replace(
-            flow, steps=size.ceil_divide(flow.steps, MOST_STEPS_A_LAUNCH), counter=f"{flow.counter}.round"
-        )
-        stored, steps = [value for body in bodies for value in body.stored], []
+        storage, fusion = emitter.storage, emitter.storage.fusion
+        count = size.maximum(size.ceil_divide(flow.steps, MOST_STEPS_A_LAUNCH), 1)
+        rounds, steps = replace(flow, steps=count, counter=f"{flow.counter}.round"), list[plan.Step]()
+        stored = [*self._own_initials, *(v for body in flow.plain_bodies() or () for v in body.stored)]
         for domain, variable in {fusion.domain(v.value): v for v in flow.variables}.items():
-            work = _Steps(storage, Body(variable.value.space, domain, stored), flow, rounds.counter)
+            work = _Steps(storage, Body(variable.value.space, domain, stored), flow, rounds)
             steps += storage.over(domain, functools.partial(self.launches, emitter, work))
         return rounds.step_by_step(steps)
 
     def launches(self, emitter: Any, work: "_Steps") -> Sequence[plan.Step]:
         steps: Sequence[plan.Step] = emitter.map(work)
         return steps
+
+
+def _is_sunk(flow: Flow) -> bool:
+    fusion, bodies = flow.storage.fusion, flow.plain_bodies()
+    reads = (read for body in bodies or () for read in fusion.reads(body))
+    return bodies is not None and not any(
+        access != SAME_POINT and fusion.program.scopes[v] == flow.repeat.loop for v, access in reads
+    )
+
+
+def _is_of_inputs(storage: Storage, initial: Node) -> bool:
+    """Whether it reads only what stays as it is through the call, and at its own points."""
+    body = Body(initial.space, storage.fusion.domain(initial), [initial])
+    return not body.timing and all(
+        value.is_a(p.Input, p.Table) and access == SAME_POINT for value, access in storage.fusion.reads(body)
+    )
 
 
 class CpuSunkFlow(SunkFlow):
@@ -118,7 +145,7 @@ class _Steps(Compute):
     """It stores the variables of its own domain. Smaller ones that those need, it computes again."""
 
     flow: Flow
-    round: str
+    rounds: Flow
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,15 +155,27 @@ class _Steps(Compute):
 
         def inputs(value: Node) -> Sequence[Node]:
             if value in self.following:
-                return [self.following[value]]
+                return [self.following[value], *self._computed_start(value)]
             return [] if fusion.is_loaded(value, self.body) else fusion.local_operands(value)
 
         self.name, self.nodes = "steps", list(walk((v.value for v in self.own), inputs))
         self.cover(self.body.space, self.positions, all(map(self.is_uniform, self.nodes)))
 
+    def _computed_start(self, variable: Node) -> Sequence[Node]:
+        return variable.operands[0].operands if variable.operands[0] in self.body.stored else ()
+
+    def _register(self, point: Point, variable: Node) -> Node:
+        code, stored = point.code, point.read(variable).cast(variable.dtype)
+        if not (start := self._computed_start(variable)):
+            return code.variable(stored)
+        register = code.variable(self.evaluate(point, start)[start[0]], vectors.lanes_of(stored))
+        with code.when(code.size(self.rounds.counter) > 0):
+            code.assign([register], [stored])
+        return register
+
     def emit(self, point: Point) -> None:
-        code, first = point.code, size.multiply(self.round, MOST_STEPS_A_LAUNCH)
-        registers = {v: code.variable(point.read(v).cast(v.dtype)) for v in self.nodes if v in self.following}
+        code, first = point.code, size.multiply(self.rounds.counter, MOST_STEPS_A_LAUNCH)
+        registers = {v: self._register(point, v) for v in self.nodes if v in self.following}
         last = code.size(size.minimum(size.add(first, MOST_STEPS_A_LAUNCH), self.flow.steps))
         step = code.bound[self.flow.counter] = vectors.variable("step")
         values = self.evaluate(point, (self.following[v] for v in registers), registers)
@@ -145,9 +184,10 @@ class _Steps(Compute):
         stretches = whole if step in walk(following) else _until_settled(code, state, first, last)
         with stretches as (start, stop), code.loop(start, stop, counter=step):
             code.assign(state, following)
-        code.store(
-            *(point.store(v.following, v.value.space, self.positions, [registers[v.value]]) for v in self.own)
-        )
+        goes_on = code.size(size.less(size.add(self.rounds.counter, 1), self.rounds.steps)).differs(0)
+        for own in self.own:
+            store = point.store(own.following, own.value.space, self.positions, [registers[own.value]])
+            code.store(store if own.result else replace(store, when=goes_on))
 
 
 @contextmanager

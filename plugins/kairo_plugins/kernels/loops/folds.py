@@ -1,7 +1,7 @@
 """One pass of a reduction. It cuts the axis into chunks, and gives a partial result for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, narrow
 from kairo_tool.api import (
@@ -78,7 +78,7 @@ class FoldRows(Work):
         return size.multiply(self.rows, self.chunks)
 
     def point(self, code: Code, row: Node, column: Node, lanes: int = 1, aligned: bool = False) -> Point:
-        return self.source.point(code, row, column, lanes)
+        return self.source.point(code, row, column, lanes, aligned)
 
     def emit(self, point: Point) -> None:
         variable, following = self.accumulator.added(point, self.source.operand(point))
@@ -215,25 +215,45 @@ class FoldLayersInRuns(FoldLayers):
 
 
 class FoldLayersInRegisters(FoldLayers):
-    """A row for each point, and a column for each turn."""
+    """The turns are one loop at each point. A thread takes a single column, which makes for more threads."""
 
     def arrange(self) -> None:
-        self.outer, self.last = [*self.outer, self.source.columns], self.turns
+        self.first, self.last = self.source.first, self.source.last
 
-    def _column(self, point: Point) -> Node:
-        return point.coordinates[-2] + point.size(self.source.first)
+    def emit(self, point: Point) -> None:
+        code, (_, chunk, _, column), turns = point.code, point.coordinates, point.size(self.turns)
+        total = code.variable(self.operation.identity)
+        # Loads that are written out are in flight together.
+        with code.loop(
+            0, apply("min", turns, point.size(self.stack.depth) - chunk * turns), unroll=8
+        ) as turn:
+            code.assign([total], [self.operation(total, self.layer(point, turn, column))])
+        code.store(Store(self.result, self.offset(point, column), (total,)))
 
-    def begin(self, point: Point) -> list[Node]:
-        return [self.operation.identity]
 
-    def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
-        (_, chunk, *_, turn), turns = point.coordinates, point.size(self.turns)
-        last = point.size(self.stack.depth) - 1 - chunk * turns
-        term = self.layer(point, apply("min", turn, last), self._column(point))
-        return [], [self.operation(states[0], select(turn <= last, term, self.operation.identity))]
+@dataclass
+class FoldLast(Compute):
+    """A map at a reduction's points, which first joins the few partial results of each."""
 
-    def end(self, point: Point, states: Sequence[Node]) -> list[Store]:
-        return [Store(self.result, self.offset(point, self._column(point)), (states[0],))]
+    operation: Operation
+    partials: Buffer
+    count: Size
+    layer_size: Size
+
+    MOST_TURNS = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.name, self.vectorises = "fold_last", False
+
+    def emit(self, point: Point) -> None:
+        code, value, layer = point.code, self.operation.value, point.size(self.layer_size)
+        home, total = self.storage.homes[value], code.variable(self.operation.identity)
+        run, place = divided(point.store(replace(home, stride=0), value.space, None, ()).offset, layer)
+        start = point.start(self.partials) + run * code.size(self.count) * layer + place
+        with code.loop(0, self.count, unroll=8) as turn:
+            code.assign([total], [self.operation(total, code.load(self.partials, start + turn * layer))])
+        code.store(point.store(home, value.space, None, [total]), *self.stores(point, {value: total}))
 
 
 @dataclass

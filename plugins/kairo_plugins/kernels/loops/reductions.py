@@ -4,11 +4,12 @@ The chunks depend only on the shape, so reruns give the same bits, and errors gr
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, TypeVar
 
-from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, across_threads
+from kairo_plugins.kernels.loops.accumulators import Accumulator, Operation, ThreadAccumulator, across_threads
 from kairo_plugins.kernels.loops.folds import (
+    FoldLast,
     FoldLayers,
     FoldLayersInRegisters,
     FoldLayersInRuns,
@@ -21,6 +22,7 @@ from kairo_tool.api import (
     BLOCK,
     F64,
     ROW,
+    SAME_POINT,
     TASK,
     THREAD,
     Body,
@@ -33,7 +35,10 @@ from kairo_tool.api import (
     Kernel,
     Level,
     Node,
+    Repeat,
+    Schedule,
     Size,
+    Storage,
     apply,
     place_in_row,
     plan,
@@ -52,7 +57,7 @@ class _Reduction(Kernel[E]):
 
     def steps(self, emitter: E, group: Group) -> Sequence[plan.Step]:
         assert group.anchor is not None
-        return _Passes(emitter, self, group.anchor, group.prologue[0]).steps()
+        return _Passes(emitter, self, group.anchor, group.prologue[0], group.bodies).steps()
 
     def chunk(self, emitter: E, operation: Operation) -> int:
         """The columns of a piece."""
@@ -122,28 +127,49 @@ def _variants(
 class GpuReduction(_Reduction[GpuEmitter]):
     processors, layers = ("gpu",), FoldLayersInRegisters
 
+    def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
+        """A map that follows at the same points takes the last pass, which saves a launch."""
+        merged: Schedule = []
+        for item in schedule:
+            if merged and isinstance(last := merged[-1], Group) and _may_finish(storage, last, item):
+                assert isinstance(item, Group)
+                merged[-1] = replace(last, bodies=item.bodies)
+            else:
+                merged.append(item)
+        return merged
+
     def chunk(self, emitter: GpuEmitter, operation: Operation) -> int:
         return emitter.costs.reduced_by_a_thread * emitter.costs.threads
 
     def fold_rows(self, emitter: GpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
         """Some threads lie along each piece. Spare ones go through the last again, to reach the barriers."""
-        code, threads = emitter.code(), emitter.costs.threads
-        along, bits = emitter.costs.threads_a_row(size.ceil_divide(size.minimum(work.columns, work.chunk), 4))
-        wanted, x, across = place_in_row(BLOCK * threads + THREAD, code.size(bits))
+        code, costs = emitter.code(), emitter.costs
+        bits = costs.bits_a_row(size.minimum(work.columns, work.chunk), costs.most_columns_a_thread)
+        wanted, x, across = place_in_row(BLOCK * costs.threads + THREAD, code.size(bits))
         piece = apply("min", wanted, code.size(work.pieces) - 1)
-        (row, left, right), work.accumulator = work.locate(code, piece), Accumulator(code, work.operation, 1)
-        with code.loop(left + x, right, across) as column:
-            work.emit(work.point(code, row, column))
-        exchange = code.array(work.result.dtype, threads)
-        total = across_threads(code, work.operation, work.accumulator.total, code.size(bits), exchange)
+        row, left, right = work.locate(code, piece)
+        work.accumulator = ThreadAccumulator(code, work.operation)
+        emitter.side_by_side(code, work, row, left, right, x, across)
+        total = across_threads(code, costs, work.accumulator, code.size(bits), code.array(F64, costs.threads))
         code.store(
             work.store(work.point(code, row, left), piece, total, when=x.equal(0) & wanted.equal(piece))
         )
-        blocks = size.ceil_divide(work.pieces, size.floor_divide(threads, along))
-        return [emitter.launch(code, work.name, blocks, threads, work)]
+        return [emitter.launch(code, work.name, costs.blocks_for(work.pieces, bits), costs.threads, work)]
 
     def fold_layers(self, emitter: GpuEmitter, work: FoldLayers) -> Sequence[plan.Step]:
-        return emitter.sequential(work, emitter.costs.threads)
+        return emitter.map(work)
+
+
+def _may_finish(storage: Storage, group: Group, following: Group | Repeat) -> bool:
+    if group.anchor is None or not group.anchor.is_a(p.Reduce) or group.bodies or group.domain.timing:
+        return False
+    if isinstance(following, Repeat) or not following.is_plain or following.bodies[0].in_place:
+        return False
+    reads = {access for value, access in storage.fusion.reads(following.bodies[0]) if value is group.anchor}
+    home = storage.homes[group.anchor]
+    is_alike = following.domain == storage.fusion.domain(group.anchor)
+    is_alone = sum(other == home for other in storage.homes.values()) == 1
+    return reads == {SAME_POINT} and is_alike and is_alone
 
 
 @dataclass
@@ -152,6 +178,7 @@ class _Passes(Generic[E]):
     kernel: _Reduction[E]
     value: Node
     operand: Body
+    epilogue: Sequence[Body]
 
     def __post_init__(self) -> None:
         value, self.storage, self.operation = self.value, self.emitter.storage, Operation(self.value)
@@ -184,7 +211,7 @@ class _Passes(Generic[E]):
 
     def steps(self) -> Sequence[plan.Step]:
         count, first_pass = self._pass(self.source, self.stack)
-        if count == 1:
+        if count == 1 and not self.epilogue:
             return [*self._bind(1, self.result), *first_pass]
         most = self.storage.in_any_segment(size.multiply(self.stack.before, count, self.layer_size))
         one, other = (self.storage.reserve(most, self.result.dtype, self.stack.instances) for _ in range(2))
@@ -202,13 +229,14 @@ class _Passes(Generic[E]):
             *later_pass,
             plan.Set(self.count, fewer),
         ]
-        unfinished = size.negate(size.equal(self.count, 1))
-        return [
-            plan.Set(self.count, count),
-            *self._bind(self.count, one),
-            *first_pass,
-            plan.While(unfinished, tuple(body)),
-        ]
+        most_left = FoldLast.MOST_TURNS if self.epilogue else 1
+        steps = [plan.Set(self.count, count), *self._bind(self.count, one), *first_pass]
+        if size.less(most_left, count) != 0:
+            steps.append(plan.While(size.less(most_left, self.count), tuple(body)))
+        for each in self.epilogue:
+            last = FoldLast(self.storage, each, self.operation, self.result, self.count, self.layer_size)
+            steps += self.emitter.map(last)
+        return steps
 
     def _pass(self, source: Compute | Partials, stack: Stack) -> tuple[Size, Sequence[plan.Step]]:
         """How many partial results it leaves of each, and its steps."""
@@ -230,7 +258,7 @@ class _Passes(Generic[E]):
 
     def _bind(self, count: Size, scratch: Buffer, address: Size | None = None) -> list[plan.Set]:
         """The last pass writes to the value's own buffer."""
-        value, is_last = self.value, size.equal(count, 1)
+        value, is_last = self.value, 0 if self.epilogue else size.equal(count, 1)
         home, earlier = self.storage.homes[value], self._earlier_segments()
         own = size.add(home.address, size.multiply(earlier, value.dtype.size))
         return [

@@ -118,6 +118,30 @@ class Nest:
         values += (value for value in each.made if value not in self.private)
         return [value for value in values if value.space == (*self.outer, each.columns)]
 
+    @functools.cached_property
+    def reread(self) -> dict[Node, RowPass]:
+        """The values in memory of which several passes read the same row, each with the first of those."""
+        reads = [
+            (v, each)
+            for each in self.passes
+            if each.columns != 1
+            for v in dict.fromkeys(self.in_memory(each))
+        ]
+        counts, made = Counter(v for v, _ in reads), {v for each in self.passes for v in each.made}
+        # A read at other points finds no neighbouring row in a copy, and no other part of an element.
+        plain = {
+            v
+            for v in counts
+            if all(a == SAME_POINT for _, a in self.readers(v)) and self.storage.homes[v].width == 1
+        }
+        return {v: each for v, each in reversed(reads) if counts[v] > 1 and v in plain - made}
+
+    def readers(self, value: Node) -> list[tuple[RowPass, Access]]:
+        reads = (
+            (each, read) for each in self.passes for g in each.groups for read in _reads(self.storage, g)
+        )
+        return [(each, access) for each, (read, access) in reads if read is value]
+
     def rows_of(self, value: Node) -> int:
         """How many must be there at once. It is a power of two."""
         lags = (reader.ahead - _reach(access)[0] for reader, read, access in self.reads if read is value)
@@ -207,8 +231,8 @@ class PassWork(Work):
                 code.store(replace(store, when=self.is_ours))
 
 
-def merged(storage: Storage, schedule: Schedule, slides: bool) -> Schedule:
-    """With `slides`, also chains of stencils. A group moves up to join the last one that it reads."""
+def merged(storage: Storage, schedule: Schedule) -> Schedule:
+    """A group moves up to join the last one that it reads."""
     runs: list[list[Group] | Repeat] = []
     made_by: dict[Node, int] = {}
     fence = 0  # nothing moves up to a run before this one
@@ -221,7 +245,7 @@ def merged(storage: Storage, schedule: Schedule, slides: bool) -> Schedule:
         latest = max((made_by.get(value, -1) for value, _ in _reads(storage, item)), default=-1)
         # Reductions of one array also join each other.
         places = range(max(latest, fence), len(runs) if item.anchor is not None else latest + 1)
-        number = next((k for k in places if _can_join(storage, runs[k], item, slides)), len(runs))
+        number = next((k for k in places if _can_join(storage, runs[k], item)), len(runs))
         runs += [[]] * (number == len(runs))
         run = runs[number]
         assert isinstance(run, list)
@@ -235,7 +259,7 @@ def merged(storage: Storage, schedule: Schedule, slides: bool) -> Schedule:
         elif (
             len(run) > 1
             and (nest := Nest(storage, run)).is_worthwhile
-            and (nest.has_reduction or (slides and nest.is_chain))
+            and (nest.has_reduction or nest.is_chain)
         ):
             result.append(Group(run[0].domain, run[0].placement, parts=run))
         else:
@@ -247,7 +271,7 @@ def is_one_a_row(value: Node, outer: Sequence[Size]) -> bool:
     return value.space[len(outer) :] in ((), (1,))
 
 
-def _can_join(storage: Storage, run: list[Group] | Repeat, group: Group, slides: bool) -> bool:
+def _can_join(storage: Storage, run: list[Group] | Repeat, group: Group) -> bool:
     if isinstance(run, Repeat) or not (_goes_by_rows(run[0]) and _goes_by_rows(group)):
         return False
     outer, alike = _outer(group), run[0].domain._replace(sizes=()) == group.domain._replace(sizes=())
@@ -259,7 +283,7 @@ def _can_join(storage: Storage, run: list[Group] | Repeat, group: Group, slides:
     ]
     if not all(_is_nearby(value, access, outer) for value, access in reads):
         return False
-    may_slide = slides and all(each.anchor is None for each in (*run, group))
+    may_slide = all(each.anchor is None for each in (*run, group))
     return may_slide or not any(_reach(access)[0] for _, access in reads)
 
 

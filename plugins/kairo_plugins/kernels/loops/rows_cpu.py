@@ -77,7 +77,7 @@ class CpuRows(Kernel[CpuEmitter]):
     processors = ("cpu",)
 
     def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
-        return merged(storage, schedule, slides=True)
+        return merged(storage, schedule)
 
     def claims(self, emitter: CpuEmitter, group: Group) -> Size:
         if not group.parts or not (nest := Nest(emitter.storage, group.parts)).has_reduction:

@@ -39,7 +39,7 @@ class Transposing(Kernel[CpuEmitter]):
     def claims(self, emitter: CpuEmitter, group: Group) -> Size:
         if not group.is_plain or group.domain.timing or group.bodies[0].in_place:
             return 0
-        if not (axes := _crossing(emitter.storage.fusion, group.bodies[0])):
+        if not (axes := crossing_takes(emitter.storage.fusion, group.bodies[0])):
             return 0
         length = group.domain.sizes[next(iter(axes.values()))]
         return size.less(_height(length) - 1, length)
@@ -60,7 +60,7 @@ def _height(length: Size) -> int:
     return NARROW if isinstance(length, int) and length < WIDE else WIDE
 
 
-def _crossing(fusion: Fusion, body: Body) -> dict[Node, int]:
+def crossing_takes(fusion: Fusion, body: Body) -> dict[Node, int]:
     """The takes whose source's rows run along another axis than the columns, each with that axis."""
     found = {}
     for value in fusion.computed(body):
@@ -92,7 +92,7 @@ class _Blocks(Compute):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        crossing = _crossing(self.storage.fusion, self.body)
+        crossing = crossing_takes(self.storage.fusion, self.body)
         self.name, self.axis = "transpose", next(iter(crossing.values()))
         self.takes = [value for value, axis in crossing.items() if axis == self.axis]
         # That axis goes last, so that a task's rows are neighbours in the source.

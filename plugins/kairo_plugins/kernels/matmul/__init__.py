@@ -8,6 +8,8 @@ from kairo_plugins.kernels.matmul.cpu import CpuProduct
 from kairo_plugins.kernels.matmul.cpu_entries import CpuEntries
 from kairo_plugins.kernels.matmul.cpu_few_rows import CpuFewRows, has_few_rows
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
+from kairo_plugins.kernels.matmul.gpu_chain import GpuChains
+from kairo_plugins.kernels.matmul.gpu_pipeline import PipelinedProduct, is_pipelined
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
 from kairo_plugins.kernels.matmul.weights import share_weights
 from kairo_plugins.kernels.matmul.windows import slide_windows
@@ -58,7 +60,11 @@ class GpuMatmul(_Product[GpuEmitter]):
     processors = ("gpu",)
 
     def steps(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
-        return GpuProduct(emitter, Multiplication(emitter.storage, group)).steps()
+        product = Multiplication(emitter.storage, group)
+        return plan.either(
+            is_pipelined(emitter, product),
+            lambda holds: (PipelinedProduct if holds else GpuProduct)(emitter, product).steps(),
+        )
 
 
 @hookimpl
@@ -68,7 +74,7 @@ def kairo_primitives() -> Iterable[type[Primitive]]:
 
 @hookimpl
 def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
-    return [CpuMatmul, GpuMatmul]
+    return [CpuMatmul, GpuMatmul, GpuChains]
 
 
 @hookimpl

@@ -88,7 +88,8 @@ class CpuFewRows(Tasks):
                     is_new = vectors.lane(_LANES, I32) >= (wanted - inner).cast(I32)
                     factor = code.load(work.factors, inner, 0, _LANES)
                     rights = (
-                        product.down_right(code, code.size(work.number), inner, x, _LANES) for x in columns
+                        product.down_right(code, code.size(work.number), inner, x, _LANES).cast(product.dtype)
+                        for x in columns
                     )
                     pairs = zip(rights, parts, strict=True)
                     code.assign(

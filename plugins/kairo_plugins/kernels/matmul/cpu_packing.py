@@ -93,14 +93,19 @@ class Panels(Piece):
             )
             with code.loop(0, whole, side) as y:
                 lines = vectors.transposed(
-                    [product.down_right(code, number, start + y, at, side) for at in columns]
+                    [
+                        product.down_right(code, number, start + y, at, side).cast(product.dtype)
+                        for at in columns
+                    ]
                 )
                 places = (corner + (y + k) * PANEL for k in range(side))
                 code.store(
                     *(Store(self.buffer, at, (line,), side) for at, line in zip(places, lines, strict=True))
                 )
             with code.loop(whole, depth) as y, code.loop(0, side) as k:
-                value = product.down_right(code, number, start + y, apply("min", first + x + k, last), 1)
+                value = product.down_right(
+                    code, number, start + y, apply("min", first + x + k, last), 1
+                ).cast(product.dtype)
                 code.store(Store(self.buffer, corner + y * PANEL + k, (value,)))
         return [emitter.launch(code, self.name, 1, like=self)]
 
@@ -112,10 +117,7 @@ class LeftColumns(Piece):
         product, (inner, y, x) = self.product, self.place(point)
 
         def values(down: Node) -> Node:
-            first = product.left_point(point.code, point.size(self.first), inner)
-            *stacks, top, _ = first.coordinates
-            first.coordinates = [*stacks, top + x + down, inner]
-            return product.left.operand(first).cast(product.dtype)
+            return product.down_left(point.code, point.size(self.first), x + down, inner).cast(product.dtype)
 
         ahead = point.size(product.left.outer[-1]) * 2 * ROWS_AHEAD
         loads = vectors.runs_in(values(point.size(0))) if point.lanes > 1 else ()

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.kernels.matmul.gpu_warps import SIDE, THREADS, WARP_NUMBER, Cores, TensorCores, Warps
-from kairo_plugins.kernels.matmul.multiplication import LEFT, RIGHT, Multiplication
+from kairo_plugins.kernels.matmul.multiplication import LEFT, Multiplication
 from kairo_plugins.kernels.matmul.two_of_four import compressed, compressed_values
 from kairo_tool.api import (
-    BLOCK,
     BOOL,
     F16,
     I32,
@@ -28,10 +27,8 @@ from kairo_tool.api import (
     Store,
     apply,
     constant,
-    divided_in_32_bits,
     masks,
     plan,
-    select,
     size,
     vectors,
 )
@@ -57,11 +54,7 @@ class GpuProduct:
             else Cores(self.code, self.totals)
         )
         self.lengths: tuple[Size, Size] = (product.sheet, product.columns)
-        down, across = (size.ceil_divide(length, SIDE) for length in self.lengths)
-        self.blocks = size.multiply(product.sheets, down, across)
-        band, column = divided_in_32_bits(BLOCK, self.code.size(size.maximum(across, 1)))
-        sheet, row = divided_in_32_bits(band, self.code.size(size.maximum(down, 1)))
-        self.corner, self.first_row = (row * SIDE, column * SIDE), sheet * self.code.size(product.sheet)
+        self.blocks, self.first_row, self.corner = product.block(self.code, SIDE, SIDE)
 
     def steps(self) -> Sequence[plan.Step]:
         """In each turn the block loads a slice of both factors, and each warp multiplies its part."""
@@ -143,16 +136,7 @@ class GpuProduct:
         return warps.put_compressed(line, half, kept, positions)
 
     def _value(self, side: int, line: Node, inner: Node) -> Node:
-        """Beyond the inner axis it is 0. Lines beyond the last repeat that."""
-        product, code, depth = self.product, self.code, self.code.size(self.product.depth)
-        line = apply("min", self.corner[side] + line, self.code.size(self.lengths[side]) - 1)
-        within = apply("min", inner, depth - 1)
-        if side == RIGHT:
-            number = apply("quotient", self.first_row, self.code.size(size.maximum(product.sharing, 1)))
-            value = product.right.operand(product.right_point(code, number, within, line))
-        else:
-            value = product.left.operand(product.left_point(code, self.first_row + line, within))
-        return select(inner < depth, value, 0)
+        return self.product.padded(self.code, side, self.first_row, self.corner[side] + line, inner)
 
     def _finish(self) -> None:
         """A thread keeps to one column, and takes every other row."""

@@ -29,9 +29,18 @@ from kairo_tool.api import (
 
 SIDE, THREADS = 64, 128
 WARP_NUMBER = THREAD >> 5
-_GROUP, _MEMBER = (THREAD >> 2) & 7, THREAD & 3
+GROUP, MEMBER = (THREAD >> 2) & 7, THREAD & 3
 """A warp is 8 groups of 4 threads."""
 _FIRST_LINE = WARP_NUMBER * 16
+
+
+def mma(a: Sequence[Node], b: Sequence[Node], c: Sequence[Node], *metadata: Node) -> Node:
+    """Of a thread's fragments. With metadata, `a` is compressed."""
+    numbers = itertools.count()
+    fragments = ", ".join("{" + ", ".join(f"${next(numbers)}" for _ in part) + "}" for part in (c, a, b, c))
+    name, rest = ("mma.sp::ordered_metadata", f", ${next(numbers)}, 0") if metadata else ("mma", "")
+    assembly = f"{name}.sync.aligned.m16n8k{8 * len(b)}.row.col.f32.f16.f16.f32 {fragments}{rest};"
+    return node(instructions.Mma(assembly), F32, (4,), *a, *b, *c, *metadata)
 
 
 class Warps(Protocol):
@@ -66,7 +75,7 @@ class Cores:
 
     def places(self) -> list[tuple[Node, Node]]:
         return [
-            (_FIRST_LINE + 4 * _MEMBER + y, 4 * _GROUP + (far + x))
+            (_FIRST_LINE + 4 * MEMBER + y, 4 * GROUP + (far + x))
             for y in range(4)
             for far in (0, 32)
             for x in range(4)
@@ -85,8 +94,8 @@ class Cores:
             return [vectors.extract(loaded, k) for k in range(4)]
 
         for inner in (first + k for k in range(self.unrolled)):
-            near = four(True, _FIRST_LINE + 4 * _MEMBER, inner)
-            far = four(False, 4 * _GROUP, inner) + four(False, 4 * _GROUP + 32, inner)
+            near = four(True, _FIRST_LINE + 4 * MEMBER, inner)
+            far = four(False, 4 * GROUP, inner) + four(False, 4 * GROUP + 32, inner)
             pairs = itertools.product(near, far)
             sums = [vectors.multiply_add(*pair, total) for pair, total in zip(pairs, sums, strict=True)]
         return sums
@@ -121,7 +130,7 @@ class TensorCores:
 
     def places(self) -> list[tuple[Node, Node]]:
         return [
-            (_FIRST_LINE + _GROUP + y, 2 * _MEMBER + (tile + x))
+            (_FIRST_LINE + GROUP + y, 2 * MEMBER + (tile + x))
             for tile in range(0, SIDE, 8)
             for y in (0, 8)
             for x in (0, 1)
@@ -145,28 +154,16 @@ class TensorCores:
         def word(is_near: bool, line: Node, number: Node) -> Node:
             return self.code.load(self.words, self._word(is_near, line, number))
 
-        lines = [_FIRST_LINE + _GROUP + y for y in (0, 8)]
-        a = [word(True, line, _MEMBER + k) for k in (0, 4) for line in lines]
+        lines = [_FIRST_LINE + GROUP + y for y in (0, 8)]
+        a = [word(True, line, MEMBER + k) for k in (0, 4) for line in lines]
         # A group's first two members give the positions of its two lines, each for one half of the slice.
-        low, high = (word(True, line, (_MEMBER & 1) + self._METADATA) for line in lines)
+        low, high = (word(True, line, (MEMBER & 1) + self._METADATA) for line in lines)
         metadata, results = [low | high << 16] * self.is_sparse, []
         for tile, total in enumerate(sums):
-            b = [word(False, _GROUP + 8 * tile, _MEMBER + k) for k in range(0, self.depth // 2, 4)]
+            b = [word(False, GROUP + 8 * tile, MEMBER + k) for k in range(0, self.depth // 2, 4)]
             c = [vectors.extract(total, k) for k in range(4)]
-            results.append(
-                node(instructions.Mma(self._instruction(len(b))), F32, (4,), *a, *b, *c, *metadata)
-            )
+            results.append(mma(a, b, c, *metadata))
         return results
-
-    def _instruction(self, b_registers: int) -> str:
-        numbers = iter(range(100))
-        fragments = ", ".join(
-            "{" + ", ".join(f"${next(numbers)}" for _ in range(n)) + "}" for n in (4, 4, b_registers, 4)
-        )
-        name, metadata = (
-            ("mma.sp::ordered_metadata", f", ${next(numbers)}, 0") if self.is_sparse else ("mma", "")
-        )
-        return f"{name}.sync.aligned.m16n8k{self.depth}.row.col.f32.f16.f16.f32 {fragments}{metadata};"
 
     def _multiply_add(self, sums: Sequence[Node], turn: Node) -> list[Node]:
         def value(is_near: bool, line: Node, inner: Node) -> Node:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kairo_tool.api import (
+    BLOCK,
     Anywhere,
     Buffer,
     Code,
@@ -22,8 +23,11 @@ from kairo_tool.api import (
     Storage,
     Store,
     Work,
+    apply,
     distinct_instances,
+    divided_in_32_bits,
     primitives,
+    select,
     size,
     vectors,
 )
@@ -58,6 +62,11 @@ class Multiplication:
         has_layout = self.has_zeros_on(LEFT) or self.constant(LEFT) is not None or self.is_transposed(LEFT)
         self.sheet = size.multiply(*outer[-1:]) if has_layout else self.sharing
         """How many are multiplied together."""
+        self.sheets = size.floor_divide(self.left.rows, size.maximum(self.sheet, 1))
+
+    def take_matrices_apart(self) -> None:
+        """Each is a sheet, even if they share their right factor."""
+        self.sheet = self.left.outer[-1]
         self.sheets = size.floor_divide(self.left.rows, size.maximum(self.sheet, 1))
 
     @property
@@ -96,7 +105,14 @@ class Multiplication:
     def down_right(self, code: Code, number: Node, inner: Node, column: Node, lanes: int) -> Node:
         """Values of the right factor that follow each other on the inner axis."""
         point = self.right_point(code, number, inner + vectors.lane(lanes), column)
-        return vectors.splat(self.right.operand(point).cast(self.dtype), lanes)
+        return vectors.splat(self.right.operand(point), lanes)
+
+    def down_left(self, code: Code, row: Node, further: Node, inner: Node) -> Node:
+        """Values of the left factor that are so many rows further down the same matrix."""
+        point = self.left_point(code, row, inner)
+        *stacks, top, _ = point.coordinates
+        point.coordinates = [*stacks, top + further, inner]
+        return self.left.operand(point)
 
     def packed(self, values: np.ndarray, dtype: DType) -> Buffer:
         data = np.ascontiguousarray(values, dtype.numpy).tobytes()
@@ -110,6 +126,34 @@ class Multiplication:
         point = self._stacks.point(code, number, column, lanes)
         point.coordinates = [*point.coordinates[:-1], inner, column]
         return point
+
+    def block(self, code: Code, height: int, width: int) -> tuple[Size, Node, tuple[Node, Node]]:
+        """Where a GPU's blocks take tiles of the result: how many there are, the first row of this one's
+        sheet, and its corner in that."""
+        down, across = size.ceil_divide(self.sheet, height), size.ceil_divide(self.columns, width)
+        band, column = divided_in_32_bits(BLOCK, code.size(size.maximum(across, 1)))
+        sheet, row = divided_in_32_bits(band, code.size(size.maximum(down, 1)))
+        return (
+            size.multiply(self.sheets, down, across),
+            sheet * code.size(self.sheet),
+            (row * height, column * width),
+        )
+
+    def right_number(self, code: Code, row: Node) -> Node:
+        return apply("quotient", row, code.size(size.maximum(self.sharing, 1)))
+
+    def padded(self, code: Code, side: int, first_row: Node, line: Node, inner: Node) -> Node:
+        """A factor's value in one of a sheet's rows, or in a column. Beyond the inner axis it is 0. Lines
+        beyond the last repeat that."""
+        line = apply("min", line, code.size((self.sheet, self.columns)[side]) - 1)
+        within = apply("min", inner, code.size(self.depth) - 1)
+        if side == RIGHT:
+            value = self.right.operand(
+                self.right_point(code, self.right_number(code, first_row), within, line)
+            )
+        else:
+            value = self.left.operand(self.left_point(code, first_row + line, within))
+        return select(inner < code.size(self.depth), value, 0)
 
     def stores(self, point: Point, value: Node) -> list[Store]:
         """At a point of `result`, where the product has that value."""

@@ -1,9 +1,9 @@
 """A scan on the GPU, as a block scan.
 
 A block takes a tile of one row into shared memory, and each thread summarises its own short stretch.
-The block joins those in a few doubling steps. One launch does that to summarise each tile, a second
-joins the tiles of each row in the same way, and a third repeats the first from each tile's true start
-and then computes the outputs. So the input is read twice and the output written once.
+The block joins those in a few doubling steps. One launch does that to summarise each tile, and a second
+joins the tiles of each row in the same way. A third joins the stretches' summaries again, from each tile's
+true start, and then computes the outputs. So the input is read twice and the output written once.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ from kairo_tool.api import (
 
 TILE_BITS, JOIN_BITS = 6, 8
 """Of the threads in a block."""
-LONGEST_BITS = 5
+LONGEST_BITS = 6
 """Of a thread's stretch."""
 MOST_ROUND_BITS = 32
 SHORTEST_ROW = 256
@@ -64,10 +64,19 @@ class _Scan:
         """A thread's row of a tile is one longer than its stretch, which spreads a warp over all banks."""
         return Tiles(code, self.system, (2**bits + 1) << TILE_BITS, outputs=final, share=True)
 
+    @property
+    def _staged_entries(self) -> int:
+        """Of the powers that join a tile's stretches, if there is room for them in shared memory."""
+        count = TILE_BITS * self.order**2
+        return 0 if self.system.varying or F64.size * count > self.emitter.costs.shared_bytes // 3 else count
+
     def _fits(self, bits: int) -> bool:
         self._tiles(code := self.emitter.code(), bits, final=True)
         exchange = F64.size * len(self.summary) << TILE_BITS
-        return sum(code.arrays.values()) + exchange <= self.emitter.costs.shared_bytes
+        return (
+            sum(code.arrays.values()) + exchange + F64.size * self._staged_entries
+            <= self.emitter.costs.shared_bytes
+        )
 
     def steps(self) -> Sequence[plan.Step]:
         recurrence, system, storage, positions = (
@@ -87,6 +96,7 @@ class _Scan:
         self.round_bits = round_bits.variable
         most = size.multiply(few, size.ceil_divide(size.subtract(positions.end, positions.origin), self.tile))
         self.summaries = Records.reserve(storage, most, len(self.summary))
+        self.stretches = Records.reserve(storage, most, len(self.summary) << TILE_BITS)
         self.starts = Records.reserve(storage, most, self.order)
 
         steps: list[plan.Step] = [round_bits]
@@ -110,10 +120,7 @@ class _Scan:
         """Over one tile. Threads lie side by side to read and write memory, and each has a stretch of its own
         in between. Unless it is `final`, it only summarises the tile."""
         system, recurrence, code, threads = self.system, self.recurrence, self.emitter.code(), 1 << TILE_BITS
-        tiles, count = (
-            self._tiles(code, self.bits, final),
-            self.count if final else size.subtract(self.count, 1),
-        )
+        tiles, count = self._tiles(code, self.bits, final), self.count
         row, tile = divided_in_32_bits(BLOCK, code.size(count))
         left, right = share(code, tile, self.tile, recurrence.first, recurrence.last)
         point, own_start = recurrence.point(code, row, left), left + (THREAD << self.bits)
@@ -139,10 +146,26 @@ class _Scan:
                 ]
                 code.assign(summary, following, stores)
 
+        def summarise(start: Sequence[Node] | None) -> list[Node]:
+            places = [
+                self.stretches.offset(point, tile) + THREAD + k * threads for k in range(len(self.summary))
+            ]
+            if not start:
+                advance(own := code.variables(self.summary), False)
+                words = zip(places, map(joining.to_word, own), strict=True)
+                code.store(*(Store(self.stretches.buffer, at, (word,)) for at, word in words))
+                return own
+            kept = (code.load(self.stretches.buffer, at) for at in places)
+            own = code.variables(map(joining.from_word, kept, self.summary))
+            with code.when(THREAD.equal(0)):
+                code.assign(own, system.combine(system.empty_summary(start), own, matrix(own, code.size(0))))
+            return own
+
         side_by_side(tiles.feed)
+        matrix = self._tile_matrices(point)
         code.barrier()
         start = self.starts.load(point, tile, self.summary[: self.order]) if final else None
-        results = self._block_scan(point, start, advance, TILE_BITS, constant(self.bits, I64))
+        results = self._block_scan(code, summarise(start), start, advance, TILE_BITS, matrix)
         # One thread ends the tile, if it is summarised, or the whole row.
         with code.when(
             (steps > 0) & (own_start + steps).equal(code.size(recurrence.last) if final else right)
@@ -188,7 +211,16 @@ class _Scan:
         with code.when(THREAD.equal(0)):
             code.store(*self.starts.stores(point, 0, start))
         with code.when(summaries > 0):
-            self._block_scan(point, start, advance, JOIN_BITS, level + round_bits)
+            own = code.variables(system.empty_summary([select(THREAD.equal(0), x, 0) for x in start]))
+            advance(own, False)
+            self._block_scan(
+                code,
+                own,
+                start,
+                advance,
+                JOIN_BITS,
+                lambda x, k: self._matrix(point, x, level + round_bits + k),
+            )
         return self.emitter.launch(code, "join", plan.BATCH, 1 << JOIN_BITS, self.recurrence)
 
     def _matrix(self, point: Point, summary: Sequence[Node], level: Node) -> Matrix:
@@ -199,18 +231,34 @@ class _Scan:
             else self.powers.matrix(self.system, point, level)
         )
 
+    def _tile_matrices(self, point: Point) -> Callable[[Sequence[Node], Node], Matrix]:
+        """Gives that of `2 ** k` stretches. All threads read the same, which shared memory serves at once."""
+        code, system, order = point.code, self.system, self.order
+        if not self._staged_entries:
+            return lambda summary, k: self._matrix(point, summary, k + self.bits)
+        staged, first = code.array(F64, self._staged_entries), self.powers.offset(point, self.bits)
+        with code.loop(THREAD, self._staged_entries, 1 << TILE_BITS) as place:
+            column, row = divided_in_32_bits(
+                divided_in_32_bits(place, code.size(order**2))[1], code.size(order)
+            )
+            with code.when(column - row <= max((j - i for i, j in system.entries), default=0)):
+                code.store(Store(staged, place, (code.load(self.powers.buffer, first + place),)))
+        return lambda _, k: {
+            (i, j): code.load(staged, k * order**2 + (j * order + i)) for i, j in system.entries
+        }
+
     def _block_scan(
         self,
-        point: Point,
+        code: Code,
+        own: list[Node],
         start: Sequence[Node] | None,
         advance: Callable[[list[Node], bool], None],
         thread_bits: int,
-        level: Node,
+        matrix: Callable[[Sequence[Node], Node], Matrix],
     ) -> list[Node]:
-        """Each thread summarises its stretch of `2 ** level` samples, and the block joins the summaries. With
-        a `start`, each then goes through its stretch again from its true states. Gives what it has in the
-        end."""
-        code, threads, is_first = point.code, 1 << thread_bits, THREAD.equal(0)
+        """The block joins its threads' `own` summaries. With a `start`, which the first one's includes,
+        each then goes through its stretch from its true states. Gives what it has in the end."""
+        threads, is_first = 1 << thread_bits, THREAD.equal(0)
         exchange = code.array(F64, len(self.summary) * threads)
 
         def publish() -> None:
@@ -223,16 +271,10 @@ class _Scan:
             words = (code.load(exchange, apply("max", thread, 0) + k * threads) for k in range(len(own)))
             return list(map(joining.from_word, words, self.summary))
 
-        own = code.variables(
-            self.system.empty_summary(start and [select(is_first, value, 0) for value in start])
-        )
-        advance(own, False)
         with code.loop(0, thread_bits) as doubling:
             publish()
             earlier = THREAD - apply("shift_left", 1, doubling)
-            combined = self.system.combine(
-                published_by(earlier), own, self._matrix(point, own, level + doubling)
-            )
+            combined = self.system.combine(published_by(earlier), own, matrix(own, doubling))
             code.assign(own, [select(earlier >= 0, new, old) for new, old in zip(combined, own, strict=True)])
             code.barrier()
         if not start:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from kairo_plugins.kernels.scatter.gpu import SortingScatter
 from kairo_plugins.kernels.scatter.in_order import Scatter
 from kairo_plugins.kernels.scatter.tallies import Tallying
 from kairo_tool.api import Kernel, Primitive, hookimpl
@@ -15,4 +16,4 @@ def kairo_primitives() -> Iterable[type[Primitive]]:
 
 @hookimpl
 def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
-    return [Scatter, Tallying]
+    return [Scatter, SortingScatter, Tallying]

@@ -31,8 +31,20 @@ def machine_for(arch: str, flags: tuple[str, ...] = ()) -> LlvmTarget:
     return LlvmTarget("nvptx64-nvidia-cuda", arch, f"+ptx{PTX_VERSIONS[arch]}", flags)
 
 
-def assembled(context: Context, module: str, machine: LlvmTarget) -> Assembled:
-    """In the lowest version of PTX that serves."""
+def assembled(context: Context, module: str, machine: LlvmTarget, is_scene: bool) -> Assembled:
+    """In the lowest version of PTX that serves. A scene's kernels give up occupancy before they spill."""
+    built = _in_lowest_version(context, module, machine)
+    if is_scene and (spilling := [name for name, used in built.kernels.items() if used["spilled"]]):
+        bound = re.compile(rf"(\.entry (?:{'|'.join(spilling)})\([^{{]*\.minnctapersm )\d+")
+        built = _assemble(context, bound.sub(r"\g<1>1", built.ptx), machine.cpu)
+    for name, used in built.kernels.items():
+        if used["spilled"]:
+            spills = f"spills {used['spilled']} bytes of registers on {machine.cpu}, which slows it"
+            context.report(Diagnostic(f"the kernel {plain_name(name)} {spills}", 0, severity="warning"))
+    return built
+
+
+def _in_lowest_version(context: Context, module: str, machine: LlvmTarget) -> Assembled:
     arch, version = machine.cpu, PTX_VERSIONS[machine.cpu]
     while True:
         try:
@@ -75,9 +87,4 @@ def _assemble(context: Context, ptx: str, arch: str) -> Assembled:
     kernels = {}
     for name, stack, spilled, registers in sorted(_USAGE.findall(done.stderr)):
         kernels[name] = {"registers": int(registers), "stack": int(stack), "spilled": int(spilled)}
-        if int(spilled):
-            message = (
-                f"the kernel {plain_name(name)} spills {spilled} bytes of registers on {arch}, which slows it"
-            )
-            context.report(Diagnostic(message, 0, severity="warning"))
     return Assembled(ptx, done.outputs["scene.cubin"], kernels)

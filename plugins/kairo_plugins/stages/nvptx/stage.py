@@ -52,7 +52,7 @@ def _scene(context: Context, artifact: Artifact, options: NvptxOptions) -> Artif
     name, options = artifact.unit, options.model_copy(update={"fast_math": False})
     try:
         built = {
-            arch: _compiled(context, artifact.text, options, machine_for(arch))
+            arch: _compiled(context, artifact.text, options, machine_for(arch), is_scene=True)
             for arch in options.architectures
         }
     except IrError as error:
@@ -91,6 +91,7 @@ def _compiled(
     machine: LlvmTarget,
     is_whole: bool = False,
     late_repairs: Sequence[Pass] = (),
+    is_scene: bool = False,
 ) -> Assembled:
     if "@__nv_" in text:
         inputs: dict[str, str | bytes] = {"scene.ll": text, _LIBDEVICE: context.tool_file(_LIBDEVICE)}
@@ -104,7 +105,7 @@ def _compiled(
     if "@llvm.global_ctors =" in text or "@llvm.global_dtors =" in text:
         message = "its constructors and destructors will not run, as the pass 'ctor-dtor' is off"
         context.report(Diagnostic(message, 0, severity="warning"))
-    return assembled(context, text, machine)
+    return assembled(context, text, machine, is_scene)
 
 
 def _packed(
