@@ -160,6 +160,7 @@ from kairo_tool.runtime.cpp_names import plain_name as plain_name
 from kairo_tool.runtime.cuda_versions import Architecture as Architecture
 from kairo_tool.runtime.driver import Device, Driver, Kernels, Memory
 from kairo_tool.runtime.executor import SceneFiles
+from kairo_tool.runtime.plan_source import identifier as identifier
 from kairo_tool.runtime.ptx_declarations import kernel_signatures as kernel_signatures
 from kairo_tool.tools.editor.module import Builder as LlvmBuilder
 from kairo_tool.tools.editor.module import Module as LlvmModule

@@ -17,6 +17,7 @@ FLAGS = (
     "-Wall", "-Wextra", "-Werror",
 )  # fmt: skip
 """For any compiler. The handle is both a struct and an array of words."""
+_FOR_ANY_PROCESSOR = ("arrays", "calls", "handle", "params", "steps")
 _REPRODUCIBLE = ("--no-default-config", "-nostdlibinc", "-fno-ident", "-fno-addrsig")
 
 
@@ -25,7 +26,7 @@ def runtime_sources() -> list[Path]:
 
 
 def compiled() -> dict[Path, bytes]:
-    """For each machine, the object that scenes are linked with, and Python's own library."""
+    """For each machine, the objects that scenes are linked with, and Python's own library."""
     tools = llvm.provide("pinned", print)
     compiler, files = clang.find(tools, may_download=True), {}
     for machine, flags in MACHINES.items():
@@ -35,14 +36,31 @@ def compiled() -> dict[Path, bytes]:
                 subprocess.run(list(map(str, command)), cwd=folder, check=True)
 
             target = f"--target={machine}-unknown-linux-gnu"
-            run(compiler, target, *FLAGS, *flags, *_REPRODUCIBLE, "-c", *SOURCES.rglob("*.c"))
+            run(
+                compiler,
+                target,
+                *FLAGS,
+                *flags,
+                *_REPRODUCIBLE,
+                "-c",
+                *runtime_sources(),
+                *SOURCES.glob("python/*.c"),
+            )
             run(tools / "ld.lld", "-r", *(f"{path.stem}.o" for path in runtime_sources()), "-o", "all.o")
             # The linker needs only the name of the library that older versions of glibc keep threads in.
-            run(tools / "ld.lld", "-shared", "steps.o", "-soname", "libpthread.so.0", "-o", "threads.so")
+            run(tools / "ld.lld", "-shared", "half.o", "-soname", "libpthread.so.0", "-o", "threads.so")
             for_python = ("pool.o", "shared_pool.o", "keywords.o", "threads.so")
             run(tools / "ld.lld", "-shared", *for_python, "-o", "native.so")
             files[SOURCES / f"{machine}.o"] = Path(folder, "all.o").read_bytes()
             files[ROOT / f"kairo_tool/runtime/native.{machine}.so"] = Path(folder, "native.so").read_bytes()
+
+            for_cuda = [
+                *(SOURCES / f"{name}.c" for name in _FOR_ANY_PROCESSOR),
+                *sorted(SOURCES.glob("cuda/*.c")),
+            ]
+            run(compiler, target, *FLAGS, *flags, *_REPRODUCIBLE, "-DKAIRO_CUDA", "-c", *for_cuda)
+            run(tools / "ld.lld", "-r", *(f"{path.stem}.o" for path in for_cuda), "-o", "all.o")
+            files[SOURCES / f"cuda/{machine}.o"] = Path(folder, "all.o").read_bytes()
     return files
 
 

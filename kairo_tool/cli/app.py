@@ -22,6 +22,7 @@ _COMMANDS = (
     "run",
     "test",
     "profile",
+    "export",
     "opt",
     "spa",
     "plugins",

@@ -31,6 +31,11 @@ def request_for(subject: str, scene: str | None) -> Request:
 
 
 def only_scene(bundle: Bundle, subject: str) -> Scene:
+    scene: Scene = bundle[only_name(bundle, subject)]
+    return scene
+
+
+def only_name(bundle: Bundle, subject: str) -> str:
     names = bundle.scenes
     if bundle and not names:
         raise KairoError(
@@ -40,8 +45,7 @@ def only_scene(bundle: Bundle, subject: str) -> Scene:
         raise KairoError(f"{subject} holds no scene")
     if len(names) > 1:
         raise KairoError(f"{subject} holds the scenes {', '.join(names)}; pick one with --scene")
-    scene: Scene = bundle[names[0]]
-    return scene
+    return names[0]
 
 
 @contextmanager

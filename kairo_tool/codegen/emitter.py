@@ -33,6 +33,8 @@ class Module:
     names: dict[Function, str] = field(default_factory=dict)
     place: int = 0
     """The id of the op that new kernels count for."""
+    subject: str = ""
+    """What the source calls their work. Their names begin with it."""
 
 
 class Emitter:
@@ -77,7 +79,7 @@ class Emitter:
         )
         if function not in self.module.names:
             verify_function(function)
-            self.module.names[function] = f"{name}{len(self.module.names)}"
+            self.module.names[function] = f"{self.module.subject}{name}{len(self.module.names)}"
         arguments = tuple(
             argument for argument, number in code.arguments.items() if number in function.parameters
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kairo_tool.codegen import plan
 from kairo_tool.codegen.buffer import Buffer
+from kairo_tool.codegen.costs import CpuCosts
 from kairo_tool.codegen.groups import Body, Repeat, groups_in
 from kairo_tool.codegen.leapfrog import Leapfrog, find_leapfrogs
 from kairo_tool.codegen.loops.statements import Store
@@ -14,6 +15,8 @@ from kairo_tool.codegen.work import Work
 from kairo_tool.ir import size
 from kairo_tool.ir.node import Node
 from kairo_tool.ir.size import Size
+
+_GPU_STEPS_A_SEARCH = 8
 
 
 @dataclass(frozen=True)
@@ -83,19 +86,20 @@ class Flow:
         running = next((v for v in self.variables if v.value.primitive.stops_flow), None)
         # A flag that has become a stream, to follow events, only holds the other variables still.
         if running and not running.value.space:
-            return self._while_any_runs(running, [*binding, *body], to_result)
+            return self._while_any_runs(running, [*binding, *body])
         return [plan.Loop(self.counter, self.steps, (*binding, *body))]
 
-    def _while_any_runs(
-        self, running: Variable, body: Sequence[plan.Step], to_result: Size
-    ) -> list[plan.Step]:
+    def _while_any_runs(self, running: Variable, body: Sequence[plan.Step]) -> list[plan.Step]:
         """It can end only after a step that has written to the results."""
         found, position = self.storage.fresh_name(), self.storage.fresh_name()
         search = plan.Search(
             found, position, running.following.address, self.storage.instances_of(running.value)
         )
         goes_on = size.both(size.less(self.counter, self.steps), size.negate(size.equal(found, -1)))
-        step = (*body, *plan.only_if(to_result, [search]), plan.Set(self.counter, size.add(self.counter, 1)))
+        # A GPU's host has to wait for the answer, so it asks less often.
+        period = 2 if isinstance(self.storage.costs, CpuCosts) else _GPU_STEPS_A_SEARCH
+        asks = size.equal(size.remainder(size.subtract(self.steps, self.counter), period), 1)
+        step = (*body, *plan.only_if(asks, [search]), plan.Set(self.counter, size.add(self.counter, 1)))
         return [plan.Set(self.counter, 0), plan.Set(found, 0), plan.While(goes_on, step)]
 
 

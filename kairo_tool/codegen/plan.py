@@ -1,9 +1,9 @@
 """The plan: how a call's sizes become allocations and launches. Every variable is a 64-bit integer,
-addresses included. GPU devices interpret it, and for `cpu` it is compiled."""
+addresses included. For the GPU devices it is written as Python, and for a library it is compiled."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, get_args
 
 from kairo_tool.ir import size
 from kairo_tool.ir.size import Size
@@ -180,6 +180,23 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION} | {part.name: _to_json(getattr(self, part.name)) for part in fields(self)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Plan":
+        def item(each: Any) -> Any:
+            return each if isinstance(each, str) else _step_from_json(each)
+
+        return cls(*(list(map(item, data[part.name])) for part in fields(cls)))
+
+
+def _step_from_json(data: Sequence[Any]) -> Step:
+    kind = next(each for each in get_args(Step) if each.__name__.lower() == data[0])
+    readers = {"body": _step_from_json, "values": size.from_json, "arguments": size.from_json}
+    members = zip((part.name for part in fields(kind)), data[1:], strict=True)
+    step: Step = kind(
+        *(tuple(map(readers[name], x)) if name in readers else size.from_json(x) for name, x in members)
+    )
+    return step
 
 
 def _to_json(item: Any) -> Any:

@@ -20,7 +20,7 @@ from kairo_tool.codegen.kernel import Kernel, Kernels
 from kairo_tool.codegen.leapfrog import Leapfrog
 from kairo_tool.codegen.loops.statements import Function
 from kairo_tool.codegen.plan import Plan, Set, Step
-from kairo_tool.codegen.remarks import Remark, ops_of, remark_on
+from kairo_tool.codegen.remarks import Remark, ops_of, remark_on, subject_of
 from kairo_tool.codegen.storage import Storage
 from kairo_tool.codegen.timing import signature_with_latency, time_streams
 from kairo_tool.codegen.work import Clear
@@ -44,7 +44,7 @@ class Planned:
     remarks: Sequence[Remark]
 
     def for_devices(self) -> dict[str, Any]:
-        """An artifact's `info`, for a target whose plan the runtime interprets."""
+        """An artifact's `info`, for a target whose plan the runtime runs."""
         return {"signature": self.signature, "plan": self.plan.to_json() | {"fences": self.fences}}
 
 
@@ -121,7 +121,7 @@ class _Planner:
         begin_call(self.storage)
         self.plan.segment += start_rings(self.emitter)
         self.plan.segment += self._steps(self.fusion.schedule)
-        self.emitter.module.place = 0
+        self.emitter.module.place, self.emitter.module.subject = 0, ""
         for check in self.program.checks:
             self.plan.segment += self.storage.over(
                 self.fusion.domain(check), functools.partial(self._verdict, check)
@@ -241,6 +241,8 @@ class _Planner:
     ) -> Sequence[Step] | None:
         ops = ops_of(self.fusion, item)
         self.emitter.module.place = max(ops, default=0)
+        if isinstance(self.emitter, GpuEmitter):
+            self.emitter.module.subject = subject_of(self.fusion, item, ops)
         if steps := make():
             self.remarks.append(remark_on(self.fusion, item, steps, ops, when))
         return steps

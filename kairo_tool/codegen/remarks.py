@@ -1,5 +1,6 @@
 """Says what each kernel computes, and why it is not one with its neighbours."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,16 @@ def ops_of(fusion: Fusion, item: Group | Repeat) -> tuple[int, ...]:
     values = [v for body in bodies_in([item]) for v in fusion.computed(body) if not fusion.is_loaded(v, body)]
     values += [group.anchor for group in groups_in([item]) if group.anchor is not None]
     return tuple(sorted({fusion.program.places[value] for value in values if value in fusion.program.places}))
+
+
+def subject_of(fusion: Fusion, item: Group | Repeat, ops: Sequence[int]) -> str:
+    """For the start of a kernel's name: the op that needs a specialist, or else the last, and the outputs."""
+    program, anchor = fusion.program, item.anchor if isinstance(item, Group) else None
+    op = program.op_names.get(max(ops, default=0) if anchor is None else program.places.get(anchor, 0), "")
+    stored = [value for body in bodies_in([item]) for value in body.stored]
+    outputs = [str(value.primitive.argument) for value in stored if value in program.outputs]
+    words = re.findall("[A-Za-z][A-Za-z0-9]*", " ".join([*outputs[:1], op]))
+    return "".join(f"{word}_" for word in words)
 
 
 def remark_on(

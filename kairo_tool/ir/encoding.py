@@ -31,6 +31,7 @@ def encode_program(program: Program) -> dict[str, Any]:
         "requirements": list(map(_fields, program.requirements)),
         "fences": program.fences,
         "places": [program.places.get(value, 0) for value in numbers],
+        "op_names": list(program.op_names.items()),
     }
 
 
@@ -52,6 +53,7 @@ def decode_program(
         _decoded(data["fences"]),
         tables,
         {value: place for value, place in zip(nodes, data["places"], strict=True) if place},
+        dict(data["op_names"]),
     )
 
 

@@ -46,6 +46,8 @@ class Program:
     tables: Mapping[str, bytes] = field(default_factory=dict)
     places: Mapping[Node, int] = field(default_factory=dict)
     """The id of the op that each node was first made for, where that is known."""
+    op_names: Mapping[int, str] = field(default_factory=dict)
+    """By id."""
 
     @property
     def rate(self) -> int:

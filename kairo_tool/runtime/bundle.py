@@ -50,22 +50,30 @@ class Bundle(Mapping[str, Any]):
         loaded = self._loaded.get(name)
         if loaded is None or (isinstance(loaded, PtxModule) and loaded.is_closed):
             # Scenes are loaded on demand, in the context that was current for the bundle.
-            with self._cuda.working() if self._cuda else nullcontext():
+            with self._cuda or nullcontext():
                 self._loaded[name] = self._load(name)
         return self._loaded[name]
 
-    def _load(self, name: str) -> Scene | PtxModule:
-        entry = self._entries[name]
-        if self._target not in entry["targets"]:
-            remedy = (
-                f"run: kairo build --target {self._target}" if entry["signature"] else "use 'cuda' or 'sim'"
-            )
+    def files_of(self, name: str) -> SceneFiles:
+        """For the device. A scene's own library serves `cuda` where it has no PTX, or PyCUDA is not there."""
+        entry, kind = self._entries[name], self._target
+        if (
+            self._cuda
+            and "cuda" in entry["targets"]
+            and not (self._cuda.context.pycuda and kind in entry["targets"])
+        ):
+            kind = "cuda"
+        if kind not in entry["targets"]:
+            remedy = f"run: kairo build --target {kind}" if entry["signature"] else "use 'cuda' or 'sim'"
             raise KairoError(f"'{name}' was not built for the device '{self.device}'; {remedy}")
-        target = entry["targets"][self._target]
-        files = SceneFiles(
+        target = entry["targets"][kind]
+        return SceneFiles(
             name, entry["signature"], target, {path: self._files[path] for path in target["files"]}
         )
-        if entry["signature"]:
+
+    def _load(self, name: str) -> Scene | PtxModule:
+        files = self.files_of(name)
+        if files.signature:
             return Scene(files, self.device, self._sanitize)
         driver = ptx_driver(self.device, self._sanitize)
         path = driver.module_for(files)["path"]
@@ -83,16 +91,18 @@ class Bundle(Mapping[str, Any]):
     def _prefers_cpu(self) -> bool:
         """Without native code to fall back on, the GPU's own error is the more useful."""
         built = [entry["targets"] for entry in self._entries.values()]
-        if not all("ptx" in targets for targets in built) or not cuda.is_usable():
+        if not all(targets.keys() & {"ptx", "cuda"} for targets in built) or not cuda.is_usable():
             return True
         has_native_code = bool(self.scenes) and all(
             "cpu" in self._entries[name]["targets"] for name in self.scenes
         )
-        return has_native_code and not all(self._gpu_takes(targets["ptx"]) for targets in built)
+        return has_native_code and not all(
+            self._gpu_takes(targets.get("ptx") or targets["cuda"]) for targets in built
+        )
 
     def _gpu_takes(self, target: Mapping[str, Any]) -> bool:
         driver = cuda.driver()
-        texts = (self._files[module["path"]].decode() for module in target["modules"].values())
+        texts = target.get("headers") or (self._files[m["path"]].decode() for m in target["modules"].values())
         return any(unmet_need(ptx, driver.version, driver.capability) is None for ptx in texts)
 
 

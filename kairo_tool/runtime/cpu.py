@@ -12,7 +12,7 @@ import numpy as np
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime import interrupts
 from kairo_tool.runtime.arguments import address_of
-from kairo_tool.runtime.executor import Block, SceneFiles, row_stride
+from kairo_tool.runtime.executor import Array, Block, SceneFiles, row_stride
 from kairo_tool.runtime.library import Library, shared_pool
 from kairo_tool.runtime.signature import Port, Signature
 
@@ -31,6 +31,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "profile": (None, _POINTER),
     "use_pool": (None, _POINTER, _POINTER),
 }
+OUT_OF_MEMORY, _DEVICE_ERROR = 2, 4
 _EVENT = struct.Struct("qqqd")
 
 # The words with which the argument struct begins.
@@ -59,11 +60,12 @@ class ArrayField:
 class ArgsLayout:
     """The argument struct of a scene's C header, as an array of 64-bit words."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, has_stream: bool) -> None:
         self._words = len(_LEADING_WORDS)
         self.inputs = [self._append(name, port.dtype, port) for name, port in signature.inputs.items()]
         self.params = [self._append(name, param.dtype) for name, param in signature.params.items()]
         self.outputs = [self._append(name, port.dtype, port) for name, port in signature.outputs.items()]
+        self._words += has_stream
 
     def new_args(self) -> "ctypes.Array[ctypes.c_int64]":
         args = (_I64 * self._words)()
@@ -85,13 +87,13 @@ class CpuExecutor:
             raise KairoError(
                 f"'{files.name}' was built for {files.target['machine']}, and this is {platform.machine()}"
             )
-        self._library = Library(files.name, files.files[files.target["library"]])
+        self.library = Library(files.name, files.files[files.target["library"]])
         self.functions = {}
         for name, (result, *parameters) in _FUNCTIONS.items():
-            if self._library.has(name):  # the libraries of release 0.1.0 lack some
-                function = self.functions[name] = self._library.function(name)
+            if self.library.has(name):  # the libraries of release 0.1.0 lack some
+                function = self.functions[name] = self.library.function(name)
                 function.restype, function.argtypes = result, parameters
-        self.layout = ArgsLayout(signature)
+        self.layout = ArgsLayout(signature, files.target.get("has_stream", False))
 
     def open(self, batch: int) -> "CpuInstance":
         return CpuInstance(self, batch)
@@ -106,8 +108,9 @@ class CpuInstance:
         self.executor, self._functions = executor, executor.functions
         self.handle, self.has_changed = _POINTER(), False
         self._args = executor.layout.new_args()
-        if self._functions["create"](batch, ctypes.byref(self.handle)):
-            raise KairoError(f"out of memory for the state of {batch:,} instances")
+        if status := self._functions["create"](batch, ctypes.byref(self.handle)):
+            no_room = f"out of memory for the state of {batch:,} instances"
+            raise KairoError(self._message() if status == _DEVICE_ERROR else no_room)
         if use_pool := self._functions.get("use_pool"):
             use_pool(self.handle, shared_pool())
 
@@ -136,12 +139,15 @@ class CpuInstance:
             raise SizeError(self._message())
         return [tuple(args[field.shape : field.end]) for field in layout.outputs]
 
-    def run(self, block: Block, outputs: Sequence[np.ndarray]) -> None:
+    def run(self, block: Block, outputs: Sequence[Array]) -> None:
         for field, array in zip(self.executor.layout.outputs, outputs, strict=True):
             self._bind(field, array)
-        if status := self._functions["flush" if block.final else "process"](self.handle, self._args):
+        if status := self._call("flush" if block.final else "process"):
             raise self.failure(status, self._args, block.final)
         self.has_changed = True
+
+    def _call(self, function: str) -> int:
+        return int(self._functions[function](self.handle, self._args))
 
     def failure(self, status: int, args: "ctypes.Array[ctypes.c_int64]", final: bool) -> BaseException:
         """Why a block that had been measured has failed."""

@@ -6,7 +6,10 @@ import importlib.util
 import itertools
 import os
 import threading
+import weakref
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from kairo_tool.errors import KairoError
@@ -22,8 +25,16 @@ _EXIT_WAIT_SECONDS = 10
 _INSTEAD = "or use the device 'cpu' or 'sim'"
 
 
+class DriverError(KairoError):
+    """A call that the driver has failed."""
+
+    def __init__(self, function: str, reason: str) -> None:
+        super().__init__(f"{function} failed: {reason}")
+        self.reason = reason
+
+
 class DriverLibrary:
-    """`libcuda` itself, for the few calls that PyCUDA lacks."""
+    """`libcuda` itself. PyCUDA has neither graphs nor a way to use another library's stream."""
 
     def __init__(self) -> None:
         try:
@@ -37,7 +48,16 @@ class DriverLibrary:
 
     def call(self, function: str, *arguments: object) -> None:
         if status := self.attempt(function, *arguments):
-            raise KairoError(f"{function} failed: {self.explain(status)}")
+            raise DriverError(function, self.explain(status))
+
+    def handle(self, function: str, *arguments: object) -> ctypes.c_void_p:
+        """What a call leaves in its first argument."""
+        self.call(function, ctypes.byref(made := ctypes.c_void_p()), *arguments)
+        return made
+
+    def number(self, function: str, *arguments: object) -> int:
+        self.call(function, ctypes.byref(answer := ctypes.c_int()), *arguments)
+        return answer.value
 
     def explain(self, status: int) -> str:
         text = ctypes.c_char_p()
@@ -66,29 +86,12 @@ def _start_driver() -> DriverLibrary:
     return library
 
 
-def _import_pycuda() -> Any:
-    try:
-        import pycuda.driver
-    except ImportError as error:
-        raise KairoError(
-            f"PyCUDA does not load ({error}); if it was built for a newer CUDA than the NVIDIA driver's, "
-            "upgrade the driver, or build PyCUDA again with an older toolkit"
-        ) from None
-    return pycuda.driver
-
-
 class Cuda:
-    """The driver and PyCUDA, started in this process."""
+    """The driver, started in this process, and PyCUDA if it is installed."""
 
     def __init__(self) -> None:
-        if importlib.util.find_spec("pycuda") is None:
-            raise KairoError(
-                "the device 'cuda' needs an NVIDIA driver and PyCUDA, and PyCUDA is not installed; "
-                f"run: pip install pycuda, {_INSTEAD}"
-            )
-        self.library = _start_driver()
-        self.pycuda = _import_pycuda()
-        self.process = os.getpid()
+        self.library, self.process = _start_driver(), os.getpid()
+        self.pycuda = import_pycuda()
 
     def check_process(self) -> None:
         if os.getpid() != self.process:
@@ -99,19 +102,24 @@ class Cuda:
 
     def current(self) -> tuple[int, Any]:
         """The handle of this thread's context or 0, and PyCUDA's object for it if it has one."""
-        self.library.call("cuCtxGetCurrent", ctypes.byref(handle := ctypes.c_void_p()))
-        known = self.pycuda.Context.get_current()
-        return handle.value or 0, known if known and known.handle == handle.value else None
+        handle = self.library.handle("cuCtxGetCurrent").value or 0
+        known = self.pycuda and self.pycuda.Context.get_current()
+        return handle, known if known and known.handle == handle else None
 
     def open_current(self) -> "Context":
         """This thread's context, or with none, the first GPU's primary one."""
-        (handle, known), ordinal = self.current(), ctypes.c_int(0)
-        if handle:
-            self.library.call("cuCtxGetDevice", ctypes.byref(ordinal))
+        (handle, known), library = self.current(), self.library
+        refusals = (DriverError, getattr(self.pycuda, "Error", DriverError))
         try:
-            device = self.pycuda.Device(ordinal.value)
-            return Context(self, known or self._wrap(handle, ordinal.value), device, ordinal.value)
-        except self.pycuda.Error as error:
+            ordinal = library.number("cuCtxGetDevice") if handle else 0
+            if not self.pycuda:
+                device = library.number("cuDeviceGet", ordinal)
+                return Context(
+                    self, handle or library.handle("cuDevicePrimaryCtxRetain", device).value or 0, ordinal
+                )
+            known = known or self._wrap(handle, ordinal)
+            return Context(self, known.handle, ordinal, known)
+        except refusals as error:
             raise KairoError(
                 f"the GPU cannot be opened: {error}; see in nvidia-smi what else is using it, {_INSTEAD}"
             ) from None
@@ -125,30 +133,40 @@ class Cuda:
         attached = self.pycuda.Context.attach()
         attached.pop()
         if self.pycuda.Context.get_current():  # PyCUDA has pushed its own again
-            self.library.call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+            self.library.handle("cuCtxPopCurrent_v2")
         return attached
 
     def _primary_handle(self, ordinal: int) -> int | None:
         """Not through PyCUDA, which would leave that context current as it let go of it."""
-        self.library.call("cuDeviceGet", ctypes.byref(device := ctypes.c_int()), ordinal)
-        self.library.call("cuDevicePrimaryCtxRetain", ctypes.byref(primary := ctypes.c_void_p()), device)
+        device = self.library.number("cuDeviceGet", ordinal)
+        primary = self.library.handle("cuDevicePrimaryCtxRetain", device)
         self.library.call("cuDevicePrimaryCtxRelease_v2", device)
         return primary.value
 
 
+def import_pycuda() -> Any:
+    """None if it is not installed."""
+    if importlib.util.find_spec("pycuda") is None:
+        return None
+    try:
+        import pycuda.driver
+    except ImportError as error:
+        raise KairoError(
+            f"PyCUDA does not load ({error}); if it was built for a newer CUDA than the NVIDIA driver's, "
+            "upgrade the driver, build PyCUDA again with an older toolkit, or uninstall it"
+        ) from None
+    return pycuda.driver
+
+
 class Context:
-    """A context that the caller or other libraries share. It is current within `with`.
+    """A context that the caller or other libraries share. It is current within `with`, where threads take
+    turns. What belongs to it is destroyed only there."""
 
-    PyCUDA aborts the process if a thread ends with a context pushed, or if pooled memory is freed
-    with none. So threads take turns to push and pop it, and PyCUDA's objects die only inside.
-    """
-
-    def __init__(self, cuda: Cuda, context: Any, device: Any, ordinal: int) -> None:
-        self.library, self.pycuda, self.device, self.ordinal = cuda.library, cuda.pycuda, device, ordinal
-        self.handle: int = context.handle
-        self._cuda, self.pycuda_object = cuda, context
-        self._displaced = self._depth = 0
-        self._turn = threading.RLock()
+    def __init__(self, cuda: Cuda, handle: int, ordinal: int, pycuda_object: Any = None) -> None:
+        self.library, self.pycuda, self.handle, self.ordinal = cuda.library, cuda.pycuda, handle, ordinal
+        self.device = self.library.number("cuDeviceGet", ordinal)
+        self._cuda, self.pycuda_object = cuda, pycuda_object
+        self._depth, self._turn = 0, threading.RLock()
         self._keys = itertools.count()
         self._resources: dict[int, object] = {}
         self._discarded: deque[int] = deque()
@@ -159,44 +177,51 @@ class Context:
     def __enter__(self) -> None:
         self._cuda.check_process()
         self._turn.acquire()
-        if self._depth:  # pushing it takes several times as long as a launch
-            self._depth += 1
+        if not self._depth:
+            try:
+                own = ctypes.c_void_p(self.handle)
+                if self.library.attempt("cuCtxGetApiVersion", own, ctypes.byref(ctypes.c_uint())) in _DEAD:
+                    raise KairoError("the CUDA context in which this was loaded is destroyed; load it again")
+                self.library.call("cuCtxPushCurrent_v2", own)
+            except BaseException:
+                self._turn.release()
+                raise
+        self._depth += 1
+        if self._discarded:
             self.collect()
-            return
-        try:
-            if (
-                self.library.attempt(
-                    "cuCtxGetApiVersion", ctypes.c_void_p(self.handle), ctypes.byref(ctypes.c_uint())
-                )
-                in _DEAD
-            ):
-                raise KairoError("the CUDA context in which this was loaded is destroyed; load it again")
-            handle, known = self._cuda.current()
-            self.pycuda_object.push()
-        except BaseException:
-            self._turn.release()
-            raise
-        # PyCUDA comes back to the top of its own stack, even if another library has set another since.
-        self._displaced, self._depth = 0 if known else handle, 1
-        self.collect()
 
     def __exit__(self, *exception: object) -> None:
         try:
             self._depth -= 1
             if not self._depth:
-                self.pycuda_object.pop()
-                if self._displaced:
-                    self.library.call("cuCtxSetCurrent", ctypes.c_void_p(self._displaced))
+                self.library.attempt("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
         finally:
             self._turn.release()
 
+    @contextmanager
+    def for_pycuda(self) -> Iterator[None]:
+        """Within `with`. PyCUDA makes and destroys its objects in the top one of its own stack."""
+        if not self.pycuda_object:
+            yield
+            return
+        self.pycuda_object.push()
+        try:
+            yield
+        finally:
+            self.pycuda_object.pop()
+            # It has come back to the top of its own stack.
+            self.library.call("cuCtxSetCurrent", ctypes.c_void_p(self.handle))
+
+    def attribute(self, number: int) -> int:
+        """Of the GPU, as cuda.h numbers them."""
+        return self.library.number("cuDeviceGetAttribute", number, self.device)
+
     def new_event(self) -> ctypes.c_void_p:
         """The context must be current."""
-        self.library.call("cuEventCreate", ctypes.byref(event := ctypes.c_void_p()), _EVENT_WITHOUT_TIMING)
-        return event
+        return self.library.handle("cuEventCreate", _EVENT_WITHOUT_TIMING)
 
     def keep(self, resource: object) -> int:
-        """Own one of PyCUDA's objects, until the key is discarded."""
+        """Own an object, until the key is discarded."""
         key = next(self._keys)
         self._resources[key] = resource
         return key
@@ -210,10 +235,28 @@ class Context:
 
     def collect(self) -> None:
         """Destroy what was discarded. The context must be current."""
-        while self._discarded:
-            self._resources.pop(self._discarded.popleft(), None)
+        with self.for_pycuda():
+            while self._discarded:
+                self._resources.pop(self._discarded.popleft(), None)
 
     def _keep_threads_out(self) -> None:
         """Python stops daemon threads wherever they are, which must not be inside."""
         if os.getpid() == self._cuda.process:
             self._turn.acquire(timeout=_EXIT_WAIT_SECONDS)
+
+
+class Owned:
+    """The driver's objects, each with the call that destroys it. That is made once `owner` is gone."""
+
+    def __init__(self, context: Context) -> None:
+        self._library = context.library
+        self.ends: list[tuple[str, object]] = []
+
+    @classmethod
+    def by(cls, owner: object, context: Context) -> list[tuple[str, object]]:
+        weakref.finalize(owner, context.discard, context.keep(owned := cls(context))).atexit = False
+        return owned.ends
+
+    def __del__(self) -> None:
+        for function, handle in self.ends:
+            self._library.attempt(function, handle)

@@ -1,18 +1,18 @@
 """Texture and surface objects, through the driver itself, as PyCUDA has none. The structs are cuda.h's."""
 
 import ctypes
-import weakref
 from ctypes import c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 import numpy as np
 
-from kairo_tool.runtime.cuda_context import Context
+from kairo_tool.runtime.cuda_context import Context, Owned
 from kairo_tool.runtime.driver import Driver
 from kairo_tool.runtime.images import ADDRESS_MODES, FILTERS, FORMATS, Sampling
 
 _FOR_SURFACES, _HOST, _ARRAY = 2, 1, 3
 _ARRAY_RESOURCE, _LINEAR_RESOURCE = 0, 2
 _READ_AS_INTEGER, _NORMALIZED = 1, 2
+_TEXTURE_ALIGNMENT = 14
 
 
 class ArrayDescriptor(ctypes.Structure):
@@ -49,8 +49,7 @@ class _Object:
     """A texture or surface object. The context is current while it is made."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._owned = context, weakref.proxy(owned := _Owned(context))
-        weakref.finalize(self, context.discard, context.keep(owned))
+        self._context, self._ends = context, Owned.by(self, context)
 
     def _create(self, resource: Resource, texels: np.ndarray, sampling: Sampling | None) -> None:
         made = (ctypes.byref(handle := c_uint64()), ctypes.byref(resource))
@@ -62,14 +61,14 @@ class _Object:
             self._context.library.call("cuTexObjectCreate", *made, ctypes.byref(how), None)
         else:
             self._context.library.call("cuSurfObjectCreate", *made)
-        self._owned.ends.insert(0, ("cuTexObjectDestroy" if sampling else "cuSurfObjectDestroy", handle))
+        self._ends.insert(0, ("cuTexObjectDestroy" if sampling else "cuSurfObjectDestroy", handle))
         self.handle = handle.value
 
 
 class LinearTexture(_Object):
     def __init__(self, driver: Driver, context: Context, texels: np.ndarray, sampling: Sampling) -> None:
         super().__init__(context)
-        alignment = context.device.get_attribute(context.pycuda.device_attribute.TEXTURE_ALIGNMENT)
+        alignment = context.attribute(_TEXTURE_ALIGNMENT)
         self._driver, self._memory = driver, driver.allocate(texels.nbytes + alignment)
         self._start = self._memory.address + -self._memory.address % alignment
         self.upload(texels)
@@ -95,7 +94,7 @@ class CudaImage(_Object):
             tuple([*axes[::-1], 0, 0][:3]), FORMATS[texels.dtype.name], channels, flags
         )
         context.library.call("cuArray3DCreate_v2", ctypes.byref(self._array), ctypes.byref(descriptor))
-        self._owned.ends.append(("cuArrayDestroy", self._array))
+        self._ends.append(("cuArrayDestroy", self._array))
         self.upload(texels)
         self._create(Resource(_ARRAY_RESOURCE, self._array), texels, sampling)
 
@@ -116,15 +115,3 @@ class CudaImage(_Object):
             self._context.library.call(
                 "cuMemcpy3D_v2", ctypes.byref(Copy(*sides[::direction], (pitch, height, depth)))
             )
-
-
-class _Owned:
-    """The context destroys it while it is current."""
-
-    def __init__(self, context: Context) -> None:
-        self._library = context.library
-        self.ends: list[tuple[str, object]] = []
-
-    def __del__(self) -> None:
-        for function, handle in self.ends:
-            self._library.attempt(function, handle)

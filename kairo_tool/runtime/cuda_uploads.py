@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kairo_tool.runtime.cuda_context import DEFAULT_STREAM, Context
+from kairo_tool.runtime.cuda_context import Context
 
 _MOST_BYTES = 64 << 20
 _SMALLEST_BUFFER = 4096
@@ -31,14 +31,14 @@ class Uploads:
         """By size, with the one that was used longest ago first."""
         self._held = 0
 
-    def queue(self, address: int, source: np.ndarray) -> bool:
+    def queue(self, address: int, source: np.ndarray, stream: ctypes.c_void_p) -> bool:
         """Whether there was room to queue the copy. The context must be current."""
         size = max(_SMALLEST_BUFFER, 1 << (source.nbytes - 1).bit_length())
         if (buffer := self._idle_buffer(size) or self._new_buffer(size)) is None:
             return False
         self._buffers[size].append(buffer)
         ctypes.memmove(buffer.host, source.ctypes.data, source.nbytes)
-        library, stream = self._context.library, ctypes.c_void_p(DEFAULT_STREAM)
+        library = self._context.library
         destination, length = ctypes.c_uint64(address), ctypes.c_size_t(source.nbytes)
         failed = library.attempt("cuMemcpyHtoDAsync_v2", destination, buffer.host, length, stream)
         return not (failed or library.attempt("cuEventRecord", buffer.was_read, stream))

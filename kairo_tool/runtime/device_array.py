@@ -119,6 +119,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self.driver.hand_over(DEFAULT_STREAM)
         return {
             "version": 3,
             "data": (self.address if self.size else 0, not self.writeable),
@@ -144,8 +145,8 @@ class DeviceArray:
                 f"the array is on GPU {self.driver.context.ordinal}; to_host() copies it from there"
             )
         array = self.copy() if copy else self
-        if stream and stream != _NO_SYNCHRONIZATION:
-            self.driver.order(DEFAULT_STREAM, stream)
+        if stream != _NO_SYNCHRONIZATION:
+            self.driver.hand_over(stream or DEFAULT_STREAM)
         description = dlpack.Description(
             array.address, array.shape, array.dtype, array.strides, array.writeable
         )

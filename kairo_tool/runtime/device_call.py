@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +11,14 @@ from kairo_tool.runtime import arguments, cuda, foreign
 from kairo_tool.runtime.cuda_context import DEFAULT_STREAM
 from kairo_tool.runtime.device_array import DeviceArray, Shape
 from kairo_tool.runtime.executor import Array, Block, Executor, Instance
-from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Port
 
 
 class DeviceCall:
     """A call's keywords and `out`, with foreign arrays as `DeviceArray`s, and params on the host.
 
-    The work within `with` follows what the caller's streams have queued. It is finished on leaving,
-    unless the caller names a stream: then the streams wait for it, and the host does not.
+    The work within `with` goes to the caller's stream, after what the arrays' producers have queued. Unless
+    the caller names a stream, it is finished on leaving.
     """
 
     def __init__(
@@ -31,46 +29,52 @@ class DeviceCall:
         out: Any = None,
         stream: Any = None,
     ) -> None:
-        self._driver = _driver_of(executor)
-        self._host_waits = stream is None
-        self._streams = set() if stream is None else {foreign.stream_handle(stream)}
-        for handle in self._streams:
-            self._driver.order(handle, DEFAULT_STREAM)
-
-        self.is_on_device = False
-        self.arguments = {name: self._adopted(f"'{name}'", value) for name, value in given.items()}
-        for name, value in self.arguments.items():
-            if name in params and isinstance(value, DeviceArray):
-                self.arguments[name] = value.to_host()
-        self.out = out
-        if isinstance(out, Mapping):
-            self.out = {name: self._adopted(f"out['{name}']", value) for name, value in out.items()}
+        self._driver, self._params, self._host_waits = _driver_of(executor), params, stream is None
+        self._stream = DEFAULT_STREAM if stream is None else foreign.stream_handle(stream)
+        self._producers: set[int] = set()
+        self.is_on_device, self.arguments, self.out = False, dict(given), out
 
     def __enter__(self) -> Self:
-        self._in_context = ExitStack()
-        self._in_context.enter_context(self._driver.working())
+        self._driver.__enter__()
+        try:
+            self._driver.move_to(self._stream)
+            for name, value in self.arguments.items():
+                array = self._adopted(f"'{name}'", value)
+                is_param = name in self._params and isinstance(array, DeviceArray)
+                self.arguments[name] = array.to_host() if is_param else array
+            if self.out and isinstance(self.out, Mapping):
+                self.out = {name: self._adopted(f"out['{name}']", value) for name, value in self.out.items()}
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        with self._in_context:
-            if self._host_waits:
-                self._driver.synchronize()
-            for handle in () if self._host_waits else self._streams:
-                self._driver.order(DEFAULT_STREAM, handle)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            with self._driver:
+                try:
+                    if self._host_waits:
+                        self._driver.synchronize()
+                    for producer in () if self._host_waits else self._producers:
+                        self._driver.hand_over(producer)
+                finally:
+                    self._driver.move_to(DEFAULT_STREAM)
+        finally:
+            self._driver.__exit__(kind, error, traceback)
 
     def _adopted(self, what: str, value: Any) -> Any:
         if not foreign.is_on_gpu(value):
             return value
-        array, stream = foreign.adopt(what, value, self._driver)
+        array, stream = foreign.adopt(what, value, self._driver, self._stream)
         if stream is not None:
-            self._streams.add(stream)
+            self._producers.add(stream)
         self.is_on_device = True
         return array
 
 
-def _driver_of(executor: Executor) -> cuda.CudaDriver:
-    assert isinstance(executor, GpuExecutor) and isinstance(executor.driver, cuda.CudaDriver)
-    return executor.driver
+def _driver_of(executor: Any) -> cuda.CudaDriver:
+    driver: cuda.CudaDriver = executor.driver
+    return driver
 
 
 def has_device_array(arrays: Mapping[str, Array]) -> bool:

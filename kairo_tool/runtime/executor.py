@@ -9,6 +9,9 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy array; on `cuda` it may also be a `DeviceArray`."""
 
+MOST_KEPT_BYTES = 64 << 20
+"""An instance with less memory serves the next whole call too."""
+
 Event = tuple[int, int, int, float]
 """Sample, the param's number, instance or -1 for all, value."""
 

@@ -31,12 +31,12 @@ from kairo_tool.runtime.cpu import (
     CpuExecutor,
     CpuInstance,
 )
+from kairo_tool.runtime.executor import MOST_KEPT_BYTES
 from kairo_tool.runtime.library import function_of_keywords
 from kairo_tool.runtime.signature import Signature
 
 Outputs = dict[str, np.ndarray]
 _LARGEST_I32 = 2**31 - 1
-_MOST_KEPT_BYTES = 64 << 20
 
 
 def _members(kind: type, names: str) -> list[tuple[str, type]]:
@@ -102,7 +102,7 @@ class _Caller:
             signature.generates,
             *(_address(functions[name]) if name in functions else None for name in called),
             *(ctypes.addressof(self.words), instance.handle, self._list(c_int64, batch)),
-            functions["reserved"](instance.handle) if "reserved" in functions else _MOST_KEPT_BYTES,
+            functions["reserved"](instance.handle) if "reserved" in functions else MOST_KEPT_BYTES,
         )
         self.call: Callable[[dict[str, Any]], Outputs | int | None] = function_of_keywords(self.struct)
 
@@ -163,7 +163,7 @@ class FastCalls:
             result = caller.call(given)
         if isinstance(result, int):
             raise caller.instance.failure(result, caller.words, final=True)
-        if caller.struct.reserved_bytes < _MOST_KEPT_BYTES:
+        if caller.struct.reserved_bytes < MOST_KEPT_BYTES:
             self._spare.append(caller)
         return result
 

@@ -22,8 +22,8 @@ _EXPORT_ERRORS = (AttributeError, BufferError, LookupError, RuntimeError, TypeEr
 
 
 def is_on_gpu(value: Any) -> bool:
-    if isinstance(value, _ON_HOST):
-        return False
+    if isinstance(value, (DeviceArray, *_ON_HOST)):
+        return isinstance(value, DeviceArray)
     try:
         return _has_gpu_dlpack(value) or hasattr(value, "__cuda_array_interface__")
     except _EXPORT_ERRORS:
@@ -31,13 +31,15 @@ def is_on_gpu(value: Any) -> bool:
         return hasattr(type(value), "__cuda_array_interface__")
 
 
-def adopt(what: str, value: Any, driver: CudaDriver) -> tuple[DeviceArray, int | None]:
-    """A view of a GPU array, and the stream that its producer names. Our later work waits for that."""
+def adopt(
+    what: str, value: Any, driver: CudaDriver, consumer: int = DEFAULT_STREAM
+) -> tuple[DeviceArray, int | None]:
+    """A view of a GPU array, and the stream that its producer names. Our work, on `consumer`, waits."""
     if isinstance(value, DeviceArray):
         driver.check_context(what, value.driver.context.handle)
         return value, None
     try:
-        (address, shape, dtype, strides, writeable), owner, stream = _exported(value)
+        (address, shape, dtype, strides, writeable), owner, stream = _exported(value, consumer)
     except _EXPORT_ERRORS as error:
         reason = f"its interface lacks {error}" if isinstance(error, KeyError) else error
         raise KairoError(f"{what} cannot be used as a GPU array: {reason}") from None
@@ -46,7 +48,7 @@ def adopt(what: str, value: Any, driver: CudaDriver) -> tuple[DeviceArray, int |
     if array.size:
         driver.check_address(what, address)
     if stream is not None:
-        driver.order(stream, DEFAULT_STREAM)
+        driver.wait_for(stream)
     return array, stream
 
 
@@ -67,7 +69,7 @@ def _has_gpu_dlpack(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in on_gpu
 
 
-def _exported(value: Any) -> tuple[dlpack.Description, object, int | None]:
+def _exported(value: Any, consumer: int) -> tuple[dlpack.Description, object, int | None]:
     """The array, its owner and its stream, by a protocol that orders the producer's work if there is one."""
     # Neither protocol can say that PyTorch has put off a change of sign.
     if getattr(value, "is_neg", bool)():
@@ -75,11 +77,13 @@ def _exported(value: Any) -> tuple[dlpack.Description, object, int | None]:
     interface = getattr(value, "__cuda_array_interface__", None)
     if interface and (interface["version"] >= _FIRST_VERSION_WITH_STREAMS or not _has_gpu_dlpack(value)):
         stream = interface.get("stream")
+        if interface["version"] < _FIRST_VERSION_WITH_STREAMS:
+            stream = DEFAULT_STREAM
         return _described(interface), value, None if stream is None else operator.index(stream) or None
     try:
-        capsule = value.__dlpack__(stream=DEFAULT_STREAM, max_version=dlpack.VERSION)
+        capsule = value.__dlpack__(stream=consumer, max_version=dlpack.VERSION)
     except TypeError:
-        capsule = value.__dlpack__(stream=DEFAULT_STREAM)
+        capsule = value.__dlpack__(stream=consumer)
     array = dlpack.read(capsule)
     # Before version 1, DLPack cannot say that an array is read-only.
     return array._replace(writeable=False) if interface and interface["data"][1] else array, capsule, None

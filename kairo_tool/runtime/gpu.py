@@ -1,8 +1,10 @@
 """Runs a scene's plan on any device that has a `Driver`."""
 
 import struct
+import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,9 @@ import numpy as np
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.driver import Driver, Memory
-from kairo_tool.runtime.executor import Array, Block, Event, SceneFiles, row_stride
-from kairo_tool.runtime.integers import evaluate, formatted
+from kairo_tool.runtime.executor import MOST_KEPT_BYTES, Array, Block, Event, SceneFiles, row_stride
 from kairo_tool.runtime.ptx_driver import PtxDriver
+from kairo_tool.runtime.sections import Batch, Runner, Section
 from kairo_tool.runtime.signature import Signature
 
 PLAN_VERSION = 3
@@ -37,6 +39,11 @@ class GpuExecutor:
         }
         numbers = {name: number for number, name in enumerate(signature.params)}
         self.fences = [(sample, numbers[name], -1, value) for sample, name, value in self.plan["fences"]]
+        # Plans of version 1 have no `vet`.
+        names = ("state", "measure", "prepare", "vet", "segment")
+        self.sections = {name: Section(self.plan[name]) for name in names if self.plan.get(name)}
+        self.sections["closing"] = Section([*self.plan["segment"], *self.plan["finish"]])
+        self._spare: list[GpuInstance] = []
 
     def upload(self, array: np.ndarray) -> Memory:
         memory = self.driver.allocate(array.nbytes)
@@ -44,44 +51,65 @@ class GpuExecutor:
         return memory
 
     def open(self, batch: int) -> "GpuInstance":
+        with suppress(IndexError):
+            if (instance := self._spare.pop()).batch == batch:
+                instance.reset()
+                return instance
         return GpuInstance(self, batch)
+
+    def retire(self, instance: "GpuInstance") -> None:
+        """A small one serves again, which saves making its buffers and its tables, and resolving its plan."""
+        if instance.reserved_bytes < MOST_KEPT_BYTES:
+            self._spare.append(instance)
 
 
 class GpuInstance:
     def __init__(self, executor: GpuExecutor, batch: int) -> None:
-        self._executor, self._driver, self._plan = executor, executor.driver, executor.plan
+        # A spare instance must not keep its executor alive.
+        self._executor: GpuExecutor = weakref.proxy(executor)
+        self._driver, self._plan = executor.driver, executor.plan
         self.counters: Counter[str] = Counter()
         self._buffers: dict[str, tuple[Memory, int]] = {}
-        self._variables = dict.fromkeys((*self._plan["counters"], *self._plan["caches"], "$fired"), 0)
-        self._variables["$batch"] = self._batch = batch
+        self._variables = dict.fromkeys(self._plan["caches"], 0)
+        self._variables["$batch"] = self.batch = batch
         self._variables["$shared"] = getattr(executor.module, "most_shared_bytes", 0)
         self._variables |= {name: memory.address for name, memory in executor.tables.items()}
+        self._runner = Runner(self._variables)
         defaults = [param.default for param in executor.signature.params.values()]
-        self._params = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
+        self._defaults = np.repeat(np.array(defaults, float)[:, None], max(batch, 1), axis=1)
         self._uploaded: bytes | None = None
         self._passed: bytes | None = None
         """The params' values that are on the device, and those that `vet` passed last."""
+        self._reserve("$params", self._defaults.nbytes)
+        self._execute("state")
+        self.reset()
+
+    def reset(self) -> None:
+        self._variables |= dict.fromkeys((*self._plan["counters"], "$fired"), 0)
+        self._params = self._defaults.copy()
         self._holds_inputs = self.has_changed = False
-        self._reserve("$params", self._params.nbytes)
-        self._execute(self._plan["state"])
         for _, name, _ in self._plan["state"]:
             self._driver.clear(self._variables[name], self._buffers[name][1])
+
+    @property
+    def reserved_bytes(self) -> int:
+        return sum(size for _, size in self._buffers.values())
 
     def measure(self, block: Block) -> list[tuple[int, ...]]:
         signature, variables = self._executor.signature, self._variables
         variables |= {"$count": block.samples, "$final": int(block.final), "$group": max(block.group, 1)}
         # A plan that stopped early may have been in the midst of work on another number of instances.
-        variables |= {"$checked": int(block.checked), "$batch": self._batch}
+        variables |= {"$checked": int(block.checked), "$batch": self.batch}
         self.has_changed = False
         for (name, port), array in zip(signature.inputs.items(), block.inputs, strict=True):
             variables |= {f"{name}.extent{axis}": array.shape[1 + axis] for axis in range(len(port.shape))}
         self._read_integers(self._params, block.params)
         try:
-            self._execute(self._plan["measure"])
+            self._execute("measure")
         except KairoError as error:
             raise SizeError(*error.args) from None
         return [
-            tuple(variables[f"out.{name}.extent{axis}"] for axis in range(len(port.shape)))
+            tuple(int(variables[f"out.{name}.extent{axis}"]) for axis in range(len(port.shape)))
             for name, port in signature.outputs.items()
         ]
 
@@ -100,22 +128,20 @@ class GpuInstance:
             self._bind(f"out.{name}", array, port.components)
             for (name, port), array in zip(signature.outputs.items(), outputs, strict=True)
         ]
-        self._execute(self._plan["prepare"])
+        self._execute("prepare")
         if not holds_inputs or any(name in block.given for name in signature.lasting_inputs):
             self._passed = None
         end = self._variables["samples"]
         fences = [fence for fence in self._executor.fences[self._variables["$fired"] :] if fence[0] < end]
         # At the same sample, the scene's own come first.
         events = sorted([*fences, *block.events], key=lambda event: event[0])
-        # Plans of version 1 have no such section.
-        if self._plan.get("vet"):
+        if "vet" in self._executor.sections:
             self._vet(block, events)
 
         self.has_changed = True
         self._variables["$fired"] += len(fences)
         for start, stop in self._segments(block, events, self._params):
             self._run_segment(start, stop, closing=stop == end)
-        self._execute(self._plan["finish"])
         for array, address in zip(outputs, addresses, strict=True):
             if not isinstance(array, DeviceArray):
                 self._driver.download(array, address)
@@ -130,7 +156,7 @@ class GpuInstance:
         }
         for name, data in state.items():
             self._driver.download(data, self._variables[name])
-        counters = {name: self._variables[name] for name in (*self._plan["counters"], "$fired")}
+        counters = {name: int(self._variables[name]) for name in (*self._plan["counters"], "$fired")}
         return {"state": state, "counters": counters, "params": self._params}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -150,7 +176,7 @@ class GpuInstance:
     def _reserve(self, name: str, size: int) -> int:
         if name not in self._buffers or self._buffers[name][1] < size:
             self._buffers.pop(name, None)
-            self._buffers[name] = (self._driver.allocate(size), size)
+            self._buffers[name] = (self._driver.allocate(int(size)), int(size))
         self._variables[name] = self._buffers[name][0].address
         return self._variables[name]
 
@@ -187,44 +213,29 @@ class GpuInstance:
         """A rehearsal of the block on a copy of the params."""
         for _ in self._segments(block, events, self._params.copy()):
             if self._uploaded != self._passed:
-                self._execute(self._plan["vet"])
+                self._execute("vet")
                 self._passed = self._uploaded
 
     def _run_segment(self, start: int, stop: int, closing: bool) -> None:
         longest = self._executor.longest_segment
         for pause in (*(range(start + longest, stop, longest) if longest else ()), stop):
             self._variables |= {"$stop": pause, "$closing": int(closing and pause == stop)}
-            self._execute(self._plan["segment"])
+            self._execute("closing" if self._variables["$closing"] else "segment")
 
-    def _execute(self, steps: Iterable[Any]) -> None:
-        variables = self._variables
-        for step in steps:
-            match step:
-                case "set", name, value:
-                    variables[name] = evaluate(value, variables)
-                case "launch", kernel, tasks, arguments, threads, *shared:
-                    if (blocks := evaluate(tasks, variables)) > 0:
-                        packed = struct.pack(
-                            f"<{len(arguments)}q", *(evaluate(a, variables) for a in arguments)
-                        )
-                        counted = self._executor.module.launch(
-                            kernel, packed, (blocks, 1, 1), (threads, 1, 1), sum(shared)
-                        )
-                        self.counters.update(counted)
-                case "loop", name, count, body:
-                    for index in range(evaluate(count, variables)):
-                        variables[name] = index
-                        self._execute(body)
-                case "while", condition, body:
-                    while evaluate(condition, variables):
-                        self._execute(body)
-                case "search", name, position, address, count:
-                    values = np.empty(evaluate(count, variables), np.int64)
-                    self._driver.download(values, evaluate(address, variables))
-                    variables[position] = int(np.argmax(values != -1)) if values.size else 0
-                    variables[name] = int(values[variables[position]]) if values.size else -1
-                case "allocate", name, size:
-                    self._reserve(name, evaluate(size, variables))
-                case "require", condition, message, values:
-                    if not evaluate(condition, variables):
-                        raise KairoError(formatted(message, (evaluate(value, variables) for value in values)))
+    def _execute(self, name: str) -> None:
+        if section := self._executor.sections.get(name):
+            self._runner.run(section, self._submit, self._reserve, self._search)
+
+    def _submit(self, batch: Batch) -> None:
+        module = self._executor.module
+        if launch_all := getattr(module, "launch_all", None):
+            launch_all(batch)
+            return
+        for kernel, blocks, threads, shared, *arguments in batch.launches:
+            packed = struct.pack(f"<{len(arguments)}q", *arguments)
+            self.counters.update(module.launch(kernel, packed, (int(blocks), 1, 1), (threads, 1, 1), shared))
+
+    def _search(self, address: int, count: int) -> tuple[int, int]:
+        self._driver.download(values := np.empty(int(count), np.int64), address)
+        position = int(np.argmax(values != -1)) if count else 0
+        return int(values[position]) if count else -1, position

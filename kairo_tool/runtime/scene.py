@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
 from kairo_tool.runtime.arguments import checked_options
 from kairo_tool.runtime.cpu import CpuExecutor
+from kairo_tool.runtime.cuda_library import CudaLibraryExecutor
 from kairo_tool.runtime.devices import open_device
 from kairo_tool.runtime.executor import Executor, SceneFiles
 from kairo_tool.runtime.fast_path import FastCalls
@@ -27,19 +28,25 @@ class Scene:
         self._recipe = (files, device, sanitize)
         self._signature = signature
         self._last_call = threading.local()
-        self._executor: Executor = (
-            CpuExecutor(files, signature)
-            if device == "cpu"
-            else GpuExecutor(files, signature, *open_device(device, sanitize))
-        )
+        self._executor: Executor
+        if device == "cpu":
+            self._executor = CpuExecutor(files, signature)
+        elif "library" in files.target and device == "cuda":
+            self._executor = CudaLibraryExecutor(files, signature)
+        else:
+            self._executor = GpuExecutor(files, signature, *open_device(device, sanitize))
         self._fast_path = None
-        if isinstance(self._executor, CpuExecutor) and not signature.reduces_batch:
+        if device == "cpu" and not signature.reduces_batch:
+            assert isinstance(self._executor, CpuExecutor)
             self._fast_path = FastCalls(self._executor, signature)
 
     def __call__(self, /, *positional: Any, **given: Any) -> dict[str, np.ndarray]:
         if self._fast_path and not positional and (outputs := self._fast_path.call(given)) is not None:
             return outputs
-        return Stream(self, {})._run(positional, given, final=True)
+        outputs = (stream := Stream(self, {}))._run(positional, given, final=True)
+        if self.device == "cuda":
+            cast(Any, self._executor).retire(stream._instance)
+        return outputs
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:
         """A stream that keeps its state between blocks. It takes params, inputs that are not streams, and

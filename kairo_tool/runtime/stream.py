@@ -126,7 +126,7 @@ class Stream:
 
     def _fast_path(self) -> FastBlocks | None:
         moves_channels = self._batch and self._options.channels == "last"
-        if isinstance(self._instance, CpuInstance) and self._signature.only_streams and not moves_channels:
+        if type(self._instance) is CpuInstance and self._signature.only_streams and not moves_channels:
             return FastBlocks(self._instance, self._signature, self._batch, self._options)
         return None
 

@@ -39,6 +39,7 @@ def gpu(_loaded):
         log.clear()
     _loaded.uploaded = _loaded.downloaded = 0
     yield _loaded
+    _loaded.queued.finish()
     assert _loaded.library.stand_in_pushed() == 0
 
 
@@ -52,11 +53,19 @@ def folder(library, tmp_path_factory):
     return root / "build"
 
 
-@pytest.fixture
-def cuda(gpu, folder):
+@pytest.fixture(scope="session")
+def libraries(folder):
+    """The same scenes, built only as libraries for the GPU."""
+    command = [sys.executable, "-m", "kairo_tool", "build", "--target", "cuda", "--out", "libraries"]
+    subprocess.run(command, cwd=folder.parent, check=True, timeout=600)
+    return folder.with_name("libraries")
+
+
+@pytest.fixture(params=["folder", "libraries"], ids=["ptx", "library"])
+def cuda(gpu, request):
     from kairo_tool import runtime
 
-    return runtime.load(folder, device="cuda")
+    return runtime.load(request.getfixturevalue(request.param), device="cuda")
 
 
 @pytest.fixture(scope="session")
@@ -92,7 +101,7 @@ def in_new_process(library, folder, tmp_path):
             cwd=tmp_path,
             env=os.environ | environment,
             capture_output=True,
-            text=True,
+            errors="replace",
             timeout=300,
         )
         assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr

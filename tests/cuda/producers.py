@@ -19,6 +19,8 @@ class Mirror:
         gpu.sim.upload(self.address, host)
 
     def read(self):
+        """After the default stream's work, as an ordinary copy is."""
+        self.gpu.queued.finish(0)
         self.gpu.sim.download(result := np.empty_like(self.host), self.address)
         return result
 

@@ -6,20 +6,24 @@ import re
 import struct
 import threading
 import traceback
-from collections import Counter, defaultdict
+from collections import Counter
 from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cuda.driver_api import CALLS, HANDLER, STATUS_TEXTS, Status, call, compile_library, host_bytes, put
+from cuda.streams import GraphNode, Streams, in_a_late_order
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime.images import Sampling
 from kairo_tool.runtime.ptx_declarations import kernel_signatures, lay_out
 from kairo_tool.runtime.sim import SimDriver
+from kairo_tool.sim.isa.special import Geometry
+from kairo_tool.sim.limits import check_limits
 
-DEFAULT_STREAM, PRIMARY_CONTEXT = 1, 0xC0DE
+PRIMARY_CONTEXT = 0xC0DE
 DEFAULT_SHARED, MOST_SHARED = 48 << 10, 99 << 10
 
 # By their numbers in cuda.h: threads a block, shared memory, warp size, registers, alignment of textures,
@@ -62,11 +66,8 @@ class StandIn:
         """Each kernel's name and packed parameters."""
         self.waits = []
         """Each stream that was made to wait, and the stream that it waits for."""
-        self.queued = defaultdict(list)
-        """Other libraries' work, by stream. It runs only once something waits for it."""
-        self.unread = []
-        """Each queued upload's memory, and what it held. That must last until the host has waited."""
-        self._page_locked, self._pending_events = [], set()
+        self.queued = Streams()
+        self._page_locked, self._graphs, self._nodes, self._captures = [], {}, {}, {}
         self.allocations, self.modules, self.other_gpu = {}, {}, set()
         self.arrays, self.images = {}, {}
         self._functions, self._events, self._surfaces = {}, {}, {}
@@ -135,7 +136,7 @@ class StandIn:
 
     @call("cuDeviceGetAttribute", c_void_p, c_int, needs_context=False)
     def _device_attribute(self, result, attribute):
-        put(result, DEVICE_ATTRIBUTES[attribute], c_int)
+        put(result, (DEVICE_ATTRIBUTES | dict(enumerate(self.capability, 75)))[attribute], c_int)
 
     @call("cuDeviceTotalMem_v2", c_void_p, needs_context=False)
     def _total_memory(self, result):
@@ -154,11 +155,24 @@ class StandIn:
 
     @call("cuMemFree_v2", c_uint64)
     def _free(self, address):
+        self.queued.finish()
         del self.allocations[address]
 
-    @call("cuMemsetD8_v2", c_uint64, ctypes.c_uint8, c_uint64)
-    def _set(self, address, value, size):
-        self.sim.upload(address, np.full(size, value, np.uint8))
+    @call("cuMemsetD8Async", c_uint64, ctypes.c_uint8, c_uint64, c_uint64)
+    def _set(self, address, value, size, stream):
+        self._queue(stream, lambda: self.sim.upload(address, np.full(size, value, np.uint8)))
+
+    def _queue(self, stream, work):
+        def run():
+            try:
+                if not self._fault:
+                    work()
+            except KairoError as error:
+                # As on a GPU, the call has succeeded, and every later one fails.
+                print(error)
+                self._fault = Status.ILLEGAL_ADDRESS
+
+        self.queued[stream].append(run)
 
     @call("cuMemHostAlloc", c_void_p, c_uint64)
     def _allocate_on_host(self, result, size):
@@ -167,54 +181,82 @@ class StandIn:
 
     @call("cuMemcpyHtoDAsync_v2", c_uint64, c_void_p, c_uint64, c_uint64)
     def _queue_upload(self, address, source, size, stream):
-        assert stream == DEFAULT_STREAM and any(source == buffer.ctypes.data for buffer in self._page_locked)
-        self.unread.append((host_bytes(source, size), ctypes.string_at(source, size)))
-        self._upload(address, source, size)
+        """Page-locked memory is read only when the copy's turn comes."""
+        is_locked, data = (
+            any(source == each.ctypes.data for each in self._page_locked),
+            host_bytes(source, size),
+        )
+        self.uploaded += size
+        self._queue(stream, partial(self.sim.upload, address, data if is_locked else data.copy()))
+
+    @call("cuMemcpyDtoHAsync_v2", c_void_p, c_uint64, c_uint64, c_uint64)
+    def _queue_download(self, destination, address, size, stream):
+        self.downloaded += size
+        self._queue(stream, partial(self.sim.download, host_bytes(destination, size), address))
+
+    @call("cuMemcpyDtoDAsync_v2", c_uint64, c_uint64, c_uint64, c_uint64)
+    def _queue_copy(self, destination, source, size, stream):
+        self._queue(stream, partial(self.sim.download, data := np.empty(size, np.uint8), source))
+        self._queue(stream, partial(self.sim.upload, destination, data))
+
+    @call("cuMemcpyAsync", c_uint64, c_uint64, c_uint64, c_uint64)
+    def _queue_any_copy(self, destination, source, size, stream):
+        copies = {(1, 1): self._queue_copy, (1, 0): self._queue_upload, (0, 1): self._queue_download}
+        if size:
+            copies[self._start_of(destination) > 0, self._start_of(source) > 0](
+                destination, source, size, stream
+            )
+
+    def _start_of(self, address):
+        allocations = list(self.allocations.items())
+        return next((start for start, (_, size) in allocations if start <= address < start + size), 0)
+
+    @call("cuMemcpyHtoD_v2", c_uint64, c_void_p, c_uint64)
+    def _upload(self, *copy):
+        self._queue_upload(*copy, 0)
+        return self._synchronize(0)
+
+    @call("cuMemcpyDtoH_v2", c_void_p, c_uint64, c_uint64)
+    def _download(self, *copy):
+        self._queue_download(*copy, 0)
+        return self._synchronize(0)
 
     @call("cuCtxSynchronize")
-    @call("cuStreamSynchronize")
-    def _synchronize(self):
-        unread, self.unread = self.unread, []
-        self._pending_events.clear()
-        assert all(memory.tobytes() == held for memory, held in unread)
+    @call("cuStreamSynchronize", c_uint64)
+    def _synchronize(self, *stream):
+        self.queued.finish(*stream)
+        return self._fault
 
     @call("cuEventQuery", c_uint64)
     def _query(self, event):
-        return Status.NOT_READY if event in self._pending_events else 0
-
-    @call("cuMemcpyHtoD_v2", c_uint64, c_void_p, c_uint64)
-    def _upload(self, address, source, size):
-        self.uploaded += size
-        self.sim.upload(address, host_bytes(source, size))
-
-    @call("cuMemcpyDtoH_v2", c_void_p, c_uint64, c_uint64)
-    def _download(self, destination, address, size):
-        self.downloaded += size
-        self.sim.download(host_bytes(destination, size), address)
-
-    @call("cuMemcpyDtoD_v2", c_uint64, c_uint64, c_uint64)
-    def _copy(self, destination, source, size):
-        self.sim.download(data := np.empty(size, np.uint8), source)
-        self.sim.upload(destination, data)
+        return (
+            Status.NOT_READY if event in self._events and self.queued.is_pending(*self._events[event]) else 0
+        )
 
     @call("cuPointerGetAttribute", c_void_p, c_int, c_uint64)
     def _pointer_attribute(self, result, attribute, address):
         assert attribute in (1, 9), "only the context and the device's ordinal are known"
-        for start, (_, size) in list(self.allocations.items()):
-            if start <= address < start + size:
-                if attribute == 1:
-                    return put(result, self._owners[start])
-                return put(result, start in self.other_gpu, c_int)
-        return Status.INVALID_VALUE
+        if not (start := self._start_of(address)):
+            return Status.INVALID_VALUE
+        return (
+            put(result, self._owners[start])
+            if attribute == 1
+            else put(result, start in self.other_gpu, c_int)
+        )
+
+    @call("cuModuleLoadData", c_void_p, c_char_p)
+    def _load_plainly(self, result, image):
+        return self._compile(result, image.decode())[0]
 
     @call("cuModuleLoadDataEx", c_void_p, c_char_p, c_uint32, c_void_p, c_void_p)
     def _load(self, result, image, count, options, values):
         status, log = self._compile(result, image.decode())
         slots = dict(zip((c_int * count).from_address(options), itertools.count(values, 8), strict=False))
-        info_size, error_buffer, error_size = slots[4], slots[5], slots[6]
-        ctypes.memmove(c_uint64.from_address(error_buffer).value, log.encode(), len(log))
-        put(info_size, 0)
-        put(error_size, len(log))
+        info_size, error_buffer, error_size = 4, 5, 6
+        ctypes.memmove(c_uint64.from_address(slots[error_buffer]).value, log.encode(), len(log))
+        put(slots[error_size], len(log))
+        if info_size in slots:
+            put(slots[info_size], 0)
         return status
 
     @call("cuModuleLoad", c_void_p, c_char_p)
@@ -237,6 +279,7 @@ class StandIn:
 
     @call("cuModuleUnload", c_uint64)
     def _unload(self, handle):
+        self.queued.finish()
         self.modules.pop(handle)[0].unload()
 
     @call("cuModuleGetFunction", c_void_p, c_uint64, c_char_p)
@@ -270,14 +313,26 @@ class StandIn:
 
     @call("cuFuncSetBlockShape")
     @call("cuStreamDestroy_v2")
+    @call("cuEventDestroy_v2")
     @call("cuDevicePrimaryCtxRelease_v2", needs_context=False)
     def _nothing_to_do(self):
         pass
 
     @call("cuLaunchKernel", c_uint64, *[c_uint32] * 7, c_uint64, c_void_p, c_void_p)
     def _launch(self, handle, *launch):
-        function, grid, block = self._functions[handle], launch[:3], launch[3:6]
-        shared, stream, pointers, extra = launch[6:]
+        *sizes, stream, pointers, extra = launch
+        node = self._node(handle, sizes, pointers, extra)
+        if stream in self._captures:
+            self._captures[stream].append(node)
+        else:
+            self._start(node, stream)
+
+    def _start(self, node, stream):
+        self.launches.append(node.work.args[:2])
+        self._queue(stream, node.work)
+
+    def _node(self, handle, sizes, pointers, extra):
+        function, grid, block, shared = self._functions[handle], tuple(sizes[:3]), tuple(sizes[3:6]), sizes[6]
         if pointers:
             placed, total = lay_out(function.parameters)
             packed = bytearray(total)
@@ -285,26 +340,74 @@ class StandIn:
                 value = ctypes.string_at(c_uint64.from_address(pointers + 8 * k).value, parameter.size)
                 packed[offset : offset + parameter.size] = value
             packed = bytes(packed)
+        elif not extra:
+            packed = b""
         else:
             _, buffer, _, size = (c_uint64 * 4).from_address(extra)
             packed = ctypes.string_at(buffer, c_uint64.from_address(size).value)
-        if (
-            stream > DEFAULT_STREAM
-            or self._owners[handle] != self._thread.context
-            or shared > function.shared_allowed
-            or len(packed) != lay_out(function.parameters)[1]
-        ):
-            return Status.INVALID_VALUE
-        self.launches.append((function.name, packed))
-        try:
-            function.module.launch(function.name, packed, grid, block, shared)
-        except KairoError as error:
-            if "cannot launch" in str(error):
-                raise
-            # As on a GPU, the launch succeeds, and every later call fails.
-            print(error)
-            self._fault = Status.ILLEGAL_ADDRESS
-        return 0
+        is_whole = len(packed) == lay_out(function.parameters)[1]
+        if self._owners[handle] != self._thread.context or shared > function.shared_allowed or not is_whole:
+            raise KairoError("cannot launch")
+        check_limits(function.module._program(function.name), Geometry(grid, block, shared), len(packed))
+        return GraphNode(handle, partial(function.module.launch, function.name, packed, grid, block, shared))
+
+    def _described_node(self, description):
+        handle, *launch = struct.unpack("Q7I2Q", ctypes.string_at(description, 56))
+        return self._node(handle, launch[:7], *launch[7:])
+
+    def _new_graph(self, result, nodes):
+        self._graphs[handle := next(self._handles)] = nodes
+        put(result, handle)
+
+    def _name_node(self, result, node):
+        self._nodes[handle := next(self._handles)] = node
+        put(result, handle)
+
+    @call("cuStreamBeginCapture_v2", c_uint64)
+    def _begin_capture(self, stream):
+        assert stream > 2, "a default stream cannot be captured"
+        self._captures[stream] = []
+
+    @call("cuStreamEndCapture", c_uint64, c_void_p)
+    def _end_capture(self, stream, result):
+        self._new_graph(result, self._captures.pop(stream))
+
+    @call("cuGraphGetNodes", c_uint64, c_void_p)
+    def _only_node(self, graph, result):
+        self._name_node(result, *self._graphs[graph])
+
+    @call("cuGraphKernelNodeGetParams", c_uint64, c_void_p)
+    def _function_of_node(self, node, description):
+        put(description, self._nodes[node].function)
+
+    @call("cuGraphCreate", c_void_p)
+    def _create_graph(self, result):
+        self._new_graph(result, [])
+
+    @call("cuGraphAddKernelNode", c_void_p, c_uint64, c_void_p, c_uint64, c_void_p)
+    def _add_node(self, result, graph, earlier, count, description):
+        self._graphs[graph].append(node := self._described_node(description))
+        node.after = [self._nodes[c_uint64.from_address(earlier + 8 * k).value] for k in range(count)]
+        self._name_node(result, node)
+
+    @call("cuGraphInstantiate_v2", c_void_p, c_uint64)
+    def _instantiate(self, result, graph):
+        self._new_graph(result, {node: node for node in in_a_late_order(self._graphs[graph])})
+
+    @call("cuGraphExecKernelNodeSetParams", c_uint64, c_uint64, c_void_p)
+    def _change_node(self, runnable, node, description):
+        assert self._nodes[node] in self._graphs[runnable]
+        self._graphs[runnable][self._nodes[node]] = self._described_node(description)
+
+    @call("cuGraphLaunch", c_uint64, c_uint64)
+    def _launch_graph(self, runnable, stream):
+        for node in self._graphs[runnable].values():
+            self._start(node, stream)
+
+    @call("cuGraphDestroy", c_uint64)
+    @call("cuGraphExecDestroy", c_uint64)
+    def _destroy_graph(self, handle):
+        del self._graphs[handle]
 
     @call("cuArray3DCreate_v2", c_void_p, c_void_p)
     def _create_array(self, result, descriptor):
@@ -315,6 +418,7 @@ class StandIn:
 
     @call("cuMemcpy3D_v2", c_void_p)
     def _copy_array(self, copy):
+        self.queued.finish(0)
         words = (c_uint64 * 25).from_address(copy)
         is_upload = words[4] == HOST_MEMORY
         host, array = (words[5], words[18]) if is_upload else (words[16], words[7])
@@ -334,6 +438,7 @@ class StandIn:
         kind, start, format_, channels, size = struct.unpack("iQiIQ", ctypes.string_at(resource, 32))
         if kind == LINEAR_RESOURCE:
             assert start % DEVICE_ATTRIBUTES[14] == 0
+            self.queued.finish(0)
             self.sim.download(data := np.empty(size, np.uint8), start)
             texels, memory = data.view(ARRAY_FORMATS[format_]).reshape(-1, channels), "linear"
         else:
@@ -366,11 +471,10 @@ class StandIn:
 
     @call("cuEventRecord", c_uint64, c_uint64)
     def _record(self, event, stream):
-        self._events[event] = stream
-        self._pending_events.add(event)
+        self._events[event] = self.queued.mark(stream)
 
     @call("cuStreamWaitEvent", c_uint64, c_uint64)
     def _wait(self, stream, event):
-        self.waits.append((stream, self._events[event]))
-        for work in self.queued.pop(self._events[event], ()):
-            work()
+        if event in self._events:
+            self.waits.append((stream, self._events[event][0]))
+            self.queued[stream].append(partial(self.queued.reach, *self._events[event]))

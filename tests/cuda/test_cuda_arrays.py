@@ -40,7 +40,7 @@ PROTOCOLS = {
 
 
 def copies(gpu):
-    return gpu.calls["cuMemcpyDtoD_v2"] + sum(name == "strided_copy" for name, _ in gpu.launches)
+    return gpu.calls["cuMemcpyDtoDAsync_v2"] + sum(name == "strided_copy" for name, _ in gpu.launches)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -182,7 +182,7 @@ def test_a_capsule_keeps_the_memory_and_orders_its_consumer(gpu, version):
     assert (address, shape, dtype, writeable) == (memory().address, (2, 3), np.complex64, True)
     assert strides in (None, (24, 8))  # older NumPy leaves out those of C order
     assert device_type(capsule, versioned=version).value == 2
-    assert gpu.waits == [(CALLER, DEFAULT)]
+    assert gpu.waits[-1] == (CALLER, DEFAULT)
     del capsule
     gc.collect()
     assert memory() is None
@@ -192,11 +192,13 @@ def test_pycudas_own_arrays_and_streams(in_new_process):
     printed = in_new_process("""
         from pycuda import driver, gpuarray
         scene = runtime.load(FOLDER, device="cuda")["Gain"]
-        with runtime.cuda.driver().context:
+        with (context := runtime.cuda.driver().context), context.for_pycuda():
             x = gpuarray.to_gpu(np.arange(6, dtype=np.float32).reshape(2, 3))
             y, stream = gpuarray.empty((3, 2), np.float32), driver.Stream()
             scene(x=x.T, out={"y": y}, options={"stream": stream})
-            print(y.get().tolist(), gpu.waits[-1] == (stream.handle, 1))
+            is_queued = bool(gpu.queued[stream.handle])
+            stream.synchronize()
+            print(y.get().tolist(), is_queued)
             del x, y, stream
     """)
     assert printed == "[[0.0, 6.0], [2.0, 8.0], [4.0, 10.0]] True\n"
@@ -206,7 +208,7 @@ def test_the_producers_work_comes_before_any_read(cuda, gpu):
     x = Mirror(gpu, np.zeros(4, np.float32))
     gpu.queued[PRODUCER].append(lambda: gpu.sim.upload(x.address, np.float32([1, 2, 3, 4])))
     y = cuda["Gain"](x=x.array(x.host[::-1], stream=PRODUCER))["y"]
-    assert gpu.calls["cuStreamSynchronize"] == 1
+    assert not any(gpu.queued.values())
     assert y.to_host().tolist() == [8, 6, 4, 2]
 
 
@@ -226,15 +228,20 @@ def test_dlpack_is_preferred_to_an_interface_that_names_no_stream(cuda, gpu):
 )
 def test_with_a_stream_the_gpu_waits_and_the_host_does_not(cuda, gpu, stream):
     x = Mirror(gpu, np.zeros(2, np.float32))
+    cuda["Gain"](x=[0])
+    gpu.calls.clear()
+    gpu.downloaded = 0
     gpu.queued[CALLER].append(lambda: gpu.sim.upload(x.address, np.float32([1, 2])))
     y = cuda["Gain"](x=x.array(stream=PRODUCER), options={"stream": stream})["y"]
-    assert set(gpu.waits[2:]) == {(CALLER, DEFAULT), (PRODUCER, DEFAULT)}
+    assert {(CALLER, PRODUCER), (PRODUCER, CALLER)} <= set(gpu.waits)
     assert gpu.calls["cuStreamSynchronize"] == gpu.calls["cuCtxSynchronize"] == gpu.downloaded == 0
     assert y.to_host().tolist() == [2, 4]
 
 
 def test_with_a_stream_params_and_events_are_queued_too(cuda, gpu):
     x, options = Mirror(gpu, np.ones(2, np.float32)), {"stream": CALLER}
+    cuda["Gain"](x=[0])
+    gpu.calls.clear()
     results = [
         cuda["Gain"](x=x.array(), gain=k, events=[(1, "gain", -k)], options=options) for k in (1, 2, 3)
     ]

@@ -14,10 +14,22 @@ ASK_THEN_FALL_BACK = """
 """
 
 
-def test_without_pycuda(in_new_process):
-    printed = in_new_process('\n    sys.modules["pycuda"] = None' + ASK_THEN_FALL_BACK, driver=None)
-    assert "PyCUDA is not installed; run: pip install pycuda" in printed
-    assert printed.endswith("cpu [2. 4.] False\n")
+def test_without_pycuda_the_driver_loads_ptx_or_a_library_does(in_new_process, libraries):
+    printed = in_new_process(
+        f"""
+        sys.modules["pycuda"] = None
+        for folder in FOLDER, {str(libraries)!r}:
+            bundle = runtime.load(folder)
+            print(bundle.device, bundle["Echo"](x=[1, 2])["y"], gpu.calls["cuModuleLoadData"])
+        runtime.load_ptx({str(KERNELS)!r})["increment"](words := np.zeros(1, np.int32))
+        import kairo_tool
+        scene = kairo_tool.compile("scene S {{ in x: stream<f32>; out y = -x }}")["S"]
+        print(words, scene.device, scene(x=[3])["y"])
+        del bundle
+        __import__("gc").collect()
+        """
+    )
+    assert printed == "cuda [1. 2.] 0\ncuda [1. 2.] 1\n[1] cuda [-3.]\n"
 
 
 def test_with_a_pycuda_that_does_not_load(in_new_process):
@@ -74,7 +86,10 @@ def test_a_kernel_that_faults_is_named_then_and_later(in_new_process):
         report(scene, x=[1])
     """)
     fault = "kernel 'increment', or one before it, failed on the GPU: illegal address"
-    assert [line.startswith(fault) and "'sim'" in line for line in printed.splitlines()[-2:]] == [True, True]
+    assert [line.startswith(fault) and "'sim'" in line for line in printed.splitlines()[-2:]] == [
+        True,
+        True,
+    ], printed
 
 
 def test_objects_die_in_any_thread_or_live_to_the_end(in_new_process):

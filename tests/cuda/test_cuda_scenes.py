@@ -70,20 +70,30 @@ def test_a_block_uploads_only_what_has_changed(cuda, gpu):
     assert_array_equal(gain.process(x=x, gain=4)["y"], 4 * x)
 
 
-def test_out_of_memory_leaves_the_stream_usable(cuda, gpu, monkeypatch):
+@pytest.fixture
+def leave_free(gpu, monkeypatch):
+    def limit(size):
+        gc.collect()
+        with (driver := runtime.cuda.driver()):
+            driver.pool.release()
+        monkeypatch.setattr(gpu, "total_memory", gpu.total_memory - gpu.free_memory + size)
+
+    return limit
+
+
+def test_out_of_memory_leaves_the_stream_usable(cuda, leave_free):
     stream, x = cuda["Lookup"].open(table=[1, 2]), noise(4)
     stream.process(x=x)
-    monkeypatch.setattr(gpu, "total_memory", gpu.total_memory - gpu.free_memory + 6_000_000)
+    leave_free(6_000_000)
     # The new table fits and is uploaded; its double does not fit.
     with pytest.raises(KairoError, match=r"out of memory on the GPU: 4,000,000 bytes .* smaller batch"):
         stream.process(x=x, table=np.ones(1_000_000))
     assert stream.process(x=x)["doubled"].tolist() == [2, 4]
 
 
-def test_memory_that_only_garbage_holds_is_found(cuda, gpu, monkeypatch):
+def test_memory_that_only_garbage_holds_is_found(leave_free):
     driver = runtime.cuda.driver()
-    monkeypatch.setattr(gpu, "total_memory", gpu.total_memory - gpu.free_memory + 30_000_000)
-    gc.collect()
+    leave_free(30_000_000)
     cycle = [driver.allocate(25_000_000)]
     cycle.append(cycle)
     address = cycle[0].address
@@ -104,7 +114,10 @@ def test_threads_share_a_scene(cuda):
     assert_array_equal(results, np.arange(32, dtype=np.float32)[:, None] * x)
 
 
-def test_a_dropped_scene_is_unloaded(cuda, gpu, folder):
+@pytest.mark.parametrize("built", ["folder", "libraries"])
+def test_a_dropped_scene_is_unloaded(gpu, request, built):
+    folder = request.getfixturevalue(built)
+
     def loaded_modules():
         gc.collect()
         runtime.cuda.driver().synchronize()

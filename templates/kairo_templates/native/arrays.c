@@ -78,7 +78,7 @@ static int copy_input(Handle *self, const Port *port, const Span *span) {
   TRY(runtime_reserve(self, port->copy.address, port->copy.capacity, span->count * span->bytes));
   char *from = *pointer(self, port->data), *to = *pointer(self, port->copy.address);
   for (int64_t piece = 0; piece < span->count; piece++)
-    memcpy(to + piece * span->bytes, from + piece * span->step, span->bytes);
+    TRY(move_memory(self, to + piece * span->bytes, from + piece * span->step, span->bytes));
   *pointer(self, port->data) = to;
   *variable(self, port->stride) = span->step ? span->bytes / port->element_bytes : 0;
   return KAIRO_OK;

@@ -51,12 +51,11 @@ int runtime_measure(Handle *self, Arguments *args, int is_flushing) {
   return KAIRO_OK;
 }
 
-static int run_block(Handle *self, const Arguments *args, bool is_final) {
+int run_block(Handle *self, const Arguments *args, bool is_final) {
   const Scene *scene = self->scene;
   TRY(check_events(self, args));
   TRY(check_params(self, args));
   TRY(take_arrays(self, args));
-  if (scene->counts_workers) self->workers = allowed_threads(self->threads);
   TRY(scene->prepare(self));
   TRY(vet_params(self, args));
   /* From here on the state changes, and a failure leaves it half done. */
@@ -71,13 +70,7 @@ static int run_block(Handle *self, const Arguments *args, bool is_final) {
 static int run(Handle *self, const Arguments *args, bool is_final) {
   TRY(measure(self, args, is_final));
   int64_t batch = self->batch;
-  Watch watch = {0}, *outer = swap_watch(&watch);
-  self->watch = &watch;
-  self->launches = 0;
-  femode_t callers_mode = use_default_mode();
-  int status = run_block(self, args, is_final);
-  fesetmode(&callers_mode);
-  swap_watch(outer);
+  int status = run_on_device(self, args, is_final);
   /* A plan that stops early may be in the midst of work on another number of instances. */
   self->batch = batch;
   /* It may also have left a table half made. */

@@ -1,6 +1,6 @@
 #ifndef KAIRO_COMMON
 #define KAIRO_COMMON
-enum { KAIRO_OK = 0, KAIRO_INVALID = 1, KAIRO_OUT_OF_MEMORY = 2 };
+enum { KAIRO_OK = 0, KAIRO_INVALID = 1, KAIRO_OUT_OF_MEMORY = 2, KAIRO_DEVICE_ERROR = 4 };
 
 /* From `sample` on, counted from the stream's start, a param has `value`. An `instance` of -1 is all. */
 typedef struct {

@@ -2,7 +2,6 @@
 #include "runtime.h"
 
 #define LARGEST_BATCH (INT64_C(1) << 32)
-enum { CACHE_LINE = 64, PAGE = 4096, LARGE_BUFFER = 4 << 20 };
 
 int runtime_refuse(Handle *self, const char *format, ...) {
   /* The host's locale may have a decimal comma. */
@@ -16,21 +15,18 @@ int runtime_refuse(Handle *self, const char *format, ...) {
   return KAIRO_INVALID;
 }
 
-const char *runtime_message(Handle *self) { return self ? message_of(self) : "the handle is NULL"; }
+const char *runtime_message(Handle *self) { return self ? message_of(self) : orphan_message(NULL); }
 
 /* Buffers only grow, so a stream stops allocating once it has seen its largest block. */
 int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes) {
   if ((uint64_t)bytes <= (uint64_t)*variable(self, capacity)) return KAIRO_OK;
   void **memory = pointer(self, address);
-  free(*memory);
+  free_memory(self, *memory);
   *memory = NULL;
   *variable(self, capacity) = 0;
-  bool is_large = (uint64_t)bytes >= LARGE_BUFFER;
-  if (posix_memalign(memory, is_large ? PAGE : CACHE_LINE, bytes)) {
-    runtime_refuse(self, "out of memory: %ld bytes could not be allocated", bytes);
-    return KAIRO_OUT_OF_MEMORY;
-  }
-  if (is_large) madvise(*memory, bytes, MADV_HUGEPAGE); /* far fewer page faults */
+  int status = allocate_memory(self, memory, bytes);
+  if (status == KAIRO_OUT_OF_MEMORY) runtime_refuse(self, "out of memory: %ld bytes could not be allocated", bytes);
+  if (status) return status;
   *variable(self, capacity) = bytes;
   return KAIRO_OK;
 }
@@ -47,14 +43,15 @@ void runtime_reset(Handle *self) {
   for EACH(slot, self->scene->counters) *variable(self, *slot) = 0;
   for EACH(buffer, self->scene->state) {
     int64_t bytes = *variable(self, buffer->capacity);
-    if (bytes) memset(*pointer(self, buffer->address), 0, bytes);
+    if (bytes) clear_memory(self, *pointer(self, buffer->address), bytes);
   }
   set_defaults(self);
 }
 
 void runtime_destroy(Handle *self) {
   if (!self) return;
-  for EACH(buffer, self->scene->buffers) free(*pointer(self, buffer->address));
+  for EACH(buffer, self->scene->buffers) free_memory(self, *pointer(self, buffer->address));
+  close_device(self);
   free(self->params);
   free(self);
 }
@@ -64,14 +61,14 @@ int runtime_create(const Scene *scene, int64_t batch, Handle **result) {
   if (batch < 0 || batch > LARGEST_BATCH) return KAIRO_INVALID;
   Handle *self = calloc(8 * scene->slots + MESSAGE_BYTES, 1);
   if (!self) return KAIRO_OUT_OF_MEMORY;
-  *self = (Handle){
-      .scene = scene, .pool = runtime_pool(), .level = processor_level(), .batch = batch, .instances = max(batch, 1)};
-  for EACH(table, scene->tables) *pointer(self, table->slot) = (void *)table->data;
+  *self = (Handle){.scene = scene, .batch = batch, .instances = max(batch, 1)};
   /* `vet_params` keeps two more sets of values after the first. */
   self->params = calloc(scene->vet ? 3 : 1, max(param_bytes(self), 1));
-  if (!self->params || scene->open(self)) {
+  int status = self->params ? open_device(self) : KAIRO_OUT_OF_MEMORY;
+  if (status || (status = scene->open(self))) {
+    orphan_message(self);
     runtime_destroy(self);
-    return KAIRO_OUT_OF_MEMORY;
+    return status;
   }
   runtime_reset(self);
   *result = self;
@@ -94,6 +91,7 @@ typedef struct {
   char *data;
   int64_t offset;
   bool is_saving;
+  int status;
 } Cursor;
 
 static void transfer(Cursor *cursor, void *own, int64_t bytes) {
@@ -104,18 +102,26 @@ static void transfer(Cursor *cursor, void *own, int64_t bytes) {
   cursor->offset += bytes;
 }
 
+static void transfer_buffer(Handle *self, Cursor *cursor, const Buffer *buffer, int64_t bytes) {
+  if (cursor->data && bytes && !cursor->status) {
+    void *saved = cursor->data + cursor->offset, *own = *pointer(self, buffer->address);
+    cursor->status = copy_memory(self, cursor->is_saving ? saved : own, cursor->is_saving ? own : saved, bytes);
+  }
+  cursor->offset += bytes;
+}
+
 static int transfer_state(Handle *self, Cursor *cursor) {
   const Scene *scene = self->scene;
   transfer(cursor, &self->stream, sizeof self->stream);
   transfer(cursor, self->params, param_bytes(self));
   for EACH(slot, scene->counters) transfer(cursor, variable(self, *slot), 8);
-  for EACH(buffer, scene->state) transfer(cursor, *pointer(self, buffer->address), *variable(self, buffer->capacity));
+  for EACH(buffer, scene->state) transfer_buffer(self, cursor, buffer, *variable(self, buffer->capacity));
   for EACH(buffer, scene->growing) {
     int64_t bytes = *variable(self, buffer->used); /* one of the counters, and so restored by now */
     TRY(runtime_reserve(self, buffer->address, buffer->capacity, bytes));
-    transfer(cursor, *pointer(self, buffer->address), bytes);
+    transfer_buffer(self, cursor, buffer, bytes);
   }
-  return KAIRO_OK;
+  return cursor->status;
 }
 
 int64_t runtime_save(Handle *self, void *data) {

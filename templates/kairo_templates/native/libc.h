@@ -12,7 +12,7 @@ typedef struct { int64_t opaque; } femode_t;
 typedef struct locale *locale_t;
 struct timespec { int64_t tv_sec, tv_nsec; };
 
-enum { CLOCK_REALTIME = 0, CLOCK_MONOTONIC = 1, CLOCK_MONOTONIC_COARSE = 6, MADV_HUGEPAGE = 14 };
+enum { CLOCK_REALTIME = 0, CLOCK_MONOTONIC = 1, CLOCK_MONOTONIC_COARSE = 6, MADV_HUGEPAGE = 14, RTLD_NOW = 2 };
 #define FE_DFL_MODE ((const femode_t *)-1)
 
 void *calloc(size_t count, size_t size);
@@ -23,6 +23,8 @@ void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 int memcmp(const void *a, const void *b, size_t size);
 int strcmp(const char *a, const char *b);
+void *dlopen(const char *name, int flags);
+void *dlsym(void *library, const char *name);
 char *getenv(const char *name);
 
 int vsnprintf(char *to, size_t size, const char *format, va_list values);

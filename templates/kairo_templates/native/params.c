@@ -100,6 +100,7 @@ int run_segments(Handle *self, const Arguments *args, Section section) {
       self->stop = stop;
       self->closing = stop == end;
       read_integers(self, NULL);
+      TRY(publish_params(self));
       TRY(section(self));
       if (stop == end) return KAIRO_OK;
     }

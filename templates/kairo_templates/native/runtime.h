@@ -9,6 +9,7 @@
 
 #define EACH(item, list) (__auto_type item = (list).at; item != (list).at + (list).count; item++)
 #define BITS_AS(To, From, value) (((union { From from; To to; }){value}).to)
+#define UNUSED __attribute__((unused))
 /* Return from the caller unless the call succeeds. */
 #define TRY(call) do { int status_ = (call); if (status_) return status_; } while (0)
 
@@ -39,6 +40,23 @@ static inline const ParamArgument *param_in(const Arguments *args, const Param *
 /* Sets the handle's message, and returns KAIRO_INVALID. */
 __attribute__((cold, format(printf, 2, 3))) int runtime_refuse(Handle *self, const char *format, ...);
 int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes);
+
+/* calls.c */
+int run_block(Handle *self, const Arguments *args, bool is_final);
+
+/* What differs between processors: host.c, or cuda/gpu.c. The memory is that which kernels reach. */
+int open_device(Handle *self);
+void close_device(Handle *self); /* also if it has not opened */
+/* Hands on why a handle could not be made. With NULL, it gives the last such reason. */
+const char *orphan_message(Handle *self);
+int allocate_memory(Handle *self, void **memory, int64_t bytes);
+void free_memory(Handle *self, void *memory);
+void clear_memory(Handle *self, void *memory, int64_t bytes);
+/* Either side may be the host's own. A copy is done on return; a move is only queued, within a block. */
+int copy_memory(Handle *self, void *to, const void *from, int64_t bytes);
+int move_memory(Handle *self, void *to, const void *from, int64_t bytes);
+int publish_params(Handle *self);
+int run_on_device(Handle *self, const Arguments *args, bool is_final); /* around `run_block` */
 
 /* params.c */
 void set_defaults(Handle *self);

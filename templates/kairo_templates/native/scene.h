@@ -10,6 +10,7 @@
 
 typedef struct Handle Handle;
 typedef struct Watch Watch;
+typedef struct Gpu Gpu;
 
 /* A handle is an array of 64-bit words, with one for each variable of the plan. This numbers one. */
 typedef int64_t Slot;
@@ -42,8 +43,12 @@ typedef struct {
   Slot integer; /* the plan sees an i32 param as a variable */
 } Param;
 
-typedef struct { Slot slot; const void *data; } Table;
+typedef struct { Slot slot; const void *data; int64_t bytes; } Table;
+#ifdef KAIRO_CUDA
+typedef struct { const char *name; int64_t threads, shared, arguments; } Kernel;
+#else
 typedef struct { Task versions[LEVELS]; } Kernel;
+#endif
 
 typedef struct {
   const void *identity; /* eight bytes that tell this build's saved state from any other's */
@@ -55,6 +60,7 @@ typedef struct {
   LIST(Param) params;
   LIST(kairo_event) fences; /* the scene's own events */
   LIST(Kernel) kernels;
+  LIST(char *) modules; /* on a GPU: the PTX for each architecture, the newest first */
   LIST(Table) tables;
   LIST(Buffer) buffers; /* all of them */
   LIST(Buffer) state, growing;
@@ -69,10 +75,13 @@ enum Progress { OPEN, FLUSHED, UNFINISHED };
 struct Handle {
   /* `plan.py` says what these mean. */
   int64_t batch, group, groups, count, final, checked, seen, samples, stop, closing, level, workers, task, worker;
-  double *params;
+  int64_t shared;
+  double *device_params;
 
   /* The plan does not see these. */
   const Scene *scene;
+  double *params; /* on a CPU, the same as `device_params` */
+  Gpu *gpu;
   kairo_pool *pool;
   Watch *watch;
   int64_t threads, launches;
@@ -82,7 +91,7 @@ struct Handle {
 };
 _Static_assert(sizeof(Handle) <= 8 * RESERVED_SLOTS, "the handle's fields reach into the plan's variables");
 
-/* The start of `kairo_NAME_args`, and what follows it for each port and param. */
+/* The start of `kairo_NAME_args`, and what follows it for each port and param. The last word is the stream. */
 typedef struct {
   int64_t size, threads, samples;
   const kairo_event *events;

@@ -169,7 +169,8 @@ class Resident:
             wanted = THREAD.cast(I32) + first
             slot, number = divided(wanted if is_last else apply("min", wanted, due - 1), constant(apart, I32))
             with code.aside() as loads:
-                x = [_parts(code.variable(self._load(at))) for at in self._run(slot, number, apart, radix)]
+                loaded = (_parts(self._load(at)) for at in self._run(slot, number, apart, radix))
+                x = [Z(*code.variables([z.real, z.imag])) for z in loaded]
             results, (run, place) = butterflies.transform(x), divided(number, constant(stride, I32))
             if not is_last:
                 turn = self._root(count, apart, number - place)

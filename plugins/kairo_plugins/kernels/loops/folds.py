@@ -17,6 +17,7 @@ from kairo_tool.api import (
     Work,
     apply,
     divided,
+    instructions,
     select,
     share,
     size,
@@ -223,11 +224,11 @@ class FoldLayersInRegisters(FoldLayers):
     def emit(self, point: Point) -> None:
         code, (_, chunk, _, column), turns = point.code, point.coordinates, point.size(self.turns)
         total = code.variable(self.operation.identity)
+        term, last = self.layer(point, _TURN, column), point.size(self.stack.depth) - chunk * turns
         # Loads that are written out are in flight together.
-        with code.loop(
-            0, apply("min", turns, point.size(self.stack.depth) - chunk * turns), unroll=8
-        ) as turn:
-            code.assign([total], [self.operation(total, self.layer(point, turn, column))])
+        unroll = max(8 // max(sum(value.is_a(instructions.Load) for value in walk([term])), 1), 1)
+        with code.loop(0, apply("min", turns, last), counter=_TURN, unroll=unroll):
+            code.assign([total], [self.operation(total, term)])
         code.store(Store(self.result, self.offset(point, column), (total,)))
 
 

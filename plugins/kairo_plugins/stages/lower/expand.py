@@ -88,6 +88,7 @@ def expand_scene(scene: scenes.Scene) -> Program:
         tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
         builder.tables,
         expander.places,
+        {place: expander.makers[value] for value, place in expander.places.items()},
     )
     whole = (expander.makers.get(v, "a flow") for v in program.nodes if program.waits_for_the_end(v))
     signature = describe(scene, builder.sizing, next(whole, None))

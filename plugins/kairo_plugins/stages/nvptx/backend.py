@@ -1,6 +1,7 @@
 """Runs llc and ptxas, and turns what they refuse into diagnostics. Only their messages are parsed here."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from kairo_tool.api import Context, Diagnostic, IrError, KairoError, LlvmTarget,
 _USAGE = re.compile(
     r"entry function '(\S+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers", re.S
 )
+_PARAMETER = re.compile(r"\b\w+_param_\d+\b")
 _UNSELECTED = re.compile(r"Cannot select: (?:intrinsic %(\S+)|.*?= (\S+))")
 _REFUSED = re.compile(
     r"(?:LLVM ERROR|^error|ptxas .*?(?:error|fatal) *): (?:<unknown>:0:0: )?(.*)", re.MULTILINE
@@ -31,9 +33,12 @@ def machine_for(arch: str, flags: tuple[str, ...] = ()) -> LlvmTarget:
     return LlvmTarget("nvptx64-nvidia-cuda", arch, f"+ptx{PTX_VERSIONS[arch]}", flags)
 
 
-def assembled(context: Context, module: str, machine: LlvmTarget, is_scene: bool) -> Assembled:
-    """In the lowest version of PTX that serves. A scene's kernels give up occupancy before they spill."""
-    built = _in_lowest_version(context, module, machine)
+def assembled(
+    context: Context, module: str, machine: LlvmTarget, parameters: Mapping[str, str] | None = None
+) -> Assembled:
+    """In the lowest version of PTX that serves. A scene gives its `parameters` new names, and its kernels
+    give up occupancy before they spill."""
+    built, is_scene = _in_lowest_version(context, module, machine, parameters or {}), parameters is not None
     if is_scene and (spilling := [name for name, used in built.kernels.items() if used["spilled"]]):
         bound = re.compile(rf"(\.entry (?:{'|'.join(spilling)})\([^{{]*\.minnctapersm )\d+")
         built = _assemble(context, bound.sub(r"\g<1>1", built.ptx), machine.cpu)
@@ -44,13 +49,15 @@ def assembled(context: Context, module: str, machine: LlvmTarget, is_scene: bool
     return built
 
 
-def _in_lowest_version(context: Context, module: str, machine: LlvmTarget) -> Assembled:
+def _in_lowest_version(
+    context: Context, module: str, machine: LlvmTarget, names: Mapping[str, str]
+) -> Assembled:
     arch, version = machine.cpu, PTX_VERSIONS[machine.cpu]
     while True:
         try:
-            return _assemble(
-                context, _compile(context, module, replace(machine, features=f"+ptx{version}")), arch
-            )
+            ptx = _compile(context, module, replace(machine, features=f"+ptx{version}"))
+            renamed = _PARAMETER.sub(lambda found: names.get(found[0], found[0]), ptx) if names else ptx
+            return _assemble(context, renamed, arch)
         except KairoError as error:
             named = [int(major + minor) for major, minor in _NEEDS_VERSION.findall(str(error))]
             # llc does not say whether it is the version or the architecture that lacks an instruction.

@@ -1,5 +1,6 @@
 """From a scene or a module to its files and its entry in the manifest."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
@@ -16,9 +17,12 @@ from kairo_tool.api import (
     IrError,
     LlvmTarget,
     Pass,
+    Size,
     Span,
     Stage,
+    identifier,
     kernel_signatures,
+    plan,
     run_on_llvm,
 )
 
@@ -50,9 +54,10 @@ class Nvptx(Stage):
 
 def _scene(context: Context, artifact: Artifact, options: NvptxOptions) -> Artifact:
     name, options = artifact.unit, options.model_copy(update={"fast_math": False})
+    names = _parameter_names(plan.Plan.from_json(artifact.info["plan"]).launches)
     try:
         built = {
-            arch: _compiled(context, artifact.text, options, machine_for(arch), is_scene=True)
+            arch: _compiled(context, artifact.text, options, machine_for(arch), parameters=names)
             for arch in options.architectures
         }
     except IrError as error:
@@ -62,6 +67,19 @@ def _scene(context: Context, artifact: Artifact, options: NvptxOptions) -> Artif
     files |= dict(zip(tables.values(), artifact.files.values(), strict=True))
     target = {"modules": modules, "tables": tables, "plan": artifact.info["plan"]}
     return Artifact("ptx", name, text, files, {"signature": artifact.info["signature"], "target": target})
+
+
+def _parameter_names(launches: Sequence[plan.Launch]) -> dict[str, str]:
+    """Each is named after the plan's variable that it always gets, if there is one."""
+    given: defaultdict[tuple[str, int], set[Size]] = defaultdict(set)
+    for launch in launches:
+        for number, argument in enumerate(launch.arguments):
+            given[launch.kernel, number].add(argument)
+    names = {}
+    for (kernel, number), (first, *others) in given.items():
+        name = identifier(first) if isinstance(first, str) and not others else "computed"
+        names[f"{kernel}_param_{number}"] = f"{name}${number}"
+    return names
 
 
 def _module(context: Context, artifact: Artifact, options: NvptxOptions) -> Artifact:
@@ -91,7 +109,7 @@ def _compiled(
     machine: LlvmTarget,
     is_whole: bool = False,
     late_repairs: Sequence[Pass] = (),
-    is_scene: bool = False,
+    parameters: Mapping[str, str] | None = None,
 ) -> Assembled:
     if "@__nv_" in text:
         inputs: dict[str, str | bytes] = {"scene.ll": text, _LIBDEVICE: context.tool_file(_LIBDEVICE)}
@@ -105,7 +123,7 @@ def _compiled(
     if "@llvm.global_ctors =" in text or "@llvm.global_dtors =" in text:
         message = "its constructors and destructors will not run, as the pass 'ctor-dtor' is off"
         context.report(Diagnostic(message, 0, severity="warning"))
-    return assembled(context, text, machine, is_scene)
+    return assembled(context, text, machine, parameters)
 
 
 def _packed(

@@ -1,7 +1,8 @@
-"""The target `cpu`: a native library for each scene, with its plan compiled in."""
+"""The targets `cpu` and `cuda`: a native library for each scene, with its plan compiled in."""
 
 from collections.abc import Iterable, Sequence
 
+from kairo_plugins.targets.cpu.cuda_stage import Cuda
 from kairo_plugins.targets.cpu.host import host_files
 from kairo_plugins.targets.cpu.printer import CpuPrinter
 from kairo_plugins.targets.cpu.stage import Cpu
@@ -32,7 +33,7 @@ class CpuTarget(Target):
     def emit(self, context: Context, program: Program, passes: Sequence[Pass]) -> Artifact:
         planned = plan_for(context, program, CpuCosts())
         module = print_module(context, "cpu/module.mlir.j2", planned.functions, CpuPrinter, passes)
-        host, header = host_files(context, program, planned)
+        host, header = host_files(context, program.name, planned)
         inputs = {"host.ll": host, "kernels.ll": lower_to_llvm(context, module, _PIPELINE)}
         text = context.tool("llvm-link", "-S", "--internalize", *inputs, inputs=inputs).stdout
         info = {"signature": planned.signature, "header": header, "kernels": list(planned.functions)}
@@ -46,4 +47,4 @@ def kairo_targets() -> Iterable[Target]:
 
 @hookimpl
 def kairo_stages() -> Iterable[Stage]:
-    return [Cpu()]
+    return [Cpu(), Cuda()]

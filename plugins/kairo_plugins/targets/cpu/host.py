@@ -1,11 +1,12 @@
-"""What a CPU library has besides its kernels and the C runtime."""
+"""What a library has besides its kernels and the C runtime."""
 
 import platform
+from collections.abc import Sequence
 
 from kairo_plugins.targets.cpu.constants import Address, Constants
 from kairo_plugins.targets.cpu.plan_compiler import PlanCompiler
 from kairo_plugins.targets.cpu.scene_description import describe
-from kairo_tool.api import Context, Function, Level, Planned, Program
+from kairo_tool.api import Context, Function, Level, Planned
 
 _C_TYPES = {
     "float16": "uint16_t", "float32": "float", "float64": "double", "int32": "int32_t",
@@ -30,29 +31,34 @@ _FORWARDED = {
 """The runtime's functions that a library exports under its prefix. The last three are only for Python."""
 
 
-def host_files(context: Context, program: Program, planned: Planned) -> tuple[str, str]:
-    """LLVM IR, and the C header."""
-    is_x86, prefix, constants = platform.machine() == "x86_64", f"kairo_{program.name}", Constants()
-    kernels = planned.functions
-    levels = _X86_LEVELS if is_x86 else ("generic",)
+def host_files(context: Context, name: str, planned: Planned, modules: Sequence[str] = ()) -> tuple[str, str]:
+    """LLVM IR, and the C header. For a GPU, `modules` are the symbols of its PTX."""
+    is_x86, prefix, constants = platform.machine() == "x86_64", f"kairo_{name}", Constants()
+    levels, launches = _X86_LEVELS if is_x86 else ("generic",), planned.plan.launches
+    kernels: dict[str, tuple[object, ...]] = {
+        kernel: tuple(_task(kernel, function, level, levels) for level in Level)
+        for kernel, function in planned.functions.items()
+    }
+    if modules:
+        kernels = {
+            each.kernel: (each.kernel, each.threads, each.shared, len(each.arguments)) for each in launches
+        }
     compiled = PlanCompiler(planned.plan, list(kernels), constants)
-    tasks = [
-        tuple(_task(name, function, level, levels) for level in Level) for name, function in kernels.items()
-    ]
-    constants.define("scene", describe(planned, tasks, compiled))
+    constants.define("scene", describe(planned, list(kernels.values()), compiled, modules))
     host = context.render(
         "cpu/host.ll.j2",
         prefix=prefix,
         forwarded=_FORWARDED,
-        kernels=kernels,
+        kernels=planned.functions,
+        most_arguments=max((len(each.arguments) for each in launches), default=0),
         levels=levels,
         x86=is_x86,
         sections=compiled.sections,
-        tables=list(planned.tables),
+        tables=[*planned.tables, *modules],
         constants=constants.lines,
     )
     header = context.render(
-        "cpu/header.h.j2", scene=program.name, prefix=prefix, c_types=_C_TYPES, signature=planned.signature
+        "cpu/header.h.j2", scene=name, prefix=prefix, c_types=_C_TYPES, signature=planned.signature
     )
     return host, header
 

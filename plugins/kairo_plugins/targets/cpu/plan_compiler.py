@@ -137,8 +137,7 @@ class PlanCompiler:
             case plan.Search():
                 found = f"ptr {self._address(step.variable)}, ptr {self._address(step.position)}"
                 values = f"i64 {self._value(step.address)}, i64 {self._value(step.count)}"
-                self._lines.append(f"call void @runtime_search({found}, {values})")
-                self._known = {}
+                self._attempt(f"@runtime_search(ptr %self, {found}, {values})")
             case plan.Allocate():
                 self.buffers[step.variable] = None
                 address, capacity, _ = self.slots.buffer(step.variable)

@@ -1,7 +1,7 @@
 """What the C runtime is told about a scene. The structs of `native/scene.h` have the same fields."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,9 @@ class Scene(NamedTuple):
     outputs: list[Port]
     params: list[Param]
     fences: list[tuple[int, int, int, float]]
-    kernels: list[tuple[Address, ...]]
-    tables: list[tuple[int, Address]]
+    kernels: list[tuple[object, ...]]
+    modules: list[Address]
+    tables: list[tuple[int, Address, int]]
     buffers: list[Buffer]
     state: list[Buffer]
     growing: list[Buffer]
@@ -63,9 +64,7 @@ class Scene(NamedTuple):
 
 
 def describe(
-    planned: Planned,
-    kernels: list[tuple[Address, ...]],
-    compiled: PlanCompiler,
+    planned: Planned, kernels: list[tuple[object, ...]], compiled: PlanCompiler, modules: Sequence[str]
 ) -> Scene:
     signature, steps, slots = planned.signature, planned.plan, compiled.slots
     arguments = _Arguments(slots)
@@ -77,7 +76,7 @@ def describe(
     scene = Scene(
         identity=Address("kairo.identity"),
         slots=0,
-        argument_words=arguments.words,
+        argument_words=arguments.words + 1,
         **{name: Address(f"plan.{name}" if name in compiled.sections else None) for name in sections},
         counts_workers=compiled.counts_workers,
         has_only_streams=all(each["kind"] == "stream" for each in signature["inputs"]),
@@ -86,7 +85,8 @@ def describe(
         params=params,
         fences=[(sample, numbers[name], -1, float(value)) for sample, name, value in planned.fences],
         kernels=kernels,
-        tables=[(slots[f"${name}"], Address(name)) for name in planned.tables],
+        modules=list(map(Address, modules)),
+        tables=[(slots[f"${name}"], Address(name), len(data)) for name, data in planned.tables.items()],
         buffers=[*map(slots.buffer, compiled.buffers), *(port.copy for port in inputs)],
         state=[slots.buffer(allocation.variable) for allocation in steps.state],
         growing=[slots.buffer(variable, is_growing=True) for variable in steps.growing],

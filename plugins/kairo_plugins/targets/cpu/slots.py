@@ -7,7 +7,7 @@ from kairo_tool.api import plan, variables
 _HANDLE_FIELDS = (
     plan.BATCH, variables.GROUP, plan.GROUPS, plan.COUNT, plan.FINAL, plan.CHECKED, plan.SEEN,
     variables.SAMPLES, plan.STOP, plan.CLOSING, plan.LEVEL, plan.WORKERS, plan.TASK, plan.WORKER,
-    plan.PARAMS,
+    plan.SHARED, plan.PARAMS,
 )  # fmt: skip
 """The first of `struct Handle` in `native/scene.h`."""
 _RESERVED_SLOTS = 32

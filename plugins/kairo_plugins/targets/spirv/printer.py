@@ -6,6 +6,7 @@ All buffers lie in one heap, seen as an array of each type, and an address is a 
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class _Legaliser(Legaliser):
         match value.primitive:
             case instructions.Extract(lane) if operands[0].is_a(instructions.Load):
                 return vectors.part_of_load(operands[0], lane)
+            case instructions.Extract(lane) if operands[0].is_a(instructions.Pack):
+                return operands[0].operands[lane]
             case instructions.Load() if value.space:
                 return None
             case p.Apply("div"):
@@ -56,6 +59,19 @@ class _Legaliser(Legaliser):
             case p.Constant(number) if value.dtype is F16 and not math.isfinite(number):
                 return node(p.Cast(), F16, (), constant(number, F32))
         return super().expand(value, operands)
+
+    def legal_stores(self, store: Store) -> list[Store]:
+        """A shader has no vectors."""
+        singles = (
+            replace(
+                store,
+                offset=store.offset + k,
+                parts=tuple(vectors.extract(x, k) for x in store.parts),
+                lanes=1,
+            )
+            for k in range(store.lanes)
+        )
+        return [legal for single in singles for legal in Legaliser.legal_stores(self, single)]
 
     def pieces(self, parts: Sequence[Node], aligned: bool) -> list[Node]:
         return list(parts)

@@ -1,0 +1,1 @@
+"""Scenes in forms that run without Kairo."""
