@@ -1,15 +1,19 @@
-"""Build the corpus and the examples for PTX, and record what `sim` gives for seeded inputs.
+"""Make the folder for the hardware run: bundles, what `sim` gives for seeded inputs, the runtime, and PyCUDA.
 
-tests/hardware makes the same calls on a real GPU. It needs the folder, and no compiler.
+Its `run.py` makes the same calls on a real GPU, where it needs only the driver and NumPy.
 """
 
 import argparse
 import pickle
+import shutil
 import sys
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
+
+import build_pycuda
 
 from kairo_tool import runtime
 from kairo_tool.engine.build import build
@@ -21,7 +25,12 @@ from kairo_tool.verify.cases import cases
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECTS = {"corpus": ROOT / "tests" / "corpus", "examples": ROOT}
-ONLY_BUILT = {"benchmarks": ROOT / "benchmarks" / "gpu", "kernels": ROOT / "tests/stages/nvptx/kernels"}
+KERNELS = ROOT / "tests/stages/nvptx/kernels"
+COPIED = (
+    "tests/hardware/run.py", "tests/hardware/recordings.py", "benchmarks/gpu/timing.py",
+    "benchmarks/gpu/workloads.py", "benchmarks/gpu/triton_product.py",
+)  # fmt: skip
+OF_THE_PACKAGE = ("__init__.py", "errors.py", "verify/__init__.py", "verify/compare.py", "runtime/*.*")
 
 Step = tuple[str, dict[str, Any], dict[str, Any]]
 """A method of a scene or of its stream, its keywords, and its outputs."""
@@ -66,7 +75,7 @@ def runs_of(scene: runtime.Scene) -> Iterator[tuple[str, list[Step]]]:
 
 
 def prepare(project: Path, scenes: Sequence[str], folder: Path) -> None:
-    build(Request(project, scenes=tuple(scenes), targets=("ptx",)), folder / "bundle", Listener())
+    build(Request(project, scenes=tuple(scenes), targets=("ptx", "cuda")), folder / "bundle", Listener())
     for stale in folder.glob("*.pickle"):
         stale.unlink()
     for name, scene in runtime.load(folder / "bundle", device="sim").items():
@@ -77,11 +86,27 @@ def prepare(project: Path, scenes: Sequence[str], folder: Path) -> None:
         print(f"{folder.name}/{name}: {len(runs)} runs")
 
 
+def add_programs(folder: Path, wheel: Path | None) -> None:
+    for path in COPIED:
+        shutil.copy(ROOT / path, folder)
+    for path in (path for pattern in OF_THE_PACKAGE for path in (ROOT / "kairo_tool").glob(pattern)):
+        (copy := folder / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    if wheel:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder / "site")
+    else:
+        print("There is no wheel of PyCUDA, so the run needs the machine's own. See build_pycuda.py.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--project", type=Path, help="record this project instead")
     parser.add_argument("--scene", action="append", default=[], help="only this scene of it; repeatable")
+    parser.add_argument("--benchmark", action="append", default=[], help="only this benchmark; repeatable")
+    wheel = build_pycuda.find_wheel(build_pycuda.default_folder(), next(iter(build_pycuda.VERSIONS)))
+    parser.add_argument("--pycuda", type=Path, default=wheel, help="a wheel for the GPU machine's Python")
     options = parser.parse_args()
     if options.scene and not options.project:
         parser.error("--scene needs --project")
@@ -90,9 +115,12 @@ def main() -> None:
     try:
         for name, project in projects.items():
             prepare(project, options.scene, options.folder.resolve() / name)
-        for name, project in () if options.project else ONLY_BUILT.items():
-            build(Request(project, targets=("ptx",)), options.folder.resolve() / name, Listener())
-    except KairoError as error:
+        timed = Request(ROOT / "benchmarks/gpu", scenes=tuple(options.benchmark), targets=("ptx",))
+        build(timed, options.folder.resolve() / "benchmarks", Listener())
+        if not options.project:
+            build(Request(KERNELS, targets=("ptx",)), options.folder.resolve() / "kernels", Listener())
+        add_programs(options.folder, options.pycuda)
+    except (KairoError, OSError, zipfile.BadZipFile) as error:
         sys.exit(f"error: {error}")
 
 

@@ -1,19 +1,13 @@
 """Inputs for each scene of scenes.kairo, and the same job in PyTorch, Triton and CuPy."""
 
+import importlib
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-import cupy
-import cupyx.scipy.ndimage
-import cupyx.scipy.signal
 import numpy as np
-import scipy.signal
-import torch
-import torch.nn.functional as functional
-import torchaudio
-import triton_product
 
 RATE = 48000
 SECOND_DIFFERENCE = (-205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560)
@@ -21,37 +15,78 @@ SECOND_DIFFERENCE = (-205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560)
 Peer = Callable[..., Any]
 
 
+class Optional:
+    """A module that is imported when it is first used, so that a missing one costs only its own peers."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, member: str) -> Any:
+        return getattr(importlib.import_module(self._name), member)
+
+
+cupy, torch, torchaudio, triton_product = map(Optional, ("cupy", "torch", "torchaudio", "triton_product"))
+functional, signal = Optional("torch.nn.functional"), Optional("scipy.signal")
+cupy_ndimage, cupy_signal = Optional("cupyx.scipy.ndimage"), Optional("cupyx.scipy.signal")
+
+
+@dataclass(frozen=True)
+class Noise:
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    band: float = 1
+    """The share of the frequencies that it has."""
+
+    def array(self, shape: tuple[int, ...]) -> np.ndarray:
+        """A prime number of values, over and over, which is much quicker to make."""
+        values = np.random.default_rng(shape).standard_normal((1_000_003, 2)).view(complex)[:, 0]
+        if self.band < 1:
+            values = np.fft.irfft(values[: int(self.band * 500_000)], len(values), norm="ortho")
+        return np.resize((values if "complex" in self.dtype else values.real).astype(self.dtype), shape)
+
+
 @dataclass(frozen=True)
 class Workload:
-    """A peer takes the inputs in their order, as PyTorch's tensors."""
+    """A peer takes the inputs in their order, as its own library's arrays."""
 
     title: str
-    inputs: Mapping[str, torch.Tensor]
+    inputs: Mapping[str, Noise]
     peers: Mapping[str, Peer]
     tolerance: float = 1e-4
 
 
-def noise(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    return torch.randn(shape, dtype=dtype, device="cuda")
+def noise(*shape: int, dtype: str = "float32") -> Noise:
+    return Noise(shape, dtype)
 
 
-def in_cupy(function: Peer) -> Peer:
-    return lambda *tensors: function(*map(cupy.from_dlpack, tensors))
+def later(make: Callable[[], Peer]) -> Peer:
+    made = cache(make)
+    return lambda *arrays: made()(*arrays)
+
+
+def elementwise(*text: str) -> Peer:
+    return later(lambda: cupy.ElementwiseKernel(*text))
 
 
 def with_triton(function: Peer, for_cupy: Peer) -> dict[str, Peer]:
     """`torch.compile` writes and tunes the Triton kernels."""
-    return {"PyTorch": function, "Triton": torch.compile(function), "CuPy": in_cupy(for_cupy)}
+
+    def compiled() -> Peer:
+        # The compiler must see the modules themselves.
+        globals().update(torch=importlib.import_module("torch"), functional=torch.nn.functional)
+        return torch.compile(function)
+
+    return {"PyTorch": function, "Triton": later(compiled), "CuPy": for_cupy}
 
 
 def chain() -> Workload:
-    fused = cupy.ElementwiseKernel("T x", "T y", "y = tanh(3 * x + 1) * exp(-x * x) + sin(x)")
+    fused = elementwise("T x", "T y", "y = tanh(3 * x + 1) * exp(-x * x) + sin(x)")
     peers = with_triton(lambda x: torch.tanh(3 * x + 1) * torch.exp(-x * x) + torch.sin(x), fused)
     return Workload("`tanh`, `exp` and `sin` of 2^27 values", {"x": noise(1 << 27)}, peers)
 
 
 def heat() -> Workload:
-    def step(u: torch.Tensor) -> torch.Tensor:
+    def step(u: Any) -> Any:
         p = functional.pad(u, (1, 1, 1, 1))
         return u + 0.2 * (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * u)
 
@@ -60,7 +95,7 @@ def heat() -> Workload:
             u = step(u)
         return u
 
-    kernel = cupy.ElementwiseKernel(
+    kernel = elementwise(
         "raw float32 u", "float32 y",
         """const int n = 8192, at = i, column = at % n;
         float around = (at >= n ? u[at - n] : 0) + (at < n * n - n ? u[at + n] : 0)
@@ -73,7 +108,7 @@ def heat() -> Workload:
 
 
 def wave() -> Workload:
-    def step(u: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
+    def step(u: Any, before: Any) -> Any:
         p, total = functional.pad(u, [4] * 6), 3 * SECOND_DIFFERENCE[0] * u
         for reach in range(1, 5):
             around = (
@@ -85,12 +120,12 @@ def wave() -> Workload:
         return 2 * u - before + 0.1 * total
 
     def run(step: Peer, u: Any) -> Any:
-        before = u.clone()
+        before = u * 1
         for _ in range(20):
             u, before = step(u, before), u
         return u
 
-    kernel = cupy.ElementwiseKernel(
+    kernel = elementwise(
         "raw float32 u, float32 before", "float32 y",
         f"""const float c[] = {{{", ".join(f"{c}f" for c in SECOND_DIFFERENCE)}}};
         const int n = 512, at = i;
@@ -112,7 +147,7 @@ def wave() -> Workload:
 def blur() -> Workload:
     peers = {
         "PyTorch": lambda x, weights: functional.conv2d(x[None], weights[None, None], padding=7)[0],
-        "CuPy": in_cupy(partial(cupyx.scipy.ndimage.correlate, mode="constant")),
+        "CuPy": lambda x, weights: cupy_ndimage.correlate(x, weights, mode="constant"),
     }
     return Workload(
         "a 15 x 15 stencil, 8192 x 8192", {"x": noise(8192, 8192), "weights": noise(15, 15)}, peers
@@ -130,7 +165,7 @@ def column_sums() -> Workload:
 
 
 def softmax() -> Workload:
-    def for_cupy(x: cupy.ndarray) -> cupy.ndarray:
+    def for_cupy(x: Any) -> Any:
         e = cupy.exp(x - x.max(-1, keepdims=True))
         return e / e.sum(-1, keepdims=True)
 
@@ -139,7 +174,7 @@ def softmax() -> Workload:
 
 
 def layer_norm() -> Workload:
-    def for_cupy(x: cupy.ndarray) -> cupy.ndarray:
+    def for_cupy(x: Any) -> Any:
         centred = x - x.mean(-1, keepdims=True)
         return centred / cupy.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
 
@@ -147,36 +182,40 @@ def layer_norm() -> Workload:
     return Workload("layer norm, 32768 x 4096", {"x": noise(32768, 4096)}, peers)
 
 
-def product(name: str, dtype: torch.dtype, tolerance: float) -> Workload:
+def product(name: str, dtype: str, tolerance: float) -> Workload:
     inputs = {"a": noise(4096, 4096, dtype=dtype), "b": noise(4096, 4096, dtype=dtype)}
-    peers = {"PyTorch": torch.matmul, "Triton": triton_product.product, "CuPy": in_cupy(cupy.matmul)}
+    peers = {
+        "PyTorch": operator.matmul,
+        "Triton": later(lambda: triton_product.product),
+        "CuPy": operator.matmul,
+    }
     return Workload(f"an `{name}` product, 4096 cubed", inputs, peers, tolerance)
 
 
 def attention() -> Workload:
-    inputs = {name: noise(4, 16, 2048, 64, dtype=torch.float16) for name in "qkv"}
-    peers = {"PyTorch": functional.scaled_dot_product_attention}
+    inputs = {name: noise(4, 16, 2048, 64, dtype="float16") for name in "qkv"}
+    peers = {"PyTorch": later(lambda: functional.scaled_dot_product_attention)}
     return Workload("`f16` attention, 64 heads of 2048 x 64", inputs, peers, 1e-2)
 
 
 def fft() -> Workload:
-    peers = {"PyTorch": torch.fft.fft, "CuPy": in_cupy(cupy.fft.fft)}
-    return Workload("16,384 complex FFTs of 4,096", {"x": noise(16384, 4096, dtype=torch.complex64)}, peers)
+    peers = {"PyTorch": later(lambda: torch.fft.fft), "CuPy": later(lambda: cupy.fft.fft)}
+    return Workload("16,384 complex FFTs of 4,096", {"x": noise(16384, 4096, dtype="complex64")}, peers)
 
 
 def plane_fft() -> Workload:
-    peers = {"PyTorch": torch.fft.fft2, "CuPy": in_cupy(cupy.fft.fft2)}
-    return Workload("a complex FFT of 8192 x 8192", {"x": noise(8192, 8192, dtype=torch.complex64)}, peers)
+    peers = {"PyTorch": later(lambda: torch.fft.fft2), "CuPy": later(lambda: cupy.fft.fft2)}
+    return Workload("a complex FFT of 8192 x 8192", {"x": noise(8192, 8192, dtype="complex64")}, peers)
 
 
 def equaliser() -> Workload:
-    window = torch.hann_window(1024, device="cuda")
+    hann = cache(lambda: torch.hann_window(1024, device="cuda"))
 
-    def with_pytorch(x: torch.Tensor, gains: torch.Tensor) -> torch.Tensor:
-        spectra = torch.stft(x, 1024, 256, window=window, pad_mode="constant", return_complex=True)
-        return torch.istft(spectra * gains[:, None], 1024, 256, window=window, length=x.shape[-1])
+    def with_pytorch(x: Any, gains: Any) -> Any:
+        spectra = torch.stft(x, 1024, 256, window=hann(), pad_mode="constant", return_complex=True)
+        return torch.istft(spectra * gains[:, None], 1024, 256, window=hann(), length=x.shape[-1])
 
-    inputs = {"x": noise(32, 60 * RATE), "gains": torch.linspace(0.5, 1.5, 513, device="cuda")}
+    inputs = {"x": noise(32, 60 * RATE), "gains": noise(513)}
     return Workload("STFT, gains and inverse; 1024/256, 32 x 60 s", inputs, {"PyTorch": with_pytorch})
 
 
@@ -184,32 +223,34 @@ def long_filter() -> Workload:
     length = 60 * RATE
     peers = {
         "PyTorch": lambda x, taps: torchaudio.functional.fftconvolve(x, taps[None])[:, :length],
-        "CuPy": in_cupy(lambda x, taps: cupyx.scipy.signal.oaconvolve(x, taps[None], axes=1)[:, :length]),
+        "CuPy": lambda x, taps: cupy_signal.oaconvolve(x, taps[None], axes=1)[:, :length],
     }
     return Workload("FIR of 48,000 taps, 32 x 60 s", {"x": noise(32, length), "taps": noise(48000)}, peers)
 
 
 def biquads() -> Workload:
-    rows = [scipy.signal.butter(2, 1000 * khz, fs=RATE, output="sos")[0] for khz in range(16, 0, -2)]
-    sections = cupy.asarray(np.float32(rows))
+    @cache
+    def sections(library: str) -> Any:
+        rows = [signal.butter(2, 1000 * khz, fs=RATE, output="sos")[0] for khz in range(16, 0, -2)]
+        return cupy.asarray(np.float32(rows)) if library == "CuPy" else torch.asarray(np.float32(rows)).cuda()
 
-    def with_pytorch(x: torch.Tensor) -> torch.Tensor:
-        for row in torch.from_dlpack(sections):
+    def with_pytorch(x: Any) -> Any:
+        for row in sections("PyTorch"):
             x = torchaudio.functional.lfilter(x, row[3:], row[:3], clamp=False)
         return x
 
-    peers = {"PyTorch": with_pytorch, "CuPy": in_cupy(partial(cupyx.scipy.signal.sosfilt, sections))}
+    peers = {"PyTorch": with_pytorch, "CuPy": lambda x: cupy_signal.sosfilt(sections("CuPy"), x)}
     return Workload("8 biquads, 256 channels x 10 s", {"x": noise(256, 10 * RATE)}, peers, 1e-3)
 
 
 def resample() -> Workload:
     # The filters differ near the Nyquist frequency, so the signal has nothing there.
-    x = torch.fft.irfft(noise(32, 15 * 44100, dtype=torch.complex64), 60 * 44100)
-    sinc = torchaudio.transforms.Resample(44100, RATE, "sinc_interp_kaiser", 64, 0.95, 12.0).cuda()
-    taps = cupy.asarray(scipy.signal.firwin(128 * 160 + 1, 0.95 / 160, window=("kaiser", 12)), np.float32)
+    x = Noise((32, 60 * 44100), band=0.5)
+    taps = cache(lambda: cupy.asarray(signal.firwin(128 * 160 + 1, 0.95 / 160, window=("kaiser", 12)), "f"))
+    sinc = 44100, RATE, "sinc_interp_kaiser", 64, 0.95, 12.0
     peers = {
-        "PyTorch": sinc,
-        "CuPy": in_cupy(lambda x: cupyx.scipy.signal.resample_poly(x, 160, 147, axis=1, window=taps)),
+        "PyTorch": later(lambda: torchaudio.transforms.Resample(*sinc).cuda()),
+        "CuPy": lambda x: cupy_signal.resample_poly(x, 160, 147, axis=1, window=taps()),
     }
     return Workload("44.1 to 48 kHz, 32 channels x 60 s", {"x": x}, peers, 1e-3)
 
@@ -223,8 +264,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "ColumnSums": column_sums,
     "Softmax": softmax,
     "LayerNorm": layer_norm,
-    "Product": partial(product, "f32", torch.float32, 1e-4),
-    "HalfProduct": partial(product, "f16", torch.float16, 2e-3),
+    "Product": partial(product, "f32", "float32", 1e-4),
+    "HalfProduct": partial(product, "f16", "float16", 2e-3),
     "Attention": attention,
     "Fft": fft,
     "PlaneFft": plane_fft,

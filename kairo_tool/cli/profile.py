@@ -3,8 +3,10 @@
 import textwrap
 from contextlib import suppress
 from dataclasses import replace
+from typing import Annotated
 
 import typer
+from typer import Option
 
 from kairo_tool.cli import options
 from kairo_tool.cli.building import Flags, builds
@@ -15,6 +17,7 @@ from kairo_tool.engine.messages import Message
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime import Scene
 from kairo_tool.verify.cases import Case, cases
+from kairo_tool.verify.gpus import GPUS, Gpu, GpuName
 from kairo_tool.verify.profile import Profile, profile
 from kairo_tool.verify.user_cases import user_cases
 from kairo_tool.verify.variations import variations
@@ -29,6 +32,9 @@ def command(
     duration: options.Duration = None,
     channels: ChannelsOption = None,
     devices: options.Devices = ("cpu", "sim"),
+    gpu: Annotated[
+        GpuName, Option("--gpu", case_sensitive=False, help="For which the simulator's figures are judged.")
+    ] = GpuName.H100,
     *,
     flags: Flags,
 ) -> None:
@@ -45,7 +51,10 @@ def command(
             case = user_cases(chosen, cases(chosen), files, values, duration)[-1]
             case, kernels = _first_taken(chosen, case)
             typer.echo(f"{chosen.name} on {chosen.device}, with {case.label}")
-            typer.echo(_table(kernels))
+            model = GPUS[gpu] if chosen.device == "sim" else None
+            typer.echo(_table(kernels, model))
+            if model:
+                typer.echo(f"  For {model.title}. A time is a lower bound, not a measurement.\n")
             typer.echo(reporter.on(kernels))
 
 
@@ -79,7 +88,7 @@ def _first_taken(scene: Scene, case: Case) -> tuple[Case, Profile]:
         raise
 
 
-def _table(kernels: Profile) -> str:
+def _table(kernels: Profile, gpu: Gpu | None) -> str:
     """A column for each kernel, since there are few of them and many figures."""
     rows = [["kernel", *kernels]]
     for key in dict.fromkeys(key for figures in kernels.values() for key in figures):
@@ -88,6 +97,8 @@ def _table(kernels: Profile) -> str:
             rows.append(["microseconds", *(f"{value / 1000:,.1f}" for value in values)])
         else:
             rows.append([key, *(f"{value:,}" for value in values)])
+    if gpu:
+        rows += _judged(kernels, gpu)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join(
         f"  {label:{widths[0]}}"
@@ -95,3 +106,14 @@ def _table(kernels: Profile) -> str:
         + "\n"
         for label, *cells in rows
     )
+
+
+def _judged(kernels: Profile, gpu: Gpu) -> list[list[str]]:
+    filled = [gpu.occupancy(each["block"], each["registers"], each["shared"]) for each in kernels.values()]
+    times = list(map(gpu.least_time, kernels.values()))
+    return [
+        ["occupancy", *(f"{share:.0%}" for share, _ in filled)],
+        ["  limited by", *(limit for _, limit in filled)],
+        ["least microseconds", *(f"{time / 1000:,.2f}" for time, _ in times)],
+        ["  bound by", *(unit for _, unit in times)],
+    ]

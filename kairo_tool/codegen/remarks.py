@@ -28,7 +28,8 @@ def ops_of(fusion: Fusion, item: Group | Repeat) -> tuple[int, ...]:
 def subject_of(fusion: Fusion, item: Group | Repeat, ops: Sequence[int]) -> str:
     """For the start of a kernel's name: the op that needs a specialist, or else the last, and the outputs."""
     program, anchor = fusion.program, item.anchor if isinstance(item, Group) else None
-    op = program.op_names.get(max(ops, default=0) if anchor is None else program.places.get(anchor, 0), "")
+    own = None if anchor is None else program.places.get(anchor)
+    op = program.op_names.get(own or max(ops, default=0), "")
     stored = [value for body in bodies_in([item]) for value in body.stored]
     outputs = [str(value.primitive.argument) for value in stored if value in program.outputs]
     words = re.findall("[A-Za-z][A-Za-z0-9]*", " ".join([*outputs[:1], op]))

@@ -7,7 +7,7 @@ from typing import Any
 
 from kairo_tool.errors import KairoError
 from kairo_tool.runtime.integers import formatted
-from kairo_tool.runtime.plan_source import PlanSource, nested
+from kairo_tool.runtime.plan_source import PART, PlanSource, identifier, nested
 
 Variables = dict[str, int]
 LONGEST_BATCH = 1024
@@ -31,7 +31,7 @@ def _refusal(message: str, *values: int) -> KairoError:
 
 class Section:
     def __init__(self, steps: Sequence[Any]) -> None:
-        source = PlanSource(lambda variable: f"v[{variable!r}]")
+        source = PlanSource(lambda name: identifier(name) if name.startswith(PART) else f"v[{name!r}]")
         lines = [
             "def run(v, launch, allocate, search):",
             *(f"    {x}" for x in source.lines(steps) or ["pass"]),

@@ -10,6 +10,7 @@ from kairo_tool.runtime.ptx_declarations import Variable
 from kairo_tool.sim.faults import FaultReport
 from kairo_tool.sim.heap import Block, Heap, sparse_words
 from kairo_tool.sim.isa.special import SPECIAL_REGISTERS, Geometry
+from kairo_tool.sim.isa.units import Unit
 from kairo_tool.sim.jit.primitives import ones
 from kairo_tool.sim.jit.records import Array, records, wrapped, zeros
 from kairo_tool.sim.machine import code
@@ -77,6 +78,9 @@ class Launch:
             "instructions": machine.instructions,
             "flops": machine.flops,
             "dram_bytes": machine.dram_sectors * SECTOR,
+            "local_bytes": machine.local_bytes,
+            **{f"issued_{unit.name.lower()}": int(machine.issued.words[unit]) for unit in Unit},
+            "divergent": machine.divergent,
         }
         if self._heap.sanitize:
             counters["shared_accesses"] = machine.shared_accesses
@@ -151,6 +155,7 @@ class Launch:
             call_stacks=sparse_words(geometry.threads * program.call_stack_words),
             call_stack_words=program.call_stack_words,
             copies=sparse_words(copy_words) if program.copies_asynchronously else 0,
+            issued=zeros(len(Unit)),
             addresses=zeros(WARP_SIZE),
             places=zeros(WARP_SIZE),
             scratch=zeros(WARP_SIZE + program.largest_transfer // 8),

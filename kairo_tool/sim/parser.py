@@ -37,6 +37,7 @@ from kairo_tool.sim.syntax import (
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _BOUNDS = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg")
 _CLUSTER_BOUNDS = (".reqnctapercluster", ".maxclusterrank")
+_ELEMENTS = dict(zip("xyzwrgba", "xyzwxyzw", strict=True))
 _FLOAT_BITS = re.compile(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}")
 _DECIMAL = re.compile(r"(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
 _ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,3})[a-z]?")
@@ -54,6 +55,7 @@ class _Parser:
     def __init__(self, tokens: Tokens, module: Module) -> None:
         self.tokens = tokens
         self.module = module
+        self._has_vector_registers = False
 
     def parse_module(self) -> Module:
         tokens = self.tokens
@@ -160,6 +162,7 @@ class _Parser:
     def _declaration(self, scope: Scope) -> list[Variable]:
         """Define the names of one declaration, and return those that are in memory."""
         storage = parse_storage(self.tokens)
+        self._has_vector_registers |= storage.space == "reg" and storage.vector > 1
         variables = self.tokens.separated(lambda: self._declarator(scope, storage))
         self.tokens.expect(";")
         return [] if storage.space == "reg" else variables
@@ -235,6 +238,8 @@ class _Parser:
         while tokens.current.startswith("."):
             word += tokens.take()
         operands = tuple(tokens.until(";", self._operand))
+        if self._has_vector_registers:
+            operands = tuple(_in_elements(operand, scope) for operand in operands)
         function.body.append(Instruction(word, operands, guard, scope, line))
 
     def _labelled(self, label: str, function: Function, scope: Scope) -> None:
@@ -296,3 +301,24 @@ class _Parser:
             raise tokens.unexpected("an operand")
         tokens.take()
         return -value if negative else value
+
+
+def _in_elements(operand: Operand, scope: Scope) -> Operand:
+    """A vector register becomes a group of scalar ones, which are defined as they are needed."""
+    if isinstance(operand, Group):
+        parts = [_in_elements(item, scope) for item in operand.items]
+        return parts[0] if len(parts) == 1 and isinstance(parts[0], Group) else Group(tuple(parts))
+    if not isinstance(operand, Name):
+        return operand
+    name, _, letter = operand.text.partition(".")
+    whole = scope.find(name)
+    if not (isinstance(whole, Variable) and whole.storage.space == "reg" and whole.storage.vector > 1):
+        return operand
+    home, names = scope, tuple(Name(f"{name}.{own}") for own in "xyzw"[: whole.storage.vector])
+    while name not in home.symbols and home.parent:
+        home = home.parent
+    for each in names:
+        home.symbols.setdefault(
+            each.text, Variable(each.text, replace(whole.storage, vector=1), (), whole.line)
+        )
+    return Name(f"{name}.{_ELEMENTS.get(letter, letter)}") if letter else Group(names)

@@ -55,11 +55,12 @@ def _on_gpu(scene: Scene, executor: GpuExecutor, arguments: Mapping[str, Any]) -
         scene(**arguments)
     finally:
         executor.module = recorder.module
-    usage = executor.usage
-    return {
-        kernel: {"launches": 0, **counted, **usage.get(kernel, {})}
-        for kernel, counted in recorder.kernels.items()
-    }
+    figures = {}
+    for kernel, counted in recorder.kernels.items():
+        (threads, asked), used = recorder.blocks[kernel], executor.usage.get(kernel, {})
+        figures[kernel] = {"launches": 0, **counted, "block": threads, **used}
+        figures[kernel] |= {"shared": used["shared"] + asked} if "shared" in used else {}
+    return figures
 
 
 class _Recorder:
@@ -68,10 +69,13 @@ class _Recorder:
     def __init__(self, driver: Driver, module: Kernels) -> None:
         self.driver, self.module = driver, module
         self.kernels: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.blocks: dict[str, tuple[int, int]] = {}
+        """Each kernel's threads, and the shared memory that it asks for."""
 
     def launch(
         self, kernel: str, arguments: bytes, grid: Dim3, block: Dim3, shared: int
     ) -> Mapping[str, int]:
+        self.blocks[kernel] = block[0], shared
         self.driver.synchronize()
         started = time.perf_counter_ns()
         counted = self.module.launch(kernel, arguments, grid, block, shared)

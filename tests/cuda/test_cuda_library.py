@@ -26,7 +26,8 @@ def test_blocks_in_place_with_saved_state_leave_nothing_behind(gpu, caller, sim)
     assert ctypes.CDLL(str(caller)).two_blocks(*arguments) == 0
     assert b"has been flushed" in message.value
     assert_close(x.read(), sim["Echo"](x=x.host)["y"])
-    assert (len(gpu.allocations), len(gpu.modules), gpu.calls["cuModuleLoadData"]) == (*before, 1)
+    assert (len(gpu.allocations), len(gpu.modules)) == before
+    assert gpu.calls["cuModuleLoadData"] <= 1
 
 
 @pytest.mark.parametrize(

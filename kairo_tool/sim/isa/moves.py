@@ -28,6 +28,15 @@ def _move(site: Site) -> None:
         site.compute_operands([whole, whole], lambda value: value)
 
 
+@form("mov", f"v2|v4 {BITS}|{INTEGER}|f32|f64")
+def _move_vector(site: Site) -> None:
+    kind, count = site.modifiers.type, 2 if "v2" in site.modifiers else 4
+    results, operands = (site.elements(operand, count) for operand in site.operands(2))
+    site.compute(
+        site.sources(operands, [kind] * count), [site.target(x, kind) for x in results], lambda *x: list(x)
+    )
+
+
 def _part_type(whole: DataType, parts: Group) -> DataType:
     count = len(parts.items)
     if not whole.name.startswith("b") or count not in (1, 2, 4) or whole.scalar.bits < 8 * count:

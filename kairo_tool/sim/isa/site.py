@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from kairo_tool.runtime.ptx_declarations import Variable
 from kairo_tool.sim.isa.datatypes import TYPES, DataType, Modifiers, literal_bits
 from kairo_tool.sim.isa.special import SPECIAL_REGISTERS
+from kairo_tool.sim.isa.units import unit_of
 from kairo_tool.sim.jit.formulas import Formula, Results
 from kairo_tool.sim.jit.records import integers, wrapped
 from kairo_tool.sim.jit.vectors import BOOL, U64, Scalar
@@ -234,7 +235,7 @@ class Site:
 
     def _emit(self, op: Op) -> None:
         if len(self.program.ops) == self._first_op:
-            op.instructions = 1
+            op.instructions, op.unit = 1, unit_of(self.instruction.mnemonic)
         for name, value in self._guard.items():
             setattr(op, name, value)
         self.program.ops.append(op)

@@ -1,6 +1,6 @@
 """Loads, stores and atomics. Every address that a kernel makes is checked here, by `locate`."""
 
-from kairo_tool.sim.jit.primitives import call_formula, fill, lowest_one, ones, peek, poke
+from kairo_tool.sim.jit.primitives import call_formula, count_ones, fill, lowest_one, ones, peek, poke
 from kairo_tool.sim.machine.races import check_races
 from kairo_tool.sim.machine.state import (
     CONSTANT_WINDOW,
@@ -122,6 +122,8 @@ def locate(machine: Machine, warp: Warp, access: Access, lanes: int) -> bool:
             global_lanes |= inside
         elif inside and region.space == Space.SHARED:
             shared_lanes |= inside
+        elif inside and region.space == Space.LOCAL:
+            machine.local_bytes += access.size * count_ones(inside)
     if all_bits & access.size - 1:
         for lane in ones(lanes):
             if addresses[lane] & access.size - 1:

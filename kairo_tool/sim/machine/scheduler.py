@@ -85,6 +85,9 @@ def _run_turn(machine: Machine, warp: Warp) -> int:
         warp.pc += 1
         lanes = warp.active
         machine.instructions += op.instructions * count_ones(lanes)
+        machine.issued[op.unit] += op.instructions
+        if lanes != warp.live:
+            machine.divergent += op.instructions
         if op.guard:
             lanes &= low_bits(registers, op.guard) ^ op.guard_flip
             if not lanes:

@@ -131,6 +131,7 @@ class Op(Record):
     guard: int  # a slot, or 0
     guard_flip: int
     instructions: int  # 1 for an instruction's first step
+    unit: int
     flops: int
     count: int  # this and the next two mean what the action says
     mode: int
@@ -221,6 +222,9 @@ class Machine(Record):
 
     instructions: int
     flops: int
+    issued: Array[int]  # warp-wide instructions, by unit
+    divergent: int
+    local_bytes: int
     dram_sectors: int
     sectors: int
     shared_accesses: int

@@ -9,7 +9,9 @@ from kairo_plugins.stages.nvptx.options import NEWEST_PTX, PTX_VERSIONS
 from kairo_tool.api import Context, Diagnostic, IrError, KairoError, LlvmTarget, plain_name
 
 _USAGE = re.compile(
-    r"entry function '(\S+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers", re.S
+    r"entry function '(\S+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    r"(?:[^\n]*?(\d+) bytes smem)?",
+    re.S,
 )
 _PARAMETER = re.compile(r"\b\w+_param_\d+\b")
 _UNSELECTED = re.compile(r"Cannot select: (?:intrinsic %(\S+)|.*?= (\S+))")
@@ -92,6 +94,11 @@ def _assemble(context: Context, ptx: str, arch: str) -> Assembled:
     flags = [f"-arch={arch}", "-v", *["-lineinfo"] * ("\t.loc\t" in ptx), "scene.ptx", "-o", "scene.cubin"]
     done = context.tool("ptxas", *flags, inputs={"scene.ptx": ptx}, outputs=["scene.cubin"])
     kernels = {}
-    for name, stack, spilled, registers in sorted(_USAGE.findall(done.stderr)):
-        kernels[name] = {"registers": int(registers), "stack": int(stack), "spilled": int(spilled)}
+    for name, stack, spilled, registers, shared in sorted(_USAGE.findall(done.stderr)):
+        kernels[name] = {
+            "registers": int(registers),
+            "stack": int(stack),
+            "spilled": int(spilled),
+            "shared": int(shared or 0),
+        }
     return Assembled(ptx, done.outputs["scene.cubin"], kernels)

@@ -1,25 +1,16 @@
-"""`cuda` against what `sim` gave, as scripts/prepare_hardware_run.py recorded it in $KAIRO_RECORDINGS.
+"""`cuda` against what `sim` gave, as scripts/prepare_hardware_run.py recorded it.
 
-This needs only NumPy, PyCUDA and pytest, so it must import nothing of the compiler's or the simulator's.
+This needs only NumPy, so it must import nothing of the compiler's or the simulator's.
 """
 
-import os
+import itertools
 import pickle
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pytest
 
-from kairo_tool import runtime
-from kairo_tool.runtime import cuda
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.verify.compare import compare
-
-FOLDER = os.environ.get("KAIRO_RECORDINGS")
-RECORDINGS = sorted(Path(FOLDER).glob("*/*.pickle")) if FOLDER else []
-
-pytestmark = pytest.mark.filterwarnings("ignore:the param")
 
 
 def on_gpu_in_fortran_order(array):
@@ -46,18 +37,10 @@ def replay(scene, steps, place):
     return blocks
 
 
-def test_there_are_recordings_and_a_gpu(capsys):
-    assert RECORDINGS, f"{FOLDER} has no recordings"
-    with capsys.disabled():
-        print(f"\n{cuda.describe()}")
-
-
-@pytest.mark.parametrize("place", [np.asarray, on_gpu_in_fortran_order], ids=["host", "device"])
-@pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_cuda_agrees_with_sim(recording, place):
-    scene = runtime.load(recording.with_name("bundle"), device="cuda")[recording.stem]
-    failures, has_f32 = [], any(port.dtype == np.float32 for port in scene.inputs.values())
-    for label, steps in pickle.loads(recording.read_bytes()):
+def differences(scene, recording):
+    has_f32 = any(port.dtype == np.float32 for port in scene.inputs.values())
+    runs = pickle.loads(recording.read_bytes())
+    for (label, steps), place in itertools.product(runs, (np.asarray, on_gpu_in_fortran_order)):
         for name, pairs in replay(scene, steps, place).items():
             got, expected = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
             wide = expected.astype(np.result_type(expected, float))
@@ -65,5 +48,4 @@ def test_cuda_agrees_with_sim(recording, place):
             rounded = wide.astype("F" if wide.dtype.kind == "c" else "f") if has_f32 else wide
             comparison = compare(got, wide, rounded)
             if not comparison.passed:
-                failures.append(f"error {comparison.error:.1e} in '{name}' {comparison.detail} ({label})")
-    assert not failures, "\n".join(failures)
+                yield f"error {comparison.error:.1e} in '{name}' {comparison.detail} ({label})"
