@@ -7,9 +7,10 @@ import argparse
 import pickle
 import shutil
 import sys
+import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,6 +35,8 @@ OF_THE_PACKAGE = ("__init__.py", "errors.py", "verify/__init__.py", "verify/comp
 
 Step = tuple[str, dict[str, Any], dict[str, Any]]
 """A method of a scene or of its stream, its keywords, and its outputs."""
+Run = tuple[str, list[Step]]
+BYTES_A_SCENE = 500_000
 
 
 class Recorder:
@@ -60,7 +63,7 @@ class Recorder:
         return self.steps[-1][2]
 
 
-def runs_of(scene: runtime.Scene) -> Iterator[tuple[str, list[Step]]]:
+def runs_of(scene: runtime.Scene) -> Iterator[Run]:
     for case in cases(scene, seed=0):
         try:
             outputs = scene(**case.arguments)
@@ -74,12 +77,26 @@ def runs_of(scene: runtime.Scene) -> Iterator[tuple[str, list[Step]]]:
             yield f"{case.label}, in blocks", recorder.steps
 
 
+def smallest(runs: Iterable[Run]) -> list[Run]:
+    """As many as a scene's share of the folder has room for, and at least one."""
+    kept, total = [], 0
+    for size, run in sorted(((len(pickle.dumps(run)), run) for run in runs), key=lambda pair: pair[0]):
+        if not kept or (total + size) <= BYTES_A_SCENE:
+            kept.append(run)
+            total += size
+    return kept
+
+
 def prepare(project: Path, scenes: Sequence[str], folder: Path) -> None:
-    build(Request(project, scenes=tuple(scenes), targets=("ptx", "cuda")), folder / "bundle", Listener())
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as built:
+        build(Request(project, scenes=tuple(scenes), targets=("ptx", "cuda")), Path(built), Listener())
+        shutil.make_archive(str(folder / "bundle"), "zip", built)
+        bundle = runtime.load(built, device="sim")
     for stale in folder.glob("*.pickle"):
         stale.unlink()
-    for name, scene in runtime.load(folder / "bundle", device="sim").items():
-        runs = list(runs_of(scene))
+    for name, scene in bundle.items():
+        runs = smallest(runs_of(scene))
         if not runs:
             raise KairoError(f"{name} took none of the seeded inputs")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(runs, protocol=5))

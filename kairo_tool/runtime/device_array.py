@@ -1,5 +1,6 @@
 """Arrays in GPU memory: what scenes give back on `cuda`, and the form that foreign arrays take."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ Shape = tuple[int, ...]
 _NO_SYNCHRONIZATION = -1
 
 
+@functools.lru_cache(256)
 def dense_strides(shape: Shape, item_size: int) -> Shape:
     return tuple(item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

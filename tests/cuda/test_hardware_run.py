@@ -30,12 +30,11 @@ def prepared(library, tmp_path_factory):
 
 def test_it_finds_a_wrong_value_and_goes_on_past_a_failure(prepared, library, tmp_path):
     runs = pickle.loads((prepared / "corpus/Voice.pickle").read_bytes())
-    label, steps = runs[-1]
-    assert label.endswith("in blocks")
+    label, steps = next(run for run in reversed(runs) if run[0].endswith("in blocks"))
     _, _, outputs = steps[5]
     outputs["y"][3] += 0.01
     (prepared / "bad").mkdir()
-    (prepared / "bad/bundle").symlink_to(prepared / "corpus/bundle")
+    (prepared / "bad/bundle.zip").symlink_to(prepared / "corpus/bundle.zip")
     (prepared / "bad/Voice.pickle").write_bytes(pickle.dumps([(label, steps)]))
     (prepared / "bad/Tensors.pickle").write_bytes(b"")
 

@@ -5,10 +5,13 @@ A fault on a GPU spoils its process, so the work is done in others, and a new on
 
 import argparse
 import contextlib
+import functools
 import json
 import queue
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -43,11 +46,17 @@ def work(part, jobs, is_rehearsal):
 
     from kairo_tool import runtime
 
-    bundles = {}
+    @functools.cache
+    def bundle_of(folder):
+        if not folder:
+            return runtime.load(HERE / "benchmarks", device="cuda")
+        with tempfile.TemporaryDirectory() as unpacked:
+            shutil.unpack_archive(HERE / folder / "bundle.zip", unpacked)
+            return runtime.load(unpacked, device="cuda")
+
     for job in jobs:
         folder, _, name = job.rpartition("/")
-        path = HERE / folder / "bundle" if folder else HERE / "benchmarks"
-        bundle = bundles[path] = bundles.get(path) or runtime.load(path, device="cuda")
+        bundle = bundle_of(folder)
         if folder:
             result = "", list(recordings.differences(bundle[name], HERE / f"{job}.pickle"))
         else:

@@ -196,3 +196,39 @@ def test_a_sorted_scatter_has_the_bits_of_one_in_order(scene, length):
         np.add.at(row, places[:, 0], addends)
     np.testing.assert_array_equal(s(u=u, to=at, v=v)["y"], expected)
     assert s.counters["threads"] > v.size
+
+
+def test_transforms_of_any_easy_length_work_in_place(scene):
+    s = scene("in x: tensor<f32>[M, N]", "out whole = fft(x); out back = ifft(complex(x, 1), axis=0)")
+    for shape in (4, 8), (48, 2 * 3 * 5 * 7), (256, 10), (5, 4096), (11, 13):
+        x = noise(*shape)
+        got = s(x=x)
+        assert_close(got["whole"], np.fft.fft(x.astype(float), norm="ortho"), 2e-6)
+        assert_close(got["back"], np.fft.ifft(x.astype(float) + 1j, axis=0, norm="ortho"), 2e-6)
+        assert s.counters["launches"] == 2 or shape == (11, 13)
+
+
+def test_a_few_rows_share_the_inner_axis(scene):
+    s = scene(
+        "in a: tensor<f32>[M, K]; in b: tensor<f32>[K, N]; in c: tensor<f32>[N, K]",
+        "out y = relu(a @ b); out z = a @ transpose(c)",
+    )
+    for m, k, n in (1, 0, 3), (4, 5, 33), (1, 1000, 70):
+        a, b = noise(m, k), noise(k, n, seed=1)
+        got, product = s(a=a, b=b, c=b.T), a.astype(float) @ b
+        assert_close(got["y"], np.maximum(product, 0))
+        assert_close(got["z"], product)
+    assert s.counters["instructions"] < 2 * 20 * k * n
+
+
+def test_running_sums_along_rows_are_shuffled(scene):
+    s = scene(
+        "in x: tensor<f32>[M, N]; in n: tensor<i32>[M, N]",
+        "out y = cumsum(x, axis=1); out z = cumsum(n, axis=1)",
+    )
+    for shape in (3, 16), (9, 17), (2, 5, 1024), (3, 2500):
+        x, n = noise(*shape), (100 * noise(*shape, seed=1)).astype(np.int32)
+        x[..., 0, -3] = np.nan
+        got = s(x=x, n=n)
+        np.testing.assert_allclose(got["y"], x.cumsum(-1, float), rtol=1e-7, atol=1e-9)
+        np.testing.assert_array_equal(got["z"], n.cumsum(-1))

@@ -207,7 +207,7 @@ class Fourier:
         self, length: Size, dtype: DType, is_woven: bool, is_easy: bool, steps: list[plan.Step]
     ) -> _Size:
         storage, twiddles = self.storage, None
-        is_hard = 0 if is_easy else self._has_large_factor(length)
+        is_hard = 0 if is_easy else self.has_large_factor(length)
         padded = storage.prepared(size.select(is_hard, self._easy_length(size.multiply(length, 2)), length))
         if self.vector_bytes:
             twiddles = storage.reserve(size.multiply(2, size.add(padded, OVERRUN)), dtype, 1, lasts=True)
@@ -242,7 +242,7 @@ class Fourier:
         yield steps
         storage.plan.prepare += plan.only_if(size.equal(made_for, 0), [*steps, plan.Set(made_for, length)])
 
-    def _has_large_factor(self, length: Size) -> Size:
+    def has_large_factor(self, length: Size) -> Size:
         """A length that has none divides a high power of the small primes' product."""
         rest = size.remainder(2 * 3 * 5 * 7, length)
         for _ in range(5):

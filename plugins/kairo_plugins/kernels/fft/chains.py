@@ -118,7 +118,7 @@ class GpuTransforms(Transforms[GpuEmitter]):
         if group in self._done:
             return []
         chain, total = chain_job(emitter.storage, group)
-        if total is None or not (layout := layout_for(emitter.costs, chain, total)):
+        if total is None or not (layout := layout_for(self.fourier(emitter), emitter.costs, chain, total)):
             return super().steps(emitter, group)
         self._done.append(reader := self._readers.get(total))
         return Stretches(Resident(emitter, chain, layout), total, reader).steps()

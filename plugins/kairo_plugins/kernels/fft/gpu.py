@@ -1,11 +1,13 @@
-"""Lines on a GPU: all phases in one kernel, with the tile in shared memory. If a line does not fit
-there, the tile is in global memory and holds all lines, and each piece of work is a launch."""
+"""Lines on a GPU: all phases in one kernel, with the lines in shared memory. Those that cannot be transformed
+in place have a tile of two sides there. If a line does not fit, the tile is in global memory and holds all
+lines, and each piece of work is a launch."""
 
 from collections.abc import Sequence
 
 from kairo_plugins.kernels.fft.algorithm import Fourier
 from kairo_plugins.kernels.fft.gpu_block import BLOCK_NUMBER, BlockProgram
-from kairo_plugins.kernels.fft.gpu_resident import Layout, Resident
+from kairo_plugins.kernels.fft.gpu_layout import Layout
+from kairo_plugins.kernels.fft.gpu_resident import Resident
 from kairo_plugins.kernels.fft.lines import LineGroup, Lines, strip
 from kairo_plugins.kernels.fft.tile import BANKS, Tile
 from kairo_tool.api import BLOCK, GpuEmitter, Size, Work, plan, size
@@ -22,11 +24,8 @@ def gpu_lines(emitter: GpuEmitter, fourier: Fourier, chain: Lines) -> Sequence[p
         0,
         chain.width,
     )
-    costs = emitter.costs
-    layout = None if chain.is_rare else Layout.of(chain, costs.shared_bytes)
-    is_resident: Size = int(layout is not None and layout.bytes <= costs.shared_bytes)
-    if layout and costs.shared_bytes < layout.bytes <= costs.most_shared_bytes:
-        is_resident = size.less(layout.bytes - 1, plan.SHARED)
+    costs, layout = emitter.costs, Layout.of(fourier, chain, emitter.costs)
+    is_resident = layout.serves if layout else 0
 
     def steps_for(resides: bool) -> Sequence[plan.Step]:
         if layout and resides:

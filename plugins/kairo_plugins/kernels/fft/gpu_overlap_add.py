@@ -5,9 +5,11 @@ what they add to later positions. Its first frames are also its neighbour's last
 reads the sum takes it at once, apart from the segment's two ends.
 """
 
+from kairo_plugins.kernels.fft.algorithm import Fourier
 from kairo_plugins.kernels.fft.frames import OverlapAdds, ends_of
 from kairo_plugins.kernels.fft.fused import Link
-from kairo_plugins.kernels.fft.gpu_resident import Layout, Resident, padded
+from kairo_plugins.kernels.fft.gpu_layout import Layout, padded
+from kairo_plugins.kernels.fft.gpu_resident import Resident
 from kairo_plugins.kernels.fft.lines import LineGroup, Lines
 from kairo_tool.api import (
     BLOCK,
@@ -56,17 +58,13 @@ def with_readers(storage: Storage, schedule: Schedule) -> dict[Node, Group]:
     return found
 
 
-def layout_for(costs: GpuCosts, chain: Lines, total: Node) -> Layout | None:
+def layout_for(fourier: Fourier, costs: GpuCosts, chain: Lines, total: Node) -> Layout | None:
     """None unless the frames are real lines that fit, and the chain stores nothing else."""
-    room = costs.shared_bytes - chain.overlap * primitives.OverlapAdd.of(total).hop * total.dtype.size
-    layout = Layout.of(chain, room)
-    if not layout or layout.bytes > room or not chain.transforms[-1].gives.paired:
+    if not all(isinstance(link, Link) and len(link.body.stored) == 1 for link in chain.phases):
         return None
-    return (
-        layout
-        if all(isinstance(link, Link) and len(link.body.stored) == 1 for link in chain.phases)
-        else None
-    )
+    carried = chain.overlap * primitives.OverlapAdd.of(total).hop * total.dtype.size
+    layout = Layout.of(fourier, chain, costs, carried)
+    return layout if layout and layout.serves == 1 and chain.transforms[-1].kind == "to_real" else None
 
 
 class Stretches:
@@ -75,6 +73,7 @@ class Stretches:
     def __init__(self, resident: Resident, total: Node, reader: Group | None) -> None:
         self.resident, self.code, self.storage = resident, resident.code, resident.emitter.storage
         self.ends, last_link = ends_of(self.storage, total), resident.chain.phases[-1]
+        assert isinstance(resident.layout.slots, int)
         self.sum, self.slots, self.halo = self.ends[0], resident.layout.slots, resident.chain.overlap - 1
         self.carried = self.code.array(total.dtype, max(self.halo, 1) * self.sum.hop)
         kernel = self.storage.fusion.kernels.of(total)
@@ -146,15 +145,17 @@ class Stretches:
                 code.assign([total], [code.load(self.carried, k * hop + column)])
             count, layout = (last - first).cast(I32), self.resident.layout
             # Where the gaps of a slot fall alike in all rows, the frames lie a constant apart.
-            apart = layout.pitch - 2 * padded(hop // 2)
+            apart = code.size(size.subtract(layout.pitch, size.multiply(2, padded(hop // 2))))
             with code.loop(-self.halo, 1, unroll=min(self.halo + 1, 8)) as back:
                 slot, word = newest + back.cast(I32), column - back * hop
                 is_there = (
                     (slot >= 0) & (slot < count) & (word < self.sum.length if self.sum.length % hop else True)
                 )
-                even = layout.offset(newest, column) + back * apart
+                even = layout.offset(code, newest, column) + back * apart
                 with code.when(is_there):
-                    term = code.load(self.resident.buffer, layout.offset(slot, word) if hop % 32 else even)
+                    term = code.load(
+                        self.resident.buffer, layout.offset(code, slot, word) if hop % 32 else even
+                    )
                     code.assign([total], [total + term])
             return total
 

@@ -9,6 +9,7 @@ from kairo_plugins.kernels.matmul.cpu_entries import CpuEntries
 from kairo_plugins.kernels.matmul.cpu_few_rows import CpuFewRows, has_few_rows
 from kairo_plugins.kernels.matmul.gpu import GpuProduct
 from kairo_plugins.kernels.matmul.gpu_chain import GpuChains
+from kairo_plugins.kernels.matmul.gpu_few_rows import is_thin, thin_steps
 from kairo_plugins.kernels.matmul.gpu_pipeline import PipelinedProduct, is_pipelined
 from kairo_plugins.kernels.matmul.multiplication import Multiplication
 from kairo_plugins.kernels.matmul.weights import share_weights
@@ -61,10 +62,16 @@ class GpuMatmul(_Product[GpuEmitter]):
 
     def steps(self, emitter: GpuEmitter, group: Group) -> Sequence[plan.Step]:
         product = Multiplication(emitter.storage, group)
-        return plan.either(
-            is_pipelined(emitter, product),
-            lambda holds: (PipelinedProduct if holds else GpuProduct)(emitter, product).steps(),
-        )
+
+        def tiled(holds: bool) -> Sequence[plan.Step]:
+            return (PipelinedProduct if holds else GpuProduct)(emitter, product).steps()
+
+        def by_rows(holds: bool) -> Sequence[plan.Step]:
+            return (
+                thin_steps(emitter, product) if holds else plan.either(is_pipelined(emitter, product), tiled)
+            )
+
+        return plan.either(is_thin(product), by_rows)
 
 
 @hookimpl

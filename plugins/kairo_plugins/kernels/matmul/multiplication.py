@@ -146,14 +146,13 @@ class Multiplication:
         """A factor's value in one of a sheet's rows, or in a column. Beyond the inner axis it is 0. Lines
         beyond the last repeat that."""
         line = apply("min", line, code.size((self.sheet, self.columns)[side]) - 1)
-        within = apply("min", inner, code.size(self.depth) - 1)
-        if side == RIGHT:
-            value = self.right.operand(
-                self.right_point(code, self.right_number(code, first_row), within, line)
-            )
-        else:
-            value = self.left.operand(self.left_point(code, first_row + line, within))
+        value = self.factor(code, side, first_row, line, apply("min", inner, code.size(self.depth) - 1))
         return select(inner < code.size(self.depth), value, 0)
+
+    def factor(self, code: Code, side: int, first_row: Node, line: Node, inner: Node) -> Node:
+        if side == LEFT:
+            return self.left.operand(self.left_point(code, first_row + line, inner))
+        return self.right.operand(self.right_point(code, self.right_number(code, first_row), inner, line))
 
     def stores(self, point: Point, value: Node) -> list[Store]:
         """At a point of `result`, where the product has that value."""

@@ -6,6 +6,7 @@ from typing import Any
 from kairo_plugins.kernels.scan.counters import Counters
 from kairo_plugins.kernels.scan.cpu import CpuRecurrences
 from kairo_plugins.kernels.scan.cumulative import Cumulating
+from kairo_plugins.kernels.scan.cumulative_gpu import CumulatingRows
 from kairo_plugins.kernels.scan.gpu import GpuRecurrences
 from kairo_plugins.kernels.scan.recurrences import Recurrences
 from kairo_plugins.kernels.scan.tensor_cycles import SampleLoops
@@ -19,4 +20,4 @@ def kairo_primitives() -> Iterable[type[Primitive]]:
 
 @hookimpl
 def kairo_kernels() -> Iterable[type[Kernel[Any]]]:
-    return [CpuRecurrences, GpuRecurrences, Counters, SampleLoops, Cumulating]
+    return [CpuRecurrences, GpuRecurrences, Counters, SampleLoops, Cumulating, CumulatingRows]
