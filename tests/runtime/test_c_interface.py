@@ -21,7 +21,7 @@ EXPECTED = """\
 1: events[0] names a param or an instance that does not exist
 1: events[0] names an instance, but the i32 'offset' is the same for all
 1: args is NULL
-1: args.size is 8, not 136: the header is not this library's
+1: args.size is 8, not 144: the header is not this library's
 1: args.samples is -1, which is not a length
 1: args.events is NULL, but args.event_count is 1
 1: the data of 'x' is NULL

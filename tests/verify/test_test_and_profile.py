@@ -124,13 +124,19 @@ def test_refused_sizes_are_shown_and_fail_if_another_device_takes_them(project, 
 
 def test_profile_shows_time_on_cpu_and_counters_on_sim(project):
     np.save("x.npy", noise(4096))
-    parts = project.ok("profile", "S", "-i", "x=x.npy").out.strip().split("\n\n")
-    tables, remarks = parts[::2], parts[1::2]
-    assert remarks == ["  map0: writes the output 'y'\n    from main.kairo:1"] * 2
-    assert [table.split(",")[0] for table in tables] == ["S on cpu", "S on sim"]
+    printed = project.ok("profile", "S", "-i", "x=x.npy", "--gpu", "a100").out
+    cpu_table, cpu_remark, sim_table, caveat, sim_remark = printed.strip().split("\n\n")
+    assert cpu_remark == "  map0: writes the output 'y'\n    from main.kairo:1"
+    assert sim_remark == cpu_remark.replace("map0", "y_mul_map0")
+    assert re.fullmatch("  For an A100.* A time is a lower bound, not a measurement.", caveat)
+    assert [table.split(",")[0] for table in (cpu_table, sim_table)] == ["S on cpu", "S on sim"]
+    assert re.search(r"occupancy +100%\n +limited by +warps\n.*\n +bound by +memory", sim_table)
     cpu, sim = (
-        {label: float(cell.replace(",", "")) for label, cell in map(str.split, table.splitlines()[2:])}
-        for table in tables
+        {
+            label: float(cell.replace(",", ""))
+            for label, cell in re.findall(r"(?m)^  (\w+) +([\d,.]+)$", table)
+        }
+        for table in (cpu_table, sim_table)
     )
     assert (list(cpu), cpu["launches"]) == (["launches", "microseconds"], 1)
     assert (sim["launches"], sim["flops"], sim["spilled"]) == (1, 4096, 0)
