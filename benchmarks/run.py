@@ -13,6 +13,7 @@ NAMES = (
     "elementwise",
     "everyday",
     "sweeps",
+    "gradients",
     "dtw",
     "streams",
     "programs",

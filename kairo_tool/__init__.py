@@ -8,13 +8,13 @@ if TYPE_CHECKING:
 __all__ = ["compile"]
 
 
-def compile(source_text: str, device: str = "auto") -> "Bundle":
+def compile(source_text: str, device: str = "auto", gradients: bool = False) -> "Bundle":
     """Build the scenes of a source text through the cache, and load them on `device`.
 
-    The text's imports and loads are relative to the current folder.
+    The text's imports and loads are relative to the current folder. With `gradients`, each scene has a `vjp`.
     """
     # Every user of the runtime imports this package, and must not pay for the compiler.
     from kairo_tool.engine.load import load_scenes
     from kairo_tool.engine.request import Request
 
-    return load_scenes(Request.for_text(source_text), device)
+    return load_scenes(Request.for_text(source_text, bool(gradients)), device)

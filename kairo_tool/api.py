@@ -83,6 +83,11 @@ from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.encoding import decode_program as decode_program
 from kairo_tool.ir.encoding import encode_program as encode_program
 from kairo_tool.ir.fences import inline_fences as inline_fences
+from kairo_tool.ir.gradients.marks import Mark as Mark
+from kairo_tool.ir.gradients.marks import differentiated_as, stating, stop_gradient, with_slopes
+from kairo_tool.ir.gradients.marks import differentiating as differentiating
+from kairo_tool.ir.gradients.marks import watched as watched
+from kairo_tool.ir.gradients.tape import Tape
 from kairo_tool.ir.grid import Cut
 from kairo_tool.ir.interpreter import interpret
 from kairo_tool.ir.lengths import stream_lengths as stream_lengths
@@ -162,6 +167,7 @@ from kairo_tool.runtime.driver import Device, Driver, Kernels, Memory
 from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.plan_source import identifier as identifier
 from kairo_tool.runtime.ptx_declarations import kernel_signatures as kernel_signatures
+from kairo_tool.runtime.vjp import VJP_SUFFIX as VJP_SUFFIX
 from kairo_tool.tools.editor.module import Builder as LlvmBuilder
 from kairo_tool.tools.editor.module import Module as LlvmModule
 from kairo_tool.tools.editor.values import Function as LlvmFunction
@@ -190,6 +196,8 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "Builder", "Clock", "Complex", "Node", "Pace", "Rate", "Size", "Space", "Vector", "size",
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
     "interpolate", "sizes_of", "zero_like", "rate_of", "variables",
+    # Its derivative
+    "Tape", "differentiated_as", "stating", "stop_gradient", "with_slopes",
     # Writing a stage
     "Artifact", "Context", "Options", "Package", "Settings", "Stage", "ToolError",
     # Writing a pass, and running passes

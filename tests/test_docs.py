@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import kairo_tool
 from engine.toy import Folder
 from kairo_tool import runtime
 from kairo_tool.runtime.devices import usable_devices
@@ -182,3 +183,10 @@ def test_the_plugin(folder, build):
     scene = build(source, files={"emphasis.py": plugin}, config='plugins = ["emphasis.py"]')
     assert scene(x=[2, 4, 8])["y"].tolist() == [2, 3, 6]
     run_python(its_test)
+
+
+def test_the_gradients_samples_run():
+    assert run_python(*samples("gradients", "python"))["grads"]["cutoff"] > 0
+    a, b = np.float64([[2, 0], [0, 1], [1, 1]]), np.float64([1, 2, 3])
+    fitted = kairo_tool.compile(*samples("gradients", "kairo"), "cpu")["Fit"](a=a, b=b)["p"]
+    assert_close(fitted, np.linalg.lstsq(a, b)[0])

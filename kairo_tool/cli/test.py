@@ -37,6 +37,9 @@ def command(
     duration: options.Duration = None,
     channels: ChannelsOption = None,
     seed: Annotated[int, Option("--seed", min=0, metavar="N", help="Of the random inputs.")] = 0,
+    gradients: Annotated[
+        bool, Option("--gradients", help="Test each scene's vjp, against differences.")
+    ] = False,
     junit: Annotated[
         Path | None, options.path_option("--junit", "FILE", "Also write the results as JUnit XML.")
     ] = None,
@@ -54,7 +57,7 @@ def command(
     )
     verdicts: list[Verdict] = []
     with open_inputs(options.parse_inputs(inputs), channels) as files:
-        request = replace(request, input_rates=sound_rates(files), **flags)
+        request = replace(request, input_rates=sound_rates(files), gradients=gradients, **flags)
         modules, request = build_modules(request, Reporter())
         for name in modules:
             typer.echo(f"skip {name}: it builds, but {NO_REFERENCE}")

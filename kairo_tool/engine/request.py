@@ -28,6 +28,8 @@ class Request:
     defines: Mapping[str, str] = field(default_factory=dict)
     input_rates: Mapping[str, int] = field(default_factory=dict)
     """The rates of sound files, by input. The first is also the audio rate."""
+    gradients: bool = False
+    """Whether every scene is to have a `vjp`, and not only those that the project names."""
     profile: str | None = None
     extra_passes: Sequence[str] = ()
     skip_passes: Sequence[str] = ()
@@ -62,8 +64,8 @@ class Request:
         return cls(root or folder, root is not None, os.path.relpath(folder / file.name, root or folder))
 
     @classmethod
-    def for_text(cls, text: str) -> "Request":
-        return cls(Path.cwd(), in_project=False, source="<text>.kairo", text=text)
+    def for_text(cls, text: str, gradients: bool = False) -> "Request":
+        return cls(Path.cwd(), in_project=False, source="<text>.kairo", text=text, gradients=gradients)
 
     @property
     def digest(self) -> str:

@@ -20,7 +20,7 @@ from kairo_tool.engine.job import Finished, Job, has_errors
 from kairo_tool.engine.jobserver import Jobserver
 from kairo_tool.engine.messages import StageRun, render, rendering_errors
 from kairo_tool.engine.pipeline import Plan, Step, is_source_kind
-from kairo_tool.engine.source_checks import check_names, check_route
+from kairo_tool.engine.source_checks import check_gradients, check_names, check_route
 from kairo_tool.engine.sources import Module, find_sources, read_source
 from kairo_tool.engine.workspace import Workspace
 from kairo_tool.errors import KairoError
@@ -147,9 +147,17 @@ class _Scheduler:
     def _choose_scenes(self, scenes: Sequence[_Item], modules: Sequence[Module]) -> list[_Item]:
         request = self._workspace.request
         complete = not has_errors(self._ordered_diagnostics())
-        faults = check_names([scene.artifact for scene in scenes], modules, request, complete)
+        artifacts = [scene.artifact for scene in scenes]
+        faults = list(check_names(artifacts, modules, request, complete))
+        if complete and not request.source:
+            faults += check_gradients(artifacts, self._workspace.config)
         self._diagnostics += [((sys.maxsize,), fault) for fault in faults]
-        chosen = (scene for scene in scenes if not request.scenes or scene.artifact.unit in request.scenes)
+        owners = [artifact.info.get("vjp_of", artifact.unit) for artifact in artifacts]
+        chosen = (
+            s
+            for s, owner in zip(scenes, owners, strict=True)
+            if not request.scenes or owner in request.scenes
+        )
         return list(map(_without_defines, chosen))
 
     def _advance(self, items: Iterable[_Item]) -> Iterator[_Item]:

@@ -9,6 +9,7 @@ from kairo_tool.engine.request import Request
 from kairo_tool.engine.sources import Module, Sources, source_kind
 from kairo_tool.engine.stage import Stage
 from kairo_tool.errors import did_you_mean, suggest
+from kairo_tool.project.config import Config
 
 
 def check_route(sources: Sources, plan: Plan, stages: Mapping[str, Stage], named: Sequence[str]) -> None:
@@ -81,3 +82,9 @@ def check_names(
                 f"-D {name}: no source declares that constant" + " or macro" * bool(modules),
                 hint=did_you_mean(name, declared),
             )
+
+
+def check_gradients(scenes: Sequence[Artifact], config: Config) -> Iterator[Diagnostic]:
+    known, place = [scene.unit for scene in scenes], config.places.key("project", "gradients")
+    for name in (name for name in config.project.gradients if name not in known):
+        yield Diagnostic(f"'gradients' names '{name}', which is not a scene", place, suggest(name, known))

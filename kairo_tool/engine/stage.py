@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -37,6 +37,8 @@ class Settings:
     """New values for constants, as typed after `-D`."""
     input_rates: Mapping[str, int]
     """The rates of the sound files given to `kairo run`, by input."""
+    gradients: Sequence[str] | Literal[True] = ()
+    """The scenes that are to have a `vjp`, or all."""
 
 
 class Context(Protocol):

@@ -48,7 +48,8 @@ class Workspace:
         devices.add(self.plugins.devices)
         rates = self.config.project.rates
         rates["audio"] = next(iter(request.input_rates.values()), rates["audio"])
-        self.settings = Settings(rates, dict(request.defines), dict(request.input_rates))
+        gradients = request.gradients or self.config.project.gradients
+        self.settings = Settings(rates, dict(request.defines), dict(request.input_rates), gradients)
         choice = llvm.effective_choice(self.config.tools.llvm, request.root)
         online = not request.is_offline
         self.toolbox = Toolbox(lambda: llvm.provide(choice, self._notify, online), online, request.root)

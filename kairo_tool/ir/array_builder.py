@@ -201,6 +201,11 @@ class ArrayBuilder:
         """A group's value for each of its instances; or if `reduced`, its first instance's for the group."""
         return node(Regroup(reduced), x.dtype, x.space, x)
 
+    def at_first_of_group(self, x: Node) -> Node:
+        """A group's value for its first instance, and 0 for the others."""
+        is_first = apply("remainder", self.instance(), self.group_size()).equal(0)
+        return select(is_first, self.regroup(x, reduced=False), 0)
+
 
 def as_size(number: Node, what: str) -> Size:
     """An integer scalar as a plan's expression."""

@@ -60,13 +60,13 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         self.feedbacks: set[Node] = set()
         self.loops: list[Loop] = []
         self._serial = itertools.count(first_serial)
-        self._current_loop: int | None = None
+        self.current_loop: int | None = None
         self._stopping: set[int] = set()
         """The loops that may end early."""
 
     @property
     def in_flow(self) -> bool:
-        return self._current_loop is not None
+        return self.current_loop is not None
 
     def shift(self, source: Node, offsets: Sequence[int], boundary: str) -> Node:
         """`source[i + offsets]`. Beyond an edge, "reflect" repeats the edge's value and "mirror" does not."""
@@ -115,15 +115,18 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
     def _polyphase_of_tensors(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
         now, k, *others = self.positions((clock, taps.shape[1], *source.space[1:]))
         advance, period = Fraction(rate_of(source.space), clock.rate).as_integer_ratio()
-        table, phase = self.table(taps, source.dtype), apply("remainder", now * advance, period)
-        if len(taps) == period:
-            weights = self.take(table, [phase, k], "inside")
-        else:
-            row, between = (apply(f, phase * (len(taps) - 1), period) for f in ("quotient", "remainder"))
-            rows = (self.take(table, [row + step, k], "inside") for step in (0, 1))
-            weights = interpolate(next(rows), next(rows), between.cast(source.dtype) * (1 / period))
+        weights = self.polyphase_taps(taps, source.dtype, now * advance, period, k)
         samples = self.take_in_time(source, clock, k + start, others, range(start, start + taps.shape[1]))
         return self.reduce(weights * samples, "sum", axis=1)
+
+    def polyphase_taps(self, taps: np.ndarray, dtype: DType, time: Node, period: int, k: Node) -> Node:
+        """The tap `k` for a sample that lies at `time / period` in the source."""
+        table, phase = self.table(taps, dtype), apply("remainder", time, period)
+        if len(taps) == period:
+            return self.take(table, [phase, k], "inside")
+        row, between = (apply(f, phase * (len(taps) - 1), period) for f in ("quotient", "remainder"))
+        rows = (self.take(table, [row + step, k], "inside") for step in (0, 1))
+        return interpolate(next(rows), next(rows), between.cast(dtype) * (1 / period))
 
     def take_in_time(
         self,
@@ -174,13 +177,13 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
             raise TypeError(f"cannot filter {source} with {taps}")
         return node(Convolution(), source.dtype, source.space, source, self.untimed(taps))
 
-    def record(self, value: Node, every: Size) -> Node:
+    def record(self, value: Node, every: Size, loop: int | None = None) -> Node:
         """In a loop's body: the value at the last of `every` so many steps, on a new first axis. It can be
-        used after the loop."""
-        if (loop := self._current_loop) is None:
+        used after the loop. For one that is finished, give its number."""
+        if (loop := self.current_loop if loop is None else loop) is None:
             raise TypeError("only a loop can record")
         value = self.untimed(value)
-        kept = node(Record(loop, next(self._serial), every), value.dtype, value.space, value)
+        kept = node(Record(loop, self.serial(), every), value.dtype, value.space, value)
         count = size.floor_divide(self.loops[loop].steps, size.maximum(every, 1))
         return node(Result(loop, every), value.dtype, (count, *value.space), kept)
 
@@ -222,7 +225,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
     @property
     def is_reached(self) -> Size:
         """Whether the loops around the present op have any steps."""
-        loop, conditions = self._current_loop, []
+        loop, conditions = self.current_loop, []
         while loop is not None:
             conditions.append(size.less(0, self.loops[loop].steps))
             loop = self.loops[loop].parent
@@ -275,12 +278,12 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         """
         if not clock_of(space):
             raise TypeError("only a stream has state")
-        group = next(self._serial)
+        group = self.serial()
         return [node(State(group, k, bool(joinable)), dtype, space) for k in range(count)]
 
     def feedback(self, dtype: DType, space: Space) -> Node:
         """A stream that `update` defines later, perhaps in terms of its own past."""
-        self.feedbacks.add(stream := node(Feedback(next(self._serial)), dtype, space))
+        self.feedbacks.add(stream := node(Feedback(self.serial()), dtype, space))
         return stream
 
     def update(self, stream: Node, value: Node) -> None:
@@ -300,9 +303,9 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         """Replace `initial` by `body(step, values)`, `steps` times over. `body` is called again if
         it stretches a value's axes. If the loop `stops`, the last value is an i64 scalar. Once that is -1 the
         steps change nothing more, and when it is so in all instances the rest may be left out."""
-        loop, parent = len(self.loops), self._current_loop
+        loop, parent = len(self.loops), self.current_loop
         self.loops.append(Loop(steps, parent, place))
-        self._current_loop = loop
+        self.current_loop = loop
         self._stopping |= {loop} if stops else set()
         spaces = [value.space for value in initial]
         earlier_checks, earlier_requirements = len(self.checks), len(self.requirements)
@@ -317,7 +320,7 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
             if widened == spaces:
                 break
             spaces = widened
-        self._current_loop = parent
+        self.current_loop = parent
         for k, (variable, value) in enumerate(zip(carried, following, strict=True)):
             self.updates[variable] = node(Next(loop, k), value.dtype, variable.space, value)
         self.checks[earlier_checks:] = [
@@ -329,7 +332,8 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
     def _first_offence(self, offence: Node, loop: int, number: int) -> Node:
         """Of any of a loop's steps. If it can differ between them, the variable of that number keeps it."""
         sources = self._sources(offence)
-        if not any(isinstance(v.primitive, Carried | Step) and v.primitive.loop == loop for v in sources):
+        # An inner loop has a greater number, and its results lie within this one.
+        if not any(isinstance(v.primitive, Carried | Step) and v.primitive.loop >= loop for v in sources):
             return select(self.number(self.loops[loop].steps) > 0, offence, NO_OFFENCE)
         first = _variable(loop, number, constant(NO_OFFENCE, I64), ())
         self.updates[first] = node(

@@ -184,7 +184,7 @@ def call(
             raise Mismatch(range_.refusal(subject, value), range_.hint, op.signature[position].name)
     result.scope = innermost(result.operands)
     operand_types = [operand.type for operand in result.operands]
-    if any(type_.batch is not Batch.WHOLE for type_ in operand_types):
+    if not op.states_batch and any(type_.batch is not Batch.WHOLE for type_ in operand_types):
         site.result = replace(site.result, batch=common_batch(operand_types))
     if lifted and isinstance(site.result, Stream):
         result.type = lifting.lifted_result(op, arguments, site.result)

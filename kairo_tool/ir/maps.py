@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,13 @@ import numpy as np
 
 from kairo_tool.ir.dtype import BOOL
 from kairo_tool.ir.functions import FUNCTIONS
-from kairo_tool.ir.primitive import Call, Primitive
+from kairo_tool.ir.primitive import Call, NoDerivativeError, Primitive
 
 if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
     from kairo_tool.ir.node import Node
+
+_THROUGH_AN_INTEGER = "it takes a value through an integer"
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,12 @@ class Apply(Primitive):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return FUNCTIONS[self.function].compute(*operands)
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return () if value.dtype is BOOL or self.function == "floor" else value.operands
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | None:
+        return tape.through_function(value, cotangent, position)
+
 
 COMPARISONS = tuple(Apply(name) for name, function in FUNCTIONS.items() if function.gives_bool)
 
@@ -82,6 +92,11 @@ class Cast(Primitive):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return operands[0]
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        if not value.operands[0].dtype.is_float:
+            raise NoDerivativeError(_THROUGH_AN_INTEGER)
+        return cotangent
+
 
 @dataclass(frozen=True)
 class Bitcast(Primitive):
@@ -94,6 +109,9 @@ class Bitcast(Primitive):
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return operands[0].copy().view(value.dtype.numpy)
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        raise NoDerivativeError(_THROUGH_AN_INTEGER)
 
 
 @dataclass(frozen=True)
@@ -109,6 +127,12 @@ class Select(Primitive):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return np.where(*operands)
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[1:]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return tape.chosen(~value.operands[0] if position else value.operands[0], cotangent)
+
 
 @dataclass(frozen=True)
 class Identity(Primitive):
@@ -122,14 +146,22 @@ class Identity(Primitive):
 
 
 @dataclass(frozen=True)
-class Broadcast(Identity):
+class Copy(Identity):
+    """The base of those that also leave each value at its point."""
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return cotangent
+
+
+@dataclass(frozen=True)
+class Broadcast(Copy):
     """The operand at every point of a larger space."""
 
     is_map = True
 
 
 @dataclass(frozen=True)
-class Keep(Identity):
+class Keep(Copy):
     """The operand, which is to be stored sooner than computed twice."""
 
     is_map = True

@@ -127,6 +127,8 @@ class Op:
     """Whether each value of the result depends only on the operands' values at that place. Its sparsity rule
     is then what `reference` makes of zeros, for which it gets no `run`."""
 
+    states_batch = False
+    """Whether `infer` says what has become of the last batch axis, which else follows from the operands."""
     takes_planes = False
     """Whether its sparsity rules read and give `Sparsity.planes`, as those of a pointwise op do."""
     looks_up = False

@@ -12,6 +12,8 @@ from kairo_tool.ir.access import SAME_POINT, Access
 if TYPE_CHECKING:
     import numpy as np
 
+    from kairo_tool.ir.gradients.tape import Tape
+    from kairo_tool.ir.gradients.transposition import Scattered
     from kairo_tool.ir.node import Node
     from kairo_tool.ir.program import Loop
     from kairo_tool.ir.size import Size
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
 
 class InvalidNodeError(TypeError):
     """A node breaks its primitive's rules."""
+
+
+class NoDerivativeError(Exception):
+    """Says why. The backward pass adds which op it is."""
 
 
 class Port(NamedTuple):
@@ -126,6 +132,17 @@ class Primitive:
         """Its meaning in NumPy. Arrays have one batch axis first, which may be 1 long. Those that are read at
         the same point have the result's rank, and any axis of the result may be left 1 long."""
         raise NotImplementedError
+
+    # For gradients.
+
+    def sources(self, value: Node) -> Sequence[Node]:
+        """What a small change can reach it from: not an index, or the operand of a step function."""
+        return value.operands
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered | None:
+        """What its cotangent adds to that of one of its `sources`; None for nothing. The tape sums it over
+        the axes along which the source was stretched."""
+        raise NoDerivativeError(f"the primitive {self.name} gives no adjoint")
 
     # For cost and memory.
 

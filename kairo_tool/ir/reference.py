@@ -8,9 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from kairo_tool import graph
 from kairo_tool.errors import KairoError
+from kairo_tool.ir import differences
 from kairo_tool.ir.run import Run, aligned, applied
-from kairo_tool.ir.scenes import Call, Flow, Input, Param, Region, Result, Scene, Value
+from kairo_tool.ir.scenes import (
+    GRAD,
+    STOP_GRADIENT,
+    Call,
+    Flow,
+    Input,
+    Param,
+    Region,
+    Result,
+    Scene,
+    Value,
+)
 from kairo_tool.ir.types import (
     Batch,
     Scalar,
@@ -30,9 +43,12 @@ def evaluate(
     scene: Scene,
     arguments: Mapping[str, Any],
     rounded: bool = False,
+    nudges: Mapping[str, np.ndarray] = {},
+    hold: differences.Hold = differences.as_it_is,
 ) -> dict[str, np.ndarray]:
-    """The scene's outputs for the keywords of a call."""
+    """The scene's outputs for the keywords of a call. `nudges` are added to them, in float64."""
     arrays = {value.name: _argument(value, arguments) for value in scene.arguments}
+    arrays |= {name: arrays[name] + nudge for name, nudge in nudges.items()}
     own_axes = {a.name: a.type.rank + bool(a.type.element.components) for a in scene.arguments}
     batch = np.broadcast_shapes(
         *(array.shape[: array.ndim - own_axes[name]] for name, array in arrays.items())
@@ -48,13 +64,13 @@ def evaluate(
     timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
     run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded, math.prod(batch[-1:]))
     due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
-    run = replace(run, event_samples=tuple(event[0] for event in due))
+    run = replace(run, event_samples=tuple(event[0] for event in due), smooth=bool(nudges))
     for param in scene.params:
         taken = np.append(arrays[param.name], [event[2] for event in due if event[1] == param.name])
         if param.range and (outside := param.range.first_outside(taken)):
             raise KairoError(param.range.refusal(f"'{param.name}'", outside))
     while True:
-        evaluator = _Evaluator(scene, run, due)
+        evaluator = _Evaluator(scene, run, due, hold)
         evaluator.values.update({value: arrays[value.name] for value in scene.inputs})
         with np.errstate(all="ignore"):
             evaluator.block(None)
@@ -97,6 +113,8 @@ class _Evaluator:
     scene: Scene
     run: Run
     events: list[tuple[Any, ...]]
+    hold: differences.Hold
+    work: differences.Work = field(default_factory=differences.Work)
     values: dict[Value, np.ndarray] = field(default_factory=dict)
     orders: dict[Region | None, list[list[Value]]] = field(default_factory=dict)
     widths: dict[Region, int] = field(default_factory=dict)
@@ -145,7 +163,12 @@ class _Evaluator:
             elif isinstance(value, Param):
                 self.values[value] = self._param(value.name)
             elif isinstance(value, Call):
-                self.values[value] = self._call(value)
+                self.values[value] = (
+                    self._gradient(value) if value.op.qualified_name == GRAD else self._call(value)
+                )
+                self.work.count(self.values[value])
+                if value.op.qualified_name == STOP_GRADIENT:
+                    self.values[value] = self._held(value)
             elif isinstance(value, Result):
                 if value.region not in results:
                     region = value.region
@@ -153,6 +176,46 @@ class _Evaluator:
                         self._flow(region) if isinstance(region, Flow) else self._feedback(region)
                     )
                 self.values[value] = results[value.region][value.index]
+
+    def _held(self, call: Call) -> np.ndarray:
+        # How often a cycle is evaluated depends on its values.
+        if self.run.window and self.hold is not differences.as_it_is:
+            raise differences.NoReferenceError("differences cannot follow stop_gradient in a cycle")
+        return self.hold(call, self.values[call])
+
+    def _gradient(self, call: Call) -> np.ndarray:
+        (y, x), run = call.operands, replace(self.run, rounded=False, smooth=True)
+        if self.finds_shapes:
+            return np.zeros_like(self.values[x])
+        scopes = {None, *graph.walk(filter(None, [y.scope]), lambda region: filter(None, [region.parent]))}
+        # Ops may also read a param by its name.
+        changed = dict.fromkeys([x])
+        for value in graph.walk([y], lambda value: value.operands):
+            reads = isinstance(x, Param) and isinstance(value, Call | Result)
+            if reads or not changed.keys().isdisjoint(value.operands):
+                changed[value] = None
+        between = [value for value in changed if value is not x and value.scope in scopes]
+        held, whole = differences.Held(self.hold), self.values[x]
+        at = self.run.ended(whole, x.type)
+        at = np.broadcast_to(at, (run.instances, *at.shape[1:]))
+
+        def result(given: np.ndarray, hold: differences.Hold) -> np.ndarray:
+            if at.shape[1:] != whole.shape[1:]:
+                rest = whole[:, at.shape[1] :]
+                given = np.concatenate([given, np.broadcast_to(rest, (len(given), *rest.shape[1:]))], axis=1)
+            params = {**run.params, x.name: given} if isinstance(x, Param) else run.params
+            other = replace(self, run=replace(run, params=params), values=self.values | {x: given}, hold=hold)
+            other._evaluate(between, {})
+            return other.values[y]
+
+        if y.type.batch is not Batch.WHOLE or self.varies(y):
+            raise differences.NoReferenceError(
+                "differences cannot follow a reduction over the batch, or events"
+            )
+        result(at, held.record)
+        return differences.gradient(
+            lambda given: result(given, held.replay()), at, self.work, self.run.rounded
+        )
 
     def _param(self, name: str) -> np.ndarray:
         first = self.run.params[name]

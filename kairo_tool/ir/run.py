@@ -35,6 +35,8 @@ class Run:
     earlier: Mapping[Hashable, Any] = field(default_factory=dict)
     later: dict[Hashable, Any] = field(default_factory=dict)
     event_samples: tuple[int, ...] = ()
+    smooth: bool = False
+    """Whether differences are being taken, so that not even a cast may round."""
 
     def samples(self, rate: Rate) -> int:
         """The length of an endless stream."""

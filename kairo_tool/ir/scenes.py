@@ -25,6 +25,8 @@ LIST = "kairo.list"
 """The op that makes a tensor of scalars which are not all constants."""
 SIZE = "kairo.size"
 """The op that gives the length of an axis."""
+GRAD, STOP_GRADIENT, PAIRING = "kairo.grad", "kairo.stop_gradient", "kairo.pairing"
+"""The ops of gradients. The last makes a scalar of a scene's outputs and their cotangents."""
 OPAQUE = "kairo.opaque"
 """The op that stands for one of another dialect that Kairo cannot read."""
 
@@ -277,6 +279,11 @@ class Scene:
     @property
     def input_streams(self) -> list[Input]:
         return [value for value in self.inputs if is_timed(value.type)]
+
+    def calls_of(self, qualified_name: str) -> list[Call]:
+        """In any region."""
+        values = walk(self.outputs.values(), lambda value: value.operands)
+        return [v for v in values if isinstance(v, Call) and v.op.qualified_name == qualified_name]
 
     def values(self, scope: Region | None = None) -> Iterator[Value]:
         """The values that the outputs need and that belong directly to `scope`, operands first."""

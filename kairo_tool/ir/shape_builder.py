@@ -8,6 +8,7 @@ from kairo_tool.ir import size
 from kairo_tool.ir.array_builder import ArrayBuilder
 from kairo_tool.ir.boundaries import Sides, within_sides
 from kairo_tool.ir.dtype import F32, I32, I64
+from kairo_tool.ir.gradients.marks import differentiated_as
 from kairo_tool.ir.maps import Broadcast
 from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select, walk
 from kairo_tool.ir.primitives import (
@@ -31,6 +32,10 @@ class ShapeBuilder(ArrayBuilder):
         self._serial = itertools.count()
         self._arrays: set[Node] = set()
         """Those that `transpose` has been given. `reindexed` reads them, and does not compute them again."""
+
+    def serial(self) -> int:
+        """A number that tells a state or a copy from all others."""
+        return next(self._serial)
 
     def positions(self, space: Space) -> list[Node]:
         """Along each axis. Each has only its own axis, so that what follows from it is computed once
@@ -208,7 +213,7 @@ class ShapeBuilder(ArrayBuilder):
         return node(Scatter(), x.dtype, start.space, start, places, broadcast(values, places.space))
 
     def _fresh(self, x: Node) -> Node:
-        return node(Fresh(next(self._serial)), x.dtype, x.space, x)
+        return node(Fresh(self.serial()), x.dtype, x.space, x)
 
     def cumulative(self, x: Node, axis: int) -> Node:
         """`numpy.cumsum` along an axis that is not time, with a sum of 64 bits."""
@@ -230,7 +235,8 @@ class ShapeBuilder(ArrayBuilder):
             return bits ^ ((bits >> (integer.bits - 1)) & greatest)
 
         keys = flipped(select(wide.differs(wide), greatest, wide.bitcast(integer)))
-        return flipped(self.sort(keys)).bitcast(wide.dtype).cast(x.dtype)
+        ordered = flipped(self.sort(keys)).bitcast(wide.dtype).cast(x.dtype)
+        return differentiated_as(ordered, self.take(x, [self.argsort(x)], "inside"))
 
 
 def _adds_only_ones(stretched: Node) -> bool:

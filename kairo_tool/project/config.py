@@ -36,6 +36,7 @@ class ProjectTable(_Table):
     visual_rate: Rate = 60
     sim_rate: Rate = 100
     plugins: list[Text] = []
+    gradients: list[Text] = []
 
     @property
     def rates(self) -> dict[str, int]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
-from kairo_tool.runtime.conversion import as_numbers, has_masked_values
+from kairo_tool.runtime.conversion import as_numbers, as_numpy, has_masked_values
 from kairo_tool.runtime.device_array import DeviceArray
 from kairo_tool.runtime.executor import Array, Event
 from kairo_tool.runtime.foreign import NEEDS_CUDA, is_on_gpu
@@ -149,6 +149,13 @@ def checked_out(out: Any, outputs: Mapping[str, Port]) -> dict[str, Any]:
     return {name: array for name, array in out.items() if array is not None}
 
 
+def out_views(out: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return {name: as_numpy(array) for name, array in out.items()}
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise KairoError(f"'out' holds an array that cannot be shared: {error}") from None
+
+
 def can_write_directly(array: np.ndarray, in_use: Iterable[np.ndarray]) -> bool:
     flags = array.flags
     if not (flags.c_contiguous and flags.aligned and flags.writeable and array.dtype.isnative):
@@ -256,6 +263,10 @@ def _checked_event(
         raise KairoError(f"{where} names '{name}', which is not a param; {suggest(str(name), params)}")
     if params[name].sets_size:
         raise KairoError(f"{where} names '{name}', which sets a size, so no event can change it")
+    if params[name].is_steady:
+        raise KairoError(
+            f"{where} names '{name}', on which a gradient over time depends; make it an input stream"
+        )
     try:
         value = param_array(name, params[name], event[2])
     except KairoError as error:

@@ -14,6 +14,7 @@ from kairo_tool.runtime.executor import SceneFiles
 from kairo_tool.runtime.manifest import read_bundle
 from kairo_tool.runtime.ptx_module import PtxModule
 from kairo_tool.runtime.scene import Scene
+from kairo_tool.runtime.vjp import VJP_SUFFIX
 
 
 class UnknownSceneError(KairoError, KeyError):
@@ -29,7 +30,10 @@ class Bundle(Mapping[str, Any]):
     def __init__(
         self, manifest: Mapping[str, Any], files: Mapping[str, bytes], device: str, sanitize: bool
     ) -> None:
-        self._entries: Mapping[str, Any] = manifest["scenes"]
+        self._built: Mapping[str, Any] = manifest["scenes"]
+        self._entries = {
+            name: e for name, e in self._built.items() if not (e["signature"] or {}).get("is_vjp")
+        }
         self._files, self._sanitize = files, sanitize
         self._loaded: dict[str, Scene | PtxModule] = {}
         if device == "auto" and self._prefers_cpu():
@@ -56,7 +60,7 @@ class Bundle(Mapping[str, Any]):
 
     def files_of(self, name: str) -> SceneFiles:
         """For the device. A scene's own library serves `cuda` where it has no PTX, or PyCUDA is not there."""
-        entry, kind = self._entries[name], self._target
+        entry, kind = self._built[name], self._target
         if (
             self._cuda
             and "cuda" in entry["targets"]
@@ -74,7 +78,11 @@ class Bundle(Mapping[str, Any]):
     def _load(self, name: str) -> Scene | PtxModule:
         files = self.files_of(name)
         if files.signature:
-            return Scene(files, self.device, self._sanitize)
+            has_vjp = name + VJP_SUFFIX in self._built.keys() - self._entries.keys()
+            adjoint = (
+                Scene(self.files_of(name + VJP_SUFFIX), self.device, self._sanitize) if has_vjp else None
+            )
+            return Scene(files, self.device, self._sanitize, adjoint)
         driver = ptx_driver(self.device, self._sanitize)
         path = driver.module_for(files)["path"]
         return PtxModule(driver, self._files[path].decode(), path)

@@ -17,8 +17,8 @@ def as_numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
             "as with .filled(0) or .filled(np.nan)"
         )
     try:
-        array = np.asarray(value)
-    except (RuntimeError, TypeError, ValueError) as error:
+        array = np.asarray(as_numpy(value))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise KairoError(f"'{name}' is not an array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
         found = array.dtype if array.ndim else type(value).__name__
@@ -35,6 +35,12 @@ def as_numbers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     elif np.isinf(converted).any():
         _check_overflow(name, array, converted)
     return converted
+
+
+def as_numpy(value: Any) -> Any:
+    """A view, if it is another library's array in the host's memory."""
+    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) and not is_on_gpu(value)
+    return np.from_dlpack(value) if is_foreign else value
 
 
 def has_masked_values(value: Any) -> bool:

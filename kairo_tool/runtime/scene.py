@@ -16,16 +16,19 @@ from kairo_tool.runtime.fast_path import FastCalls
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
 from kairo_tool.runtime.stream import OPEN_STREAMS, Stream
+from kairo_tool.runtime.vjp import vjp
 
 
 class Scene:
     """Call it with inputs and params as keywords; it gives a dict of arrays. Threads may share it."""
 
-    def __init__(self, files: SceneFiles, device: str, sanitize: bool) -> None:
+    def __init__(
+        self, files: SceneFiles, device: str, sanitize: bool, adjoint: "Scene | None" = None
+    ) -> None:
         signature = Signature.from_json(files.signature)
         self.name, self.device, self.sample_rate = files.name, device, signature.sample_rate
         self.inputs, self.params, self.outputs = signature.inputs, signature.params, signature.outputs
-        self._recipe = (files, device, sanitize)
+        self._recipe, self._adjoint = (files, device, sanitize), adjoint
         self._signature = signature
         self._last_call = threading.local()
         self._executor: Executor
@@ -47,6 +50,27 @@ class Scene:
         if self.device == "cuda":
             cast(Any, self._executor).retire(stream._instance)
         return outputs
+
+    def vjp(
+        self, cotangents: Mapping[str, Any], wanted: Any = None, /, **given: Any
+    ) -> dict[str, np.ndarray]:
+        """The gradient of the sum of each output times its cotangent, by each float input and param, or by
+        those that `wrt` names. It takes the keywords of a call."""
+        if wanted is None and "wrt" not in (*self.inputs, *self.params):
+            wanted = given.pop("wrt", None)
+        return vjp(self._signature, self.adjoint, cotangents, wanted, given)
+
+    @property
+    def has_gradients(self) -> bool:
+        return self._adjoint is not None
+
+    @property
+    def adjoint(self) -> "Scene":
+        """The scene behind `vjp`."""
+        if self._adjoint is None:
+            remedy = f'put gradients = ["{self.name}"] under [project], or give gradients=True to compile'
+            raise KairoError(f"{self.name} was built without gradients; {remedy}")
+        return self._adjoint
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:
         """A stream that keeps its state between blocks. It takes params, inputs that are not streams, and
@@ -73,7 +97,7 @@ class Scene:
         return counted
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scene, self._recipe
+        return Scene, (*self._recipe, self._adjoint)
 
     def __repr__(self) -> str:
         takes = ", ".join([*self.inputs, *self.params])

@@ -71,6 +71,8 @@ class Param:
     min: float | None = None
     max: float | None = None
     """Its range, as far as it has one."""
+    is_steady: bool = False
+    """Whether a gradient over time depends on it, so that no event may change it."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ class Signature:
                 entry.get("is_level", False),
                 entry.get("min"),
                 entry.get("max"),
+                entry.get("is_steady", False),
             )
             for entry in data["params"]
         }

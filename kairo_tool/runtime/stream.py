@@ -148,7 +148,7 @@ class Stream:
         options = arguments.checked_options(controls.options, scene.device, self._options)
         out = arguments.checked_out(controls.out, scene.outputs)
         if scene.device != "cuda":
-            return self._run_block(given, controls, out, options, final)
+            return self._run_block(given, controls, arguments.out_views(out), options, final) | out
         with DeviceCall(scene._executor, given, scene.params, out, options.stream) as call:
             if not flushing:
                 self._gives_device_arrays = call.is_on_device or has_device_array(self._kept | call.arguments)
@@ -212,6 +212,22 @@ class Stream:
         self._unfinished = False
         scene._last_call.counters = instance.counters
         return outputs
+
+    def _shapes(self, given: dict[str, Any]) -> dict[str, Shape]:
+        """Of the outputs of a whole call, with the channels first. Nothing is computed."""
+        samples, outputs = given.pop("samples", None), self._scene.outputs
+        self._check_keywords((), given)
+        arrays = self._arrays(given, CallOptions(channels="first"))
+        batch = self._batch_of(arrays)
+        inputs, params = arguments.all_as_rows(arrays, self._signature, batch)
+        block = Block(
+            inputs, params, self._count(arrays, samples), [], True, 0, math.prod(batch[-1:]), given, False
+        )
+        shapes = self._scene._executor.open(math.prod(batch)).measure(block)
+        ports = zip(outputs.items(), shapes, strict=True)
+        return {
+            name: (*port.batch_shape(batch), *shape, *port.component_axis) for (name, port), shape in ports
+        }
 
     def _arrays(self, given: Mapping[str, Any], options: CallOptions) -> dict[str, Array]:
         """The block's inputs and params, with their channels first."""

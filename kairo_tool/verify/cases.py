@@ -106,7 +106,7 @@ def _events(scene: Scene, sizes: _Sizes) -> list[tuple[Any, ...]]:
     if not (signature.stream_inputs or signature.generates):
         return []
     for position, (name, param) in enumerate(scene.params.items()):
-        if param.dtype.kind == "f" and not param.sets_size:
+        if param.dtype.kind == "f" and not (param.sets_size or param.is_steady):
             instance = [size - 1 for size in _batch(name, sizes, signature)]
             events.append(
                 (sizes.samples // 5 + position, name, _within(0.85 * default_of(param) or 0.75, param))

@@ -12,6 +12,7 @@ import numpy as np
 from kairo_tool import runtime
 from kairo_tool.errors import KairoError, SizeError
 from kairo_tool.ir import regions, scenes
+from kairo_tool.ir.differences import NoReferenceError
 from kairo_tool.verify.blocks import can_run_in_blocks, run_in_blocks
 from kairo_tool.verify.cases import Case, cases
 from kairo_tool.verify.compare import Comparison
@@ -107,7 +108,7 @@ class _Check:
             else:
                 wanted, has_run = wanted - told, True
             if (
-                isinstance(told, SizeError)
+                isinstance(told, SizeError | NoReferenceError)
                 or (has_run and not wanted)
                 or any(v.faults for v in self.verdicts)
             ):
@@ -121,6 +122,8 @@ class _Check:
     def _run(self, case: Case) -> set[str] | KairoError:
         """The outputs that tell right from wrong, or else why the scene refuses the case."""
         expected = Expectation(self._definition, self._builds[0], case)
+        if isinstance(expected.refusal, NoReferenceError):
+            return expected.refusal
         results = []
         for build, verdict in zip(self._builds, self.verdicts, strict=True):
             started = time.perf_counter()

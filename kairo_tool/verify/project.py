@@ -10,6 +10,7 @@ from kairo_tool.runtime import Scene
 from kairo_tool.verify.cases import Case
 from kairo_tool.verify.check import Verdict, check_scene, seeded_cases
 from kairo_tool.verify.definitions import read_definitions
+from kairo_tool.verify.gradients import check_gradients
 
 
 def check_project(
@@ -29,4 +30,7 @@ def check_project(
     for name in bundles[0].scenes:
         scene, definition = bundles[0][name], definitions[name]
         cases = choose(scene, seeded_cases(definition, scene, seed))
-        yield from check_scene(definition, [bundle[name] for bundle in bundles], cases)
+        if request.gradients and not scene.has_gradients:
+            continue
+        check = check_gradients if request.gradients else check_scene
+        yield from check(definition, [bundle[name] for bundle in bundles], cases)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, special
 
+import kairo_tool
 from engine.toy import Folder
 from support import assert_close
 
@@ -73,3 +74,10 @@ def test_the_classifier_is_its_network_and_knows_the_spirals(example):
     chances = example("Spirals")(points=points)["chances"]
     assert_close(chances, special.softmax(hidden @ w["2.weight"].T + w["2.bias"], axis=1))
     assert (chances.argmax(axis=1) == arms).mean() > 0.98
+
+
+def test_the_inversion_recovers_the_body():
+    source = Path(__file__).parents[2] / "examples/fitting/inversion.kairo"
+    got = kairo_tool.compile(source.read_text(), "cpu")["Inversion"]()
+    assert got["misfit"][-1] < 1e-3 * got["misfit"][0]
+    assert np.linalg.norm(got["found"] - got["truth"]) < 0.15 * np.linalg.norm(0.5 - got["truth"])

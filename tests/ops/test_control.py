@@ -111,3 +111,16 @@ def test_until_on_a_param_in_a_flow_of_frames(scene):
     x = noise(2, 100)
     got = run_in_blocks(s, {"x": x, "last": [0, 2]})["y"]
     assert_close(got[:, 4:-4], x[:, 4:-4] * [[4], [16]])
+
+
+def test_a_check_on_an_inner_flows_step_alone(scene):
+    s = scene(
+        "in t: tensor<f32>[N]",
+        "param n: i32 = 3",
+        "var v = t",
+        "flow(steps=n) { flow(steps=2) { v = v + t[2 * (step % N)] } }",
+        "out v = v",
+    )
+    np.testing.assert_array_equal(s(t=[1, 0, 2])["v"], [10, 9, 11])
+    with pytest.raises(KairoError, match="the index 2 is out of range"):
+        s(t=[1, 0])

@@ -1,22 +1,29 @@
 """FIR filters."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kairo_tool.diagnostics import CompileError
+from kairo_tool.ir import size
 from kairo_tool.ir.access import (
     Access,
     Along,
     Window,
 )
+from kairo_tool.ir.dtype import F32, F64
 from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node, mul_add
+from kairo_tool.ir.node import Complex, Node, apply, broadcast, constant, mul_add, node, select
 from kairo_tool.ir.primitive import Call, Cycle, Primitive
-from kairo_tool.ir.primitives.gathers import rate_ratio, samples_at
+from kairo_tool.ir.primitives.gathers import rate_ratio, samples_at, space_read
 from kairo_tool.ir.space import clock_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
 
 MOST_TAPS_IN_A_CYCLE = 1024
 
@@ -70,6 +77,22 @@ class Polyphase(Identity):
         weights = (tap[row] + (tap[following] - tap[row]) * (between / period) for tap in taps.T)
         return sum(w * samples_at(operands[0], whole + k) for k, w in enumerate(weights, self.start))
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (advance, period) = tape.builder, self.ratio(value)
+        if advance == period and self.start + self.length <= 1:
+            return tape.backwards(cotangent, lambda x: node(self, x.dtype, x.space, x))
+        # Each sample of the source gathers from the results whose taps cover it, from the last of them back.
+        length = builder.length(broadcast(constant(0, value.dtype), space_read(value, cotangent)), 0)
+        space = (length, -(-self.length * period // advance))
+        sample, back = builder.positions(space)
+        result = apply("floor_quotient", (sample - self.start + 1) * period - 1, advance) - back
+        time = apply("max", result, 0) * advance
+        k = sample - self.start - apply("quotient", time, period)
+        is_covered = (k >= 0) & (k < self.length)
+        taps = self.taps(value, builder.tables)
+        weights = builder.polyphase_taps(taps, value.dtype, time, period, select(is_covered, k, 0))
+        return tape.summed(select(is_covered, weights * builder.take(cotangent, [result]), 0), [1])
+
 
 @dataclass(frozen=True)
 class Convolution(Primitive):
@@ -91,3 +114,16 @@ class Convolution(Primitive):
         return sum(
             tap[:, None] * samples_at(source, positions - k) for k, tap in enumerate(taps.astype(float).T)
         )
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (source, taps) = tape.builder, value.operands
+        if position == 0:
+            return tape.backwards(cotangent, lambda x: builder.convolution(x, taps))
+        # The correlation of the two streams, through transforms that are too long for it to wrap round.
+        length = size.power_of_two(size.add(builder.length(cotangent, 0), builder.length(taps, 0)))
+        dtype, places = F64 if value.dtype is F64 else F32, builder.index((length,), 0)
+        padded = (builder.take(broadcast(x, cotangent.space), [places]) for x in (cotangent, source))
+        a, b = (builder.rfft(x.cast(dtype), length) for x in padded)
+        product = Complex(a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag)
+        lags = builder.take(builder.irfft(product, length), builder.positions(taps.space), "inside")
+        return lags / builder.number(length).cast(dtype)

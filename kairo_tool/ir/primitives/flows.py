@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kairo_tool.ir.maps import Identity
+from kairo_tool.ir.maps import Copy, Identity
 from kairo_tool.ir.node import Node
 from kairo_tool.ir.primitive import Call, Port, Primitive
 from kairo_tool.ir.program import Loop
@@ -43,7 +43,7 @@ class _OfVariable(Identity):
 
 
 @dataclass(frozen=True)
-class Initial(_OfVariable):
+class Initial(_OfVariable, Copy):
     """A variable's value before the first step."""
 
     is_sink = may_alias = True

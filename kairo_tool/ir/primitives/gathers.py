@@ -1,12 +1,15 @@
 """Reads of an array at other points."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from kairo_tool.ir import size
 from kairo_tool.ir.access import (
     SAME_POINT,
     Access,
@@ -18,10 +21,17 @@ from kairo_tool.ir.access import (
 from kairo_tool.ir.boundaries import BOUNDARIES, reference_within
 from kairo_tool.ir.dtype import I32, I64
 from kairo_tool.ir.maps import Apply, Broadcast, Identity
-from kairo_tool.ir.node import Node, apply, node, select
+from kairo_tool.ir.node import Node, apply, broadcast, node, select
 from kairo_tool.ir.primitive import Call, Cycle, Primitive
 from kairo_tool.ir.primitives.ports import Index
-from kairo_tool.ir.space import Rate, clock_of, rate_of
+from kairo_tool.ir.space import Clock, Rate, Space, clock_of, rate_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
+    from kairo_tool.ir.gradients.transposition import Scattered
+
+_MOST_FOLDED = 8
+"""Of the points beyond an edge that the adjoint of a shift adds up by itself."""
 
 
 def gathered(source: np.ndarray, indices: Sequence[np.ndarray], boundary: str) -> np.ndarray:
@@ -77,6 +87,16 @@ class Take(Primitive):
         own = zip(call.indices(value), source.shape[1 : source.ndim - len(indices)], strict=False)
         return gathered(source, [*(index[None] * (n != 1) for index, n in own), *indices], self.boundary)
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[:1]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        source, *indices = value.operands
+        space = source.space
+        if len(indices) < len(space) and clock_of(space):
+            space = (cotangent.space[0], *space[1:])
+        return tape.transposed(cotangent, space, indices, self.boundary)
+
 
 def _followed_axis(index: Node) -> int | None:
     """If the index is a position plus a scalar."""
@@ -108,6 +128,32 @@ class Shift(Identity):
         moved = [index[None] + k for index, k in zip(call.indices(value), self.offsets, strict=True)]
         return gathered(operands[0], moved, self.boundary)
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        builder = tape.builder
+        is_clamped = self.boundary == "clamp" or (
+            self.boundary == "reflect" and max(map(abs, self.offsets)) == 1
+        )
+        if self.boundary in ("zero", "periodic"):
+            return tape.moved(
+                cotangent, lambda x: builder.shift(x, [-k for k in self.offsets], self.boundary)
+            )
+        if is_clamped and max(map(abs, self.offsets)) <= _MOST_FOLDED:
+            return tape.moved(cotangent, lambda x: self._unclamped(tape, x))
+        indices = [at + k for at, k in zip(builder.positions(value.space), self.offsets, strict=True)]
+        return tape.transposed(cotangent, value.space, indices, self.boundary)
+
+    def _unclamped(self, tape: Tape, x: Node) -> Node:
+        """An edge also gets what was read beyond it."""
+        builder = tape.builder
+        for axis, offset in ((axis, k) for axis, k in enumerate(self.offsets) if k):
+            steps = range(0, -offset + (-1 if offset > 0 else 1), -1 if offset > 0 else 1)
+            *beyond, moved = (
+                builder.shift(x, [k * (own == axis) for own in range(len(x.space))], "zero") for k in steps
+            )
+            is_edge = builder.positions(x.space)[axis].equal(builder.extent(x, axis) - 1 if offset > 0 else 0)
+            x = select(is_edge, sum(beyond, moved), moved)
+        return x
+
 
 @dataclass(frozen=True)
 class Delay(Identity):
@@ -131,6 +177,9 @@ class Delay(Identity):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         now, *others = (index[None] for index in call.indices(value))
         return gathered(operands[0], [now - self.samples, *others], "zero")
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return tape.backwards(cotangent, lambda x: tape.builder.delay(x, self.samples))
 
 
 @dataclass(frozen=True)
@@ -162,6 +211,26 @@ class Tap(Primitive):
         (source, delay), (now, *others) = operands, (index[None] for index in call.indices(value))
         return gathered(source, [now - delay, *others], "zero")
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[:1]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        builder, delay = tape.builder, value.operands[1]
+        if not clock_of(delay.space):
+            return tape.backwards(cotangent, lambda x: builder.tap(x, delay, self.least, self.most))
+        if not tape.in_cycle:
+            now, *others = builder.positions(cotangent.space)
+            return tape.transposed(cotangent, cotangent.space, [now - delay, *others], "zero")
+
+        # A cycle cannot scatter, so each sample looks at all those that may have read it.
+        def collected(x: Node) -> Node:
+            lags = builder.positions((*[1] * len(x.space), self.most - self.least + 1))[-1] + self.least
+            streams = (builder.with_axes(each, 1) for each in (x, tape.reversed(broadcast(delay, x.space))))
+            values, delays = (builder.tap(each, lags, self.least, self.most) for each in streams)
+            return builder.reduce(select(delays.equal(lags), values, 0), "sum", axis=-1)
+
+        return tape.backwards(cotangent, collected)
+
 
 @dataclass(frozen=True)
 class Tick(Identity):
@@ -183,6 +252,10 @@ class Tick(Identity):
         return samples_at(
             operands[0], call.indices(value)[0] * advance // period + self.offset, self.boundary
         )
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        index = source_time(tape, value, cotangent) + self.offset
+        return tape.transposed(cotangent, space_read(value, cotangent), [index], self.boundary)
 
 
 @dataclass(frozen=True)
@@ -212,6 +285,14 @@ class TakeInTime(Primitive):
             source, [call.indices(value)[0] * advance // period + offset, *indices], self.boundary
         )
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[:1]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        _, offset, *indices = value.operands
+        space, index = space_read(value, cotangent), source_time(tape, value, cotangent) + offset
+        return tape.transposed(cotangent, space, [index, *indices], self.boundary)
+
 
 @dataclass(frozen=True)
 class TickFraction(Primitive):
@@ -228,3 +309,19 @@ class TickFraction(Primitive):
 def rate_ratio(value: Node) -> tuple[int, int]:
     """So many samples of the first operand pass in the time of so many of the result."""
     return Fraction(rate_of(value.operands[0].space), rate_of(value.space)).as_integer_ratio()
+
+
+def source_time(tape: Tape, value: Node, cotangent: Node) -> Node:
+    """The position in the first operand at each sample of the result."""
+    advance, period = rate_ratio(value)
+    return apply("quotient", tape.builder.positions(cotangent.space)[0] * advance, period)
+
+
+def space_read(value: Node, cotangent: Node) -> Space:
+    """That of the first operand, which is read through a window. An endless one ends where the reads do."""
+    (source, window), (advance, period) = value.reads[0], rate_ratio(value)
+    clock, own = clock_of(source.space), clock_of(cotangent.space)
+    assert clock and own and own.length is not None and isinstance(window, Window)
+    last = size.floor_divide(size.multiply(size.add(own.length, -1), advance), period)
+    reached = size.maximum(size.add(last, window.latest + 1), 0)
+    return (Clock(clock.rate, reached if clock.length is None else clock.length), *source.space[1:])

@@ -1,12 +1,14 @@
 """Matrix products, and the masks by which they leave rows and columns out."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kairo_tool.ir import masks
+from kairo_tool.ir import masks, size
 from kairo_tool.ir.access import (
     Access,
     Along,
@@ -14,8 +16,12 @@ from kairo_tool.ir.access import (
 )
 from kairo_tool.ir.dtype import F16, F32
 from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node, node
+from kairo_tool.ir.node import Node, broadcast, node
 from kairo_tool.ir.primitive import Call, Primitive
+from kairo_tool.ir.space import clock_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,21 @@ class Matmul(Primitive):
                 left = np.where(kept[: left.shape[-2], : a.shape[-1]], left, 0)
         return (left @ right)[:, 0] if a.ndim == 2 else left @ right
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (a, b) = tape.builder, (x.cast(value.dtype) for x in value.operands)
+
+        def swapped(x: Node) -> Node:
+            *leading, rows, columns = range(len(x.space))
+            return builder.transpose(x, [*leading, columns, rows])
+
+        if position == 0:
+            return builder.matmul(cotangent, swapped(b))
+        factors = [builder.untimed(x) for x in (broadcast(a, (*cotangent.space[:-1], 1)), cotangent)]
+        if len(b.space) == 2:
+            rows = size.multiply(*(builder.length(cotangent, k) for k in range(len(a.space) - 1)))
+            factors = [builder.reshape(x, [rows, builder.length(x, -1)]) for x in factors]
+        return builder.matmul(swapped(factors[0]), factors[1])
+
 
 @dataclass(frozen=True)
 class SampleMatmul(Matmul):
@@ -81,6 +102,11 @@ class _Masked(Identity):
     def per_sample(self, value: Node) -> Node:
         return value
 
+    def _undone(self, inverse: type[_Masked], value: Node, cotangent: Node) -> Node:
+        space = value.operands[0].space
+        space = (cotangent.space[0], *space[1:]) if clock_of(space) else space
+        return node(inverse(self.patterns), value.dtype, space, cotangent)
+
     def _flagged(self, shape: Sequence[int]) -> list[tuple[int, np.ndarray]]:
         """Each axis that is masked, with its flags."""
         masked = ((axis, pattern) for axis in (-3, -2, -1) if (pattern := self.patterns[axis]) != "1")
@@ -97,6 +123,9 @@ class Pick(_Masked):
             array = array.compress(flags, axis)
         return array
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return self._undone(Spread, value, cotangent)
+
 
 @dataclass(frozen=True)
 class Spread(_Masked):
@@ -108,6 +137,9 @@ class Spread(_Masked):
             padded = np.insert(array, 0, 0, axis)
             array = padded.take(np.cumsum(flags) * flags, axis)
         return array
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return self._undone(Pick, value, cotangent)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,29 @@
 """Sums, products, maxima and minima: along axes, over the batch, or at given places."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kairo_tool.ir import size
 from kairo_tool.ir.access import (
     Access,
     AcrossBatch,
     Along,
     InPlace,
 )
-from kairo_tool.ir.dtype import I64
-from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node, apply, constant, node
+from kairo_tool.ir.dtype import F32, I64
+from kairo_tool.ir.maps import Copy, Identity
+from kairo_tool.ir.node import Node, apply, broadcast, constant, node, select
 from kairo_tool.ir.primitive import Call, Primitive
+from kairo_tool.ir.space import sizes_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
 
 _FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
@@ -43,6 +50,21 @@ class Reduction(Identity):
 
     def _reduced(self, value: Node, array: np.ndarray, axes: Sequence[int]) -> Any:
         return getattr(np, self.operation)(array, tuple(axes), initial=self.identity(value).value)
+
+    def _shared_out(
+        self, tape: Tape, x: Node, result: Node, cotangent: Node, over: Callable[[Node, str], Node]
+    ) -> Node:
+        """The adjoint. `result` and `cotangent` meet `x` point by point, and so does what `over` reduces."""
+        if self.operation == "sum":
+            return broadcast(cotangent, x.space)
+        if self.operation != "prod":
+            is_chosen = x.equal(result)
+            return select(is_chosen, cotangent / over(is_chosen.cast(F32), "sum").cast(x.dtype), 0)
+        # The product of the others, with no division by 0.
+        is_zero = x.equal(0)
+        factors, zeros = select(is_zero, 1, x), over(is_zero.cast(F32), "sum")
+        others = select(zeros.equal(is_zero.cast(F32)), over(factors, "prod") / factors, 0)
+        return tape.scaled(broadcast(cotangent, x.space), others)
 
 
 @dataclass(frozen=True)
@@ -75,6 +97,23 @@ class Reduce(Reduction):
         result = self._reduced(value, array, axes)
         return np.expand_dims(result, axes) if len(value.space) == array.ndim - 1 else result
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (x,), axes = tape.builder, value.operands, self.axes(value)
+        left = [axis for axis in range(len(x.space)) if axis not in axes]
+
+        def with_all_axes(reduced: Node) -> Node:
+            if len(reduced.space) in (0, len(x.space)):
+                return reduced
+            return builder.transpose(
+                reduced, [left.index(k) if k in left else None for k in range(len(x.space))]
+            )
+
+        def over(terms: Node, operation: str) -> Node:
+            return builder.reduce(terms, operation, axes[0], keep=True, count=len(axes))
+
+        result = with_all_axes(broadcast(value, cotangent.space))
+        return self._shared_out(tape, x, result, with_all_axes(cotangent), over)
+
 
 @dataclass(frozen=True)
 class SampleReduce(Reduce):
@@ -99,6 +138,15 @@ class ReduceBatch(Reduction):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return self._reduced(value, _in_groups(call, operands[0]), [1]).repeat(call.group, 0)
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder = tape.builder
+
+        def over(terms: Node, operation: str) -> Node:
+            return builder.regroup(builder.reduce_batch(terms, operation), reduced=False)
+
+        result, each = (builder.regroup(x, reduced=False) for x in (value, cotangent))
+        return self._shared_out(tape, value.operands[0], result, each, over)
+
 
 @dataclass(frozen=True)
 class Regroup(Identity):
@@ -113,6 +161,9 @@ class Regroup(Identity):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return _in_groups(call, operands[0])[:, 0].repeat(call.group, 0)
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return cotangent if self.per_group else tape.builder.reduce_batch(cotangent, "sum")
+
 
 def _in_groups(call: Call, array: np.ndarray) -> np.ndarray:
     shape = array.shape[1:]
@@ -122,7 +173,7 @@ def _in_groups(call: Call, array: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Fresh(Identity):
+class Fresh(Copy):
     """A copy of the operand, for one reader to change in place."""
 
     serial: int
@@ -151,3 +202,11 @@ class Scatter(Primitive):
         for total, at, addends in zip(totals, places, values, strict=True):
             np.add.at(total.reshape(-1), at[at >= 0], addends[at >= 0])
         return totals
+
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[::2]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder = tape.builder
+        flat = builder.reshape(cotangent, [size.multiply(*sizes_of(value.space))])
+        return builder.take(flat, [value.operands[1]]) if position else cotangent

@@ -1,18 +1,23 @@
 """Arrays in another shape, with a part replaced, or taken in order along an axis."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kairo_tool.ir.access import Access, Along, Anywhere, InPlace
 from kairo_tool.ir.dtype import F64, I32, I64, DType
 from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node
+from kairo_tool.ir.node import Node, broadcast, constant
 from kairo_tool.ir.primitive import Call, Port, Primitive
 from kairo_tool.ir.primitives.reductions import Fresh
-from kairo_tool.ir.space import clock_of
+from kairo_tool.ir.space import clock_of, sizes_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,9 @@ class Reshape(Identity):
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return operands[0].reshape(len(operands[0]), *call.shape(value))
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        return tape.builder.reshape(cotangent, sizes_of(value.operands[0].space))
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,20 @@ class Overwrite(Primitive):
                 array[np.ix_(*places)] = part
         return arrays
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[:2]
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (_, part, *firsts) = tape.builder, value.operands
+        if position == 0:
+            return builder.overwrite(
+                cotangent, broadcast(constant(0, part.dtype), part.space), firsts, self.steps
+            )
+        places = zip(firsts, self.steps, builder.positions(part.space), strict=True)
+        return builder.gather(
+            cotangent, [first + at * step for first, step, at in places], part.space, "zero"
+        )
+
 
 @dataclass(frozen=True)
 class Cumulative(Identity):
@@ -85,6 +107,16 @@ class Cumulative(Identity):
 
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return operands[0].cumsum(1 + self.axis, self.working_dtype(value).numpy)
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder = tape.builder
+
+        def flipped(x: Node) -> Node:
+            indices = builder.positions(x.space)
+            indices[self.axis] = builder.extent(x, self.axis) - 1 - indices[self.axis]
+            return builder.gather(x, indices[bool(clock_of(x.space)) :], x.space)
+
+        return flipped(builder.cumulative(flipped(cotangent), self.axis))
 
 
 @dataclass(frozen=True)

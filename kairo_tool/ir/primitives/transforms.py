@@ -1,23 +1,30 @@
 """Fourier transforms, and streams that are cut into frames and joined again."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kairo_tool.ir import size
 from kairo_tool.ir.access import (
     Access,
     Along,
     Window,
 )
 from kairo_tool.ir.dtype import F32, F64
-from kairo_tool.ir.maps import Identity
-from kairo_tool.ir.node import Node
+from kairo_tool.ir.maps import Copy, Identity
+from kairo_tool.ir.node import Complex, Node, apply, broadcast, constant, node, select
 from kairo_tool.ir.primitive import Call, Primitive
 from kairo_tool.ir.primitives.gathers import rate_ratio, samples_at
 from kairo_tool.ir.size import Size
 from kairo_tool.ir.space import clock_of
+
+if TYPE_CHECKING:
+    from kairo_tool.ir.gradients.tape import Tape
+    from kairo_tool.ir.gradients.transposition import Scattered
 
 LEAST_WEIGHT = 1e-10
 """Where overlapping windows add up to less, the signal is taken to be 0."""
@@ -76,6 +83,32 @@ class Fft(Primitive):
     def evaluate(self, call: Call, value: Node, *operands: np.ndarray) -> Any:
         return operands[0][self.part][..., : call.shape(value)[-1]]
 
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[0].operands
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | None:
+        """One transform serves both parts. The real part makes it, unless that has no cotangent."""
+        builder, (feed,) = tape.builder, value.operands
+        about, other = (
+            FftInput.of(feed),
+            tape.cotangent(node(Fft(1 - self.part), value.dtype, value.space, feed)),
+        )
+        if self.part and other is not None:
+            return None
+        other = broadcast(constant(0, value.dtype), cotangent.space) if other is None else other
+        parts = (other, cotangent) if self.part else (cotangent, other)
+        z = Complex(*(builder.untimed(part) if len(part.space) == 1 else part for part in parts))
+        if about.kind == "complex" or about.is_whole:
+            return builder.fft(z, about.axis, inverse=True)[position]
+        # Each bin but the first and the middle one stands for two.
+        bins = builder.index((value if about.kind == "from_real" else feed).space[-1:], 0)
+        is_paired = (bins > 0) & (bins * 2 < builder.number(about.length))
+        if about.kind == "to_real":
+            part = builder.rfft(z.real, about.length)[position]
+            return select(is_paired, part * 2, 0 if position else part)
+        halved = Complex(select(is_paired, z.real * 0.5, z.real), select(is_paired, z.imag * 0.5, 0))
+        return builder.irfft(halved, about.length)
+
 
 @dataclass(frozen=True)
 class Frame(Identity):
@@ -107,9 +140,20 @@ class Frame(Identity):
             positions < stream.shape[1] - self.start, samples_at(stream, positions, self.boundary), 0
         )
 
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+        builder, (stream,), hop = tape.builder, value.operands, self.hop(value)
+        # The rows are added up over the stream and its margins, which then go back to where they came from.
+        length = size.add(builder.length(stream, 0), -2 * self.start)
+        place, back = builder.positions((length, -(-self.length // hop)))
+        frame, column = apply("quotient", place, hop) - back, apply("remainder", place, hop) + back * hop
+        padded = tape.summed(builder.take(cotangent, [frame, column]), [1])
+        return tape.transposed(
+            padded, stream.space, [builder.index((length,), 0) + self.start], self.boundary
+        )
+
 
 @dataclass(frozen=True)
-class Addend(Identity):
+class Addend(Copy):
     """The rows that an `OverlapAdd` takes, weighted as in the middle of the stream."""
 
     hop: int
@@ -151,3 +195,14 @@ class OverlapAdd(Identity):
         )
         weight = reached - passed
         return np.where(weight < LEAST_WEIGHT, 0, total[:, positions] * (weights[-1, place] / weight))
+
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
+        builder, (rows,), weights = tape.builder, value.operands, self.weights(tape.builder.tables)
+        frames, table = builder.extent(rows, 0), builder.table(weights, F64)
+        now = builder.index((builder.length(cotangent, 0),), 0)
+        newest, place = apply("quotient", now, self.hop), apply("remainder", now, self.hop)
+        ends = (newest + 1, newest + 1 - frames, constant(len(weights) - 1, newest.dtype))
+        reached, passed, steady = (builder.take(table, [end, place], "clamp") for end in ends)
+        scale = select(reached - passed < LEAST_WEIGHT, 0, steady / (reached - passed))
+        frame, column = builder.positions((builder.length(rows, 0), self.length))
+        return builder.take(builder.untimed(cotangent) * scale.cast(value.dtype), [frame * self.hop + column])

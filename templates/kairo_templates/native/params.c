@@ -69,7 +69,8 @@ static int check_event(Handle *self, const kairo_event *event, int64_t number, i
   if (event->param < 0 || event->param >= self->scene->params.count || event->instance < -1 || event->instance >= self->batch)
     return runtime_refuse(self, "events[%ld] names a param or an instance that does not exist", number);
   const Param *param = &self->scene->params.at[event->param];
-  if (param->sets_size) return runtime_refuse(self, "events[%ld] names '%s', which sets a size", number, param->name);
+  if (param->is_steady)
+    return runtime_refuse(self, "events[%ld] names '%s', which sets a size or is under a gradient", number, param->name);
   if (param->type == I32 && event->instance >= 0)
     return runtime_refuse(self, "events[%ld] names an instance, but the i32 '%s' is the same for all", number, param->name);
   return check_values(self, param, (ParamArgument){&event->value, 0});

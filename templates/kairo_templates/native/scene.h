@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
   const char *name;
   int64_t word;
-  int64_t type, sets_size, has_default;
+  int64_t type, is_steady, has_default;
   double initial;
   Slot integer; /* the plan sees an i32 param as a variable */
 } Param;

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kairo_plugins.ops.elementwise import arithmetic, elements, functions, integers, logic
+from kairo_plugins.ops.elementwise import arithmetic, elements, functions, gradients, integers, logic
 from kairo_plugins.ops.elementwise.floor_division import FLOOR_DIV
 from kairo_plugins.ops.elementwise.precision import CastLike, Widen
 from kairo_plugins.ops.elementwise.within import Within
@@ -17,6 +17,7 @@ def kairo_ops() -> Iterable[Op]:
         *functions.OPS,
         *elements.OPS,
         *integers.OPS,
+        *gradients.OPS,
         FLOOR_DIV,
         Widen(),
         CastLike(),

@@ -10,7 +10,7 @@ import numpy as np
 from kairo_plugins.ops.elementwise import complex_math
 from kairo_plugins.ops.elementwise.annihilation import Product, Quotient
 from kairo_plugins.ops.elementwise.base import Elementwise, Number, as_complex, each_part, no_unit
-from kairo_tool.api import Complex, Node, Op, Type, Unit, apply, constant, mul_add, scenes, select
+from kairo_tool.api import Complex, Node, Op, Type, Unit, apply, constant, mul_add, scenes, select, stating
 
 _QUOTIENT_UNITS = {
     (None, Unit.HERTZ): Unit.SECONDS,
@@ -56,6 +56,7 @@ def divide(a: Number, b: Number) -> Number:
     )
 
 
+@stating(lambda a, b: [1, -apply("floor", (a - modulo(a, b)) / b + 0.5)])
 def modulo(a: Node, b: Node) -> Node:
     """Python's: the result has the sign of `b`."""
     if a.dtype.is_float:

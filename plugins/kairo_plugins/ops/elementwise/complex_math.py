@@ -4,10 +4,11 @@ Branch cuts and signed zeros are NumPy's. Errors are small next to the magnitude
 far smaller than the other need not be accurate on its own.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from kairo_tool.api import F32, F64, I32, Complex, DType, Node, apply, constant, mul_add, select
+from kairo_tool.api import F32, F64, I32, Complex, DType, Node, apply, constant, mul_add, select, with_slopes
 
 # Magnitudes within this many binades of 1 can be squared. Any other is a scale, or its inverse, away.
 _MODERATE_BINADES = {F32: 50, F64: 400}
@@ -22,6 +23,45 @@ _EXPONENT_STEP = {F32: 69.0, F64: 688.0}
 _MULTIPLIED_POWERS = 100
 
 
+Function = Callable[..., Complex]
+
+
+def _holomorphic(derivatives: Callable[..., Sequence[Complex]]) -> Callable[[Function], Function]:
+    """States the derivative by each argument. The special cases of a function's graph would lose it."""
+
+    def slopes(part: int, *parts: Node) -> list[Node]:
+        found = derivatives(*map(Complex, parts[::2], parts[1::2]))
+        return [slope for d in found for slope in ((d.imag, d.real) if part else (d.real, -d.imag))]
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def stated(*arguments: Complex) -> Complex:
+            parts, result = [part for z in arguments for part in z], function(*arguments)
+            return Complex(
+                *(with_slopes(x, parts, functools.partial(slopes, k)) for k, x in enumerate(result))
+            )
+
+        return stated
+
+    return decorate
+
+
+def _inverse(z: Complex) -> Complex:
+    return divide(_constant(1, z.real.dtype), z)
+
+
+def _power_derivatives(base: Complex, exponent: Complex) -> list[Complex]:
+    zero = _constant(0, base.real.dtype)
+    by_base = multiply(exponent, power(base, Complex(exponent.real - 1, exponent.imag)))
+    by_exponent = multiply(power(base, exponent), log(base))
+    return [_select(_is_zero(exponent), zero, by_base), _select(_is_zero(base), zero, by_exponent)]
+
+
+def _tanh_derivative(z: Complex) -> list[Complex]:
+    square = multiply(tanh(z), tanh(z))
+    return [Complex(1 - square.real, -square.imag)]
+
+
 def multiply(a: Complex, b: Complex) -> Complex:
     return Complex(mul_add(a.real, b.real, -(a.imag * b.imag)), mul_add(a.real, b.imag, a.imag * b.real))
 
@@ -34,6 +74,7 @@ def divide(a: Complex, b: Complex) -> Complex:
     return _times(_times(_divide_moderate(_moderate(a), _moderate(b)), root), root)
 
 
+@_holomorphic(_power_derivatives)
 def power(base: Complex, exponent: Complex) -> Complex:
     """In f64, as in NumPy, the error grows in proportion to `|exponent * log(base)|`."""
     dtype = base.real.dtype
@@ -50,13 +91,19 @@ def power(base: Complex, exponent: Complex) -> Complex:
 
 
 def absolute(z: Complex) -> Node:
-    return _moderate_absolute(_moderate(z)) * _of_scale(z, float)
+    return with_slopes(_moderate_absolute(_moderate(z)) * _of_scale(z, float), z, _direction)
+
+
+def _direction(*parts: Node) -> list[Node]:
+    magnitude = absolute(Complex(*parts))
+    return [select(magnitude.equal(0), 0, part / magnitude) for part in parts]
 
 
 def angle(z: Complex) -> Node:
     return apply("atan2", z.imag, z.real)
 
 
+@_holomorphic(lambda z: [_times(_inverse(sqrt(z)), constant(0.5, z.real.dtype))])
 def sqrt(z: Complex) -> Complex:
     moderate = _moderate(z)
     # The larger part of the root comes without cancellation, and the smaller follows from it.
@@ -68,6 +115,7 @@ def sqrt(z: Complex) -> Complex:
     return _select(_is_infinite(z.imag), Complex(abs(z.imag), z.imag), Complex(real, _copysign(imag, z.imag)))
 
 
+@_holomorphic(lambda z: [exp(z)])
 def exp(z: Complex) -> Complex:
     exponent, excess = _split_exponent(z.real)
     radius = apply("exp", exponent)
@@ -78,6 +126,7 @@ def exp(z: Complex) -> Complex:
     return _select(is_limit, Complex(radius, radius * 0), Complex(real, imag))
 
 
+@_holomorphic(lambda z: [_inverse(z)])
 def log(z: Complex) -> Complex:
     far = mul_add(apply("log", _norm(_moderate(z))), 0.5, _of_scale(z, math.log))
 
@@ -93,10 +142,12 @@ def log10(z: Complex) -> Complex:
     return _cast(_times(log(_cast(z, F64)), constant(math.log10(math.e), F64)), z.real.dtype)
 
 
+@_holomorphic(lambda z: [cos(z)])
 def sin(z: Complex) -> Complex:
     return _weigh_hyperbolic(apply("sin", z.real), apply("cos", z.real), z.imag)
 
 
+@_holomorphic(lambda z: [Complex(*(-part for part in sin(z)))])
 def cos(z: Complex) -> Complex:
     return _weigh_hyperbolic(apply("cos", z.real), -apply("sin", z.real), z.imag)
 
@@ -107,6 +158,7 @@ def tan(z: Complex) -> Complex:
     return Complex(real, imag)
 
 
+@_holomorphic(_tanh_derivative)
 def tanh(z: Complex) -> Complex:
     """By the addition formula: `(tanh x + i tan y) / (1 + i tanh x tan y)`."""
     x, y = _cast(z, F64)

@@ -56,7 +56,8 @@ class Cast(Op):
 
     def reference(self, run: Run | None, site: Site, x: np.ndarray) -> np.ndarray:
         return np.asarray(
-            x.astype(site.result.element.numpy), complex if site.result.element.complex else float
+            x if run and run.smooth else x.astype(site.result.element.numpy),
+            complex if site.result.element.complex else float,
         )
 
     def expand(self, builder: Builder, site: Site, x: Node) -> Node:

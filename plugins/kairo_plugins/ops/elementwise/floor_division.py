@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.ops.elementwise.base import Elementwise, Number, no_unit
-from kairo_tool.api import Builder, Mismatch, Node, Run, Site, Sparsity, Type, apply, select
+from kairo_tool.api import Builder, Mismatch, Node, Run, Site, Sparsity, Type, apply, select, stop_gradient
 
 _BY_ZERO = "floor_div cannot divide an integer by 0"
 
@@ -18,7 +18,9 @@ def _floor_div(a: Node, b: Node) -> Node:
     nearly = (a - rest) / b - (rest.differs(0) & (rest < 0).differs(b < 0)).cast(a.dtype)
     whole = apply("floor", nearly)
     whole = select(nearly - whole > 0.5, whole + 1, whole)
-    return select(b.equal(0), a / b, select(whole.equal(0), apply("copysign", 0.0, a / b), whole))
+    return stop_gradient(
+        select(b.equal(0), a / b, select(whole.equal(0), apply("copysign", 0.0, a / b), whole))
+    )
 
 
 class _FloorDiv(Elementwise):

@@ -2,13 +2,25 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from kairo_plugins.ops.elementwise import complex_math
 from kairo_plugins.ops.elementwise.base import Elementwise, no_unit
-from kairo_tool.api import F64, I32, I64, Complex, DType, Node, apply, select
+from kairo_tool.api import (
+    F64,
+    I32,
+    I64,
+    Complex,
+    DType,
+    Mismatch,
+    Node,
+    apply,
+    select,
+    stating,
+    stop_gradient,
+)
 
 
 def _library(name: str, description: str, numpy: Any, on_complex: Any = None) -> Elementwise:
@@ -26,7 +38,20 @@ def _round(x: Node) -> Node:
         return x
     # From here up all floats are whole, so adding it rounds, and to even.
     whole = 1 / float(np.finfo(x.dtype.numpy).eps)
-    return select(abs(x) < whole, apply("copysign", abs(x) + whole - whole, x), x)
+    return stop_gradient(select(abs(x) < whole, apply("copysign", abs(x) + whole - whole, x), x))
+
+
+def _refuse_rounded_time(samples: Node) -> NoReturn:
+    hint = "give it in samples, as in delay(x, time * 48000) with no unit on 'time', or use stop_gradient"
+    raise Mismatch("a time is rounded to whole samples, so it has no derivative", hint)
+
+
+class _RoundTime(Elementwise):
+    """What the frontend rounds a time with."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.name = None  # type: ignore[assignment]
 
 
 def _ceil(x: Node) -> Node:
@@ -47,6 +72,7 @@ def _is_large(x: Node) -> Node:
     return abs(x) > math.log(np.finfo(x.dtype.numpy).max) - 1
 
 
+@stating(lambda x: [_cosh(x)])
 def _sinh(x: Node) -> Node:
     grown = apply("expm1", select(_is_large(x), 0.5 * abs(x), abs(x)))
     return apply(
@@ -54,6 +80,7 @@ def _sinh(x: Node) -> Node:
     )
 
 
+@stating(lambda x: [_sinh(x)])
 def _cosh(x: Node) -> Node:
     grown = apply("exp", select(_is_large(x), 0.5 * abs(x), abs(x)))
     return select(_is_large(x), 0.5 * grown * grown, 0.5 * grown + 0.5 / grown)
@@ -63,6 +90,7 @@ def _bits_of(x: Node) -> DType:
     return I64 if x.dtype is F64 else I32
 
 
+@stating(lambda x: [_exp2(x) * math.log(2)])
 def _exp2(x: Node) -> Node:
     """It is exact for whole numbers. The power comes in two factors, so that it may overflow or underflow."""
     info = np.finfo(x.dtype.numpy)
@@ -75,6 +103,7 @@ def _exp2(x: Node) -> Node:
     return select(x.equal(x), result, x)
 
 
+@stating(lambda x: [math.log2(math.e) / x])
 def _log2(x: Node) -> Node:
     """It is exact for a power of two, as a `floor` of it needs."""
     fraction = x.bitcast(_bits_of(x)) & ((1 << np.finfo(x.dtype.numpy).nmant) - 1)
@@ -84,6 +113,11 @@ def _log2(x: Node) -> Node:
 
 def _composed(name: str, description: str, numpy: Any, real: Any, operands: str = "x") -> Elementwise:
     return Elementwise(name, operands, description, numpy, real, floating=True, units=no_unit)
+
+
+@stating(lambda x: [(x > 0).cast(x.dtype)])
+def _relu(x: Node) -> Node:
+    return apply("max", x, 0)
 
 
 def _clamp(x: Node, lo: Node, hi: Node) -> Node:
@@ -132,8 +166,15 @@ OPS = (
     Elementwise("abs", "x", "The magnitude.", np.abs, abs, complex_math.absolute, gives_real=True),
     Elementwise("floor", "x", "The greatest whole number that is not above `x`.", np.floor, _floor),
     Elementwise("round", "x", "The nearest whole number; halves go to the even one.", np.round, _round),
+    _RoundTime(
+        "round_time",
+        "x",
+        "`round`, of a time in samples. It has no derivative.",
+        np.round,
+        stating(_refuse_rounded_time)(_round),
+    ),
     Elementwise("min", "a b", "The lesser; NaN if either is.", np.minimum, partial(apply, "min")),
     Elementwise("max", "a b", "The greater; NaN if either is.", np.maximum, partial(apply, "max")),
-    Elementwise("relu", "x", "`max(x, 0)`.", lambda x: np.maximum(x, 0), lambda x: apply("max", x, 0)),
+    Elementwise("relu", "x", "`max(x, 0)`.", lambda x: np.maximum(x, 0), _relu),
     Elementwise("clamp", "x lo hi", "`min(max(x, lo), hi)`.", np.clip, _clamp),
 )

@@ -12,12 +12,15 @@ from kairo_tool.api import (
     I32,
     I64,
     Builder,
+    Clock,
     Node,
     Run,
     Site,
     Unit,
     apply,
     broadcast,
+    common_space,
+    differentiated_as,
     polynomial,
     select,
 )
@@ -29,9 +32,18 @@ _SINE_OF_TURNS = [(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1
 _HALF_TURN = 0x8000_0000
 
 
-def _turns(phase: Node) -> Node:
+def _turns(phase: Node, drift: Node) -> Node:
     """From -0.5 to 0.5."""
-    return phase.cast(F32) * 2.0**-32
+    return differentiated_as(phase.cast(F32) * 2.0**-32, drift)
+
+
+def _drift(builder: Builder, clock: Clock, step: Node, offset: Node) -> Node:
+    """The phase in turns, as a float that never wraps. Only its derivative is used."""
+    if not step.space:
+        return builder.index((clock,), 0).cast(F64) * step + offset
+    (elapsed,) = builder.states(1, F64, common_space(((clock,), step.space)))
+    builder.update(elapsed, elapsed + step)
+    return elapsed + offset
 
 
 def _is_finite(x: Node) -> Node:
@@ -50,8 +62,8 @@ class Oscillator(Generator):
         """The wave at a phase in [0, 1), which advances by `step` turns a sample."""
         raise NotImplementedError
 
-    def wave(self, phase: Node, step: Node) -> Node:
-        """The same in primitives, with the phase as a signed 32-bit fraction."""
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
+        """The same in primitives. The phase is a signed 32-bit fraction. `drift` has its derivative."""
         raise NotImplementedError
 
     def reference(self, run: Run, site: Site, freq: np.ndarray, phase: np.ndarray) -> np.ndarray:
@@ -68,7 +80,8 @@ class Oscillator(Generator):
         coarse = apply("shift_right_unsigned", turns, 32).cast(I32)
         # An integer cannot hold NaN, so a second sum remembers that the phase was lost.
         intact = builder.running_sum((~_is_finite(step)).cast(I64), clock).equal(0) & _is_finite(offset)
-        return broadcast(select(intact, self.wave(coarse, step), math.nan), (clock,))
+        wave = self.wave(coarse, _drift(builder, clock, step, offset), step)
+        return broadcast(select(intact, wave, math.nan), (clock,))
 
 
 class Sine(Oscillator):
@@ -80,9 +93,9 @@ class Sine(Oscillator):
     def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.asarray(np.sin(math.tau * turns))
 
-    def wave(self, phase: Node, step: Node) -> Node:
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
         past_a_peak = (phase ^ (phase << 1)) < 0
-        turns = _turns(select(past_a_peak, _HALF_TURN - phase, phase))
+        turns = _turns(select(past_a_peak, _HALF_TURN - phase, phase), select(past_a_peak, -drift, drift))
         return turns * polynomial(turns * turns, _SINE_OF_TURNS)
 
 
@@ -95,9 +108,9 @@ def _blep(turns: np.ndarray, step: np.ndarray) -> np.ndarray:
     )
 
 
-def _smoothing(phase: Node, step: Node) -> Node:
+def _smoothing(phase: Node, drift: Node, step: Node) -> Node:
     """The size of the same, in primitives."""
-    distance, width = abs(_turns(phase)), abs(step).cast(F32)
+    distance, width = abs(_turns(phase, drift)), abs(step).cast(F32)
     nearness = select(distance < width, 1 - distance * (1 / width), 0)
     return nearness * nearness
 
@@ -116,8 +129,8 @@ class Saw(Oscillator):
     def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.asarray(2 * turns - 1 - _blep(turns, step))
 
-    def wave(self, phase: Node, step: Node) -> Node:
-        return 2 * _turns(phase) - _signed(phase, 1 - _smoothing(phase, step))
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
+        return 2 * _turns(phase, drift) - _signed(phase, 1 - _smoothing(phase, drift, step))
 
 
 class Square(Oscillator):
@@ -131,8 +144,10 @@ class Square(Oscillator):
             np.where(turns < 0.5, 1, -1) + _blep(turns, step) - _blep((turns + 0.5) % 1, step) + 0 * turns
         )
 
-    def wave(self, phase: Node, step: Node) -> Node:
-        return _signed(phase, 1 - _smoothing(phase, step) - _smoothing(phase + _HALF_TURN, step))
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
+        return _signed(
+            phase, 1 - _smoothing(phase, drift, step) - _smoothing(phase + _HALF_TURN, drift, step)
+        )
 
 
 class Triangle(Oscillator):
@@ -144,8 +159,8 @@ class Triangle(Oscillator):
     def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.asarray(1 - 4 * np.abs(turns - 0.5))
 
-    def wave(self, phase: Node, step: Node) -> Node:
-        return 4 * abs(_turns(phase)) - 1
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
+        return 4 * abs(_turns(phase, drift)) - 1
 
 
 class Phasor(Oscillator):
@@ -155,11 +170,17 @@ class Phasor(Oscillator):
     qualified_name = "kairo.stream.phasor"
 
     def reference_wave(self, turns: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return np.asarray(np.floor(turns * 2**24 + 0.5) % 2**24 / 2**24)
+        return turns
 
-    def wave(self, phase: Node, step: Node) -> Node:
+    def reference(self, run: Run, site: Site, freq: np.ndarray, phase: np.ndarray) -> np.ndarray:
+        turns = super().reference(run, site, freq, phase)
+        return turns if run.smooth else np.asarray(np.floor(turns * 2**24 + 0.5) % 2**24 / 2**24)
+
+    def wave(self, phase: Node, drift: Node, step: Node) -> Node:
         """It is rounded to 24 bits before it wraps, so a phase just short of a whole turn is 0."""
-        return apply("shift_right_unsigned", phase + (1 << 7), 8).cast(F32) * 2.0**-24
+        return differentiated_as(
+            apply("shift_right_unsigned", phase + (1 << 7), 8).cast(F32) * 2.0**-24, drift
+        )
 
 
 OPS = (Phasor(), Sine(), Saw(), Square(), Triangle())

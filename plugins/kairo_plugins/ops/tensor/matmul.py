@@ -108,7 +108,7 @@ class MatMul(Op):
 
     def reference(self, run: Run | None, site: Site, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         left, right = site.types.values()
-        if strategy.is_f16(site):
+        if strategy.is_f16(site) and not (run and run.smooth):
             a, b = (x.astype(np.float16).astype(float) for x in (a, b))
         a, b = a[:, None] if left.rank == 1 else a, b[..., None] if right.rank == 1 else b
         rank = max(a.ndim, b.ndim)

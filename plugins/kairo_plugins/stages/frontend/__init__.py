@@ -1,9 +1,11 @@
 """The `frontend` stage: from sources, Graph IR and dialect IR to checked scenes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from kairo_plugins.stages.frontend import mlir_ops
 from kairo_plugins.stages.frontend.calls import Calls
+from kairo_plugins.stages.frontend.gradients import has_gradient, vjp_of
 from kairo_plugins.stages.frontend.graph_ir import read_graph
 from kairo_plugins.stages.frontend.mlir_source import read_mlir
 from kairo_plugins.stages.frontend.modules import Modules, check_length
@@ -21,15 +23,20 @@ class Frontend(Stage):
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
         found, defines = _read(context, artifact)
+        calls, asked = Calls(context), context.settings.gradients
         for scene in found:
-            written = write_scene(scene)
-            yield Artifact(
-                "dialect", scene.name, written.text, written.blobs, {"defines": defines}, written.spans
-            )
+            yield _artifact(scene, {"defines": defines})
+            if has_gradient(scene) if asked is True else scene.name in asked:
+                yield _artifact(vjp_of(scene, calls), {"vjp_of": scene.name})
 
     def scenes(self, context: Context, source: Artifact) -> list[scenes.Scene]:
         """For the reference of `kairo test`, which must not depend on the text."""
         return _read(context, source)[0]
+
+
+def _artifact(scene: scenes.Scene, info: dict[str, Any]) -> Artifact:
+    written = write_scene(scene)
+    return Artifact("dialect", scene.name, written.text, written.blobs, info, written.spans)
 
 
 def _read(context: Context, source: Artifact) -> tuple[list[scenes.Scene], list[str]]:

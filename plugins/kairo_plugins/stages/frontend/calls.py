@@ -313,7 +313,7 @@ class Calls:
             samples = self.syntax("kairo.mul", "*", term.span, wide, per_second)
             # A time that sweeps would click at each whole sample.
             if not rate_of(term):
-                samples = self.syntax("kairo.round", "round", term.span, samples)
+                samples = self.syntax("kairo.round_time", "round", term.span, samples)
             return replace(samples, unit=unit)
         if unit:
             check_unit(term, unit, what)

@@ -33,9 +33,11 @@ class Environment:
     variables: dict[str, Variable] = field(default_factory=dict)
     hints: dict[str, str] = field(default_factory=dict)
     """For names that the block mentions: why one cannot be used, if it is not found."""
+    varied: frozenset[str] = frozenset()
+    """The names that a `grad` of the scene or the fn differentiates by."""
 
     def inner(self) -> "Environment":
-        return Environment(self.module, self)
+        return Environment(self.module, self, varied=self.varied)
 
     def find(self, name: str) -> Variable | None:
         return self.variables.get(name) or (self.parent.find(name) if self.parent else None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from kairo_plugins.stages.frontend import outline, slashes, syntax
+from kairo_plugins.stages.frontend import gradients, outline, slashes, syntax
 from kairo_plugins.stages.frontend.build_time import BUILT_IN, listed
 from kairo_plugins.stages.frontend.calls import (
     Arguments,
@@ -29,6 +29,7 @@ from kairo_tool.api import (
     Value,
     construct,
     did_you_mean,
+    scenes,
 )
 
 MOST_NESTING = 150
@@ -231,11 +232,22 @@ class Evaluator:
             raise CompileError.at(statement.span, f"-D {statement.name}={text}: {error}") from None
         return replace(given, unit=term.unit)
 
+    def under(self, name: str, term: Term, names: Environment) -> Term:
+        """As a name is to hold it."""
+        return gradients.named(self.calls, term) if name in names.varied else term
+
     def _call(self, call: syntax.Call, arguments: Arguments, names: Environment) -> Term:
         definition = names.module.find(call.name, call.span)
         if definition and isinstance(definition.statement, syntax.Function):
             return self._inline(definition, definition.statement, arguments, call.span)
         if op := (self.calls.built_in if names.module.is_library else self.calls.by_name).get(call.name):
+            variable = gradients.variable_of(call) if op.qualified_name == scenes.GRAD else None
+            if variable and not isinstance(variable, syntax.Name):
+                raise CompileError.at(
+                    variable.span,
+                    "'x' of grad must be a name",
+                    "name the value with 'let', and use that name in 'y'",
+                )
             return self.calls.apply(op, arguments, call.span)
         if call.name in BUILT_IN:
             return BUILT_IN[call.name](self.calls, arguments, call.span)
@@ -273,7 +285,7 @@ class Evaluator:
             )
         self.calls.spend(span)
         bound = bind(function.name, [name.text for name, _ in function.parameters], arguments)
-        names = Environment(definition.module)
+        names = scope_of(function, definition.module)
         self.active.append(definition)
         outer_call = self.calls.library_call
         if definition.module.is_library:
@@ -286,7 +298,7 @@ class Evaluator:
                     term = self.evaluate(default, names)
                 else:
                     raise CompileError.at(span, f"{function.name} needs the argument '{name.text}'")
-                names.declare(name.text, "let", name.span).term = term
+                names.declare(name.text, "let", name.span).term = self.under(name.text, term, names)
             self.check_comments(function, names)
             with self.notation.in_function(term for _, _, term in arguments):
                 return replace(self.run_body(function, names.inner()), span=span)
@@ -296,6 +308,11 @@ class Evaluator:
         finally:
             self.calls.library_call = outer_call
             self.active.pop()
+
+
+def scope_of(block: syntax.Scene | syntax.Function, module: Module) -> Environment:
+    is_hidden = "grad" in block.ops and module.find("grad", block.span)
+    return Environment(module, varied=frozenset() if is_hidden else gradients.varied_names(block))
 
 
 def value_of(term: Term) -> Value:

@@ -18,7 +18,13 @@ from kairo_plugins.stages.frontend.declarations import (
     named_attributes,
 )
 from kairo_plugins.stages.frontend.environment import AlreadyReported, Environment, Variable
-from kairo_plugins.stages.frontend.expressions import Evaluator, check_constant, check_size, value_of
+from kairo_plugins.stages.frontend.expressions import (
+    Evaluator,
+    check_constant,
+    check_size,
+    scope_of,
+    value_of,
+)
 from kairo_plugins.stages.frontend.feedback import tie
 from kairo_plugins.stages.frontend.flows import Flows
 from kairo_plugins.stages.frontend.modules import Module
@@ -56,7 +62,7 @@ def elaborate_module(module: Module, calls: Calls) -> list[scenes.Scene]:
     found = []
     for scene in module.scenes:
         with elaborator.recovery.recovering():
-            found.append(elaborator.scene(scene, Environment(module)))
+            found.append(elaborator.scene(scene, scope_of(scene, module)))
     return [] if calls.errors else found
 
 
@@ -198,7 +204,11 @@ class _Elaborator:
                     term = self._value_of(statement, names)
                     if statement.keyword == "const":
                         check_constant(term, statement)
-                    variable.term = term
+                    variable.term = (
+                        term
+                        if statement.keyword == "const"
+                        else self.evaluator.under(statement.name, term, names)
+                    )
             case syntax.Binding(keyword=""):
                 self._assign(statement, names)
             case syntax.Unpacking():
@@ -316,7 +326,7 @@ class _Elaborator:
                 self.evaluator.subscripts(assignment.part, names),
             )
             term = assigned(self.calls, whole, part, term, assignment.span)
-        self.flows.assign(name, variable, term)
+        self.flows.assign(name, variable, self.evaluator.under(name.text, term, names))
 
     def _unpack(self, unpacking: syntax.Unpacking, names: Environment) -> None:
         variables = [] if unpacking.keyword else [_variable(name, names) for name in unpacking.names]
@@ -326,6 +336,7 @@ class _Elaborator:
             message = f"{len(unpacking.names)} results are wanted, but this gives {len(terms)}"
             raise CompileError.at(first.span, message, "a fn gives several with: return a, b")
         for k, (name, term) in enumerate(zip(unpacking.names, terms, strict=True)):
+            term = self.evaluator.under(name.text, term, names)
             if variables:
                 self.flows.assign(name, variables[k], term)
             else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kairo_plugins.stages.lower.cycles import close_cycles
+from kairo_plugins.stages.lower.gradients import Gradients
 from kairo_plugins.stages.lower.signature import describe
 from kairo_tool.api import (
     BOOL,
@@ -41,6 +42,8 @@ from kairo_tool.api import (
     clock_of,
     common_space,
     constant,
+    differentiated_as,
+    differentiating,
     is_fixed_by_inputs,
     is_timed,
     node,
@@ -51,6 +54,7 @@ from kairo_tool.api import (
     select,
     shape_of,
     size,
+    stop_gradient,
     stream_of,
     takes_only_streams,
     to_be_extended,
@@ -64,7 +68,8 @@ MOST_UNROLLED_STEPS = 256
 
 
 def expand_scene(scene: scenes.Scene) -> Program:
-    expander, checks = _expanded(scene)
+    with differentiating(bool(scene.calls_of(scenes.GRAD))):
+        expander, checks = _expanded(scene)
     builder, outputs = expander.builder, []
     for name, value in scene.outputs.items():
         dtype = value.type.element.dtype
@@ -77,6 +82,9 @@ def expand_scene(scene: scenes.Scene) -> Program:
             raise CompileError.at(
                 fence.param.place, f"'{fence.param.name}' sets a size, so 'at' cannot change it"
             )
+        if fence.param.name in expander.gradients.steady:
+            message = f"a gradient over time depends on '{fence.param.name}', so 'at' cannot change it"
+            raise CompileError.at(fence.param.place, message, "make it an input stream")
     program = Program(
         scene.name,
         {},
@@ -90,8 +98,9 @@ def expand_scene(scene: scenes.Scene) -> Program:
         expander.places,
         {place: expander.makers[value] for value, place in expander.places.items()},
     )
+    program = expander.gradients.erased(program)
     whole = (expander.makers.get(v, "a flow") for v in program.nodes if program.waits_for_the_end(v))
-    signature = describe(scene, builder.sizing, next(whole, None))
+    signature = describe(scene, builder.sizing, expander.gradients.steady, next(whole, None))
     signature["checks_each_block"] = any(
         _is_promise(check) and not is_fixed_by_inputs(check) for check in checks
     )
@@ -166,6 +175,10 @@ def _parts(value: Lowered) -> tuple[Node, ...]:
     return (value,) if isinstance(value, Node) else value
 
 
+def _comes_of_floats(number: Node) -> bool:
+    return any(v.dtype.is_float for v in walk([number], lambda v: () if v.dtype.is_float else v.operands))
+
+
 def _is_endless(part: Node) -> bool:
     return any(isinstance(axis, Clock) and axis.length is None for axis in part.space)
 
@@ -205,6 +218,7 @@ class _Expander:
         self.makers: dict[Node, str] = {}
         """The op that each node was first made for."""
         self.places: dict[Node, int] = {}
+        self.gradients = Gradients(scene, self.builder, self.makers)
         for param in scene.params:
             if param.range:
                 self.builder.within(self.builder.param(param.name), param.range, f"'{param.name}'")
@@ -216,29 +230,37 @@ class _Expander:
 
     def _lower(self, values: Iterable[Value], results: dict[scenes.Region, list[Lowered]]) -> None:
         for value in values:
-            match value:
-                case scenes.Input():
-                    self.lowered[value] = self._input(value)
-                case scenes.Param():
-                    self.lowered[value] = self.builder.param(value.name).cast(value.type.working_dtype)
-                case scenes.Constant():
-                    self.lowered[value] = self._constant(value)
-                case scenes.Call() if value.constant is not None and isinstance(value.type, Tensor):
-                    self.lowered[value] = self._constant(value)
-                case scenes.Call():
-                    known = value.known
-                    value.site.known = (
-                        known if self.skips_dead else replace(known, live=Sparsity.of(value.type))
+            if (lowered := self._value(value, results)) is not None:
+                self._bind([value], [lowered])
+
+    def _bind(self, values: Iterable[Value], lowered: Iterable[Lowered]) -> None:
+        for value, own in zip(values, lowered, strict=True):
+            parts = self.gradients.marked(value, _parts(own))
+            self.lowered[value] = own if parts == _parts(own) else _assemble(value.type, parts)
+
+    def _value(self, value: Value, results: dict[scenes.Region, list[Lowered]]) -> Lowered | None:
+        """None for a placeholder, which its region has given a value."""
+        match value:
+            case scenes.Input():
+                return self._input(value)
+            case scenes.Param():
+                return self.builder.param(value.name).cast(value.type.working_dtype)
+            case scenes.Constant():
+                return self._constant(value)
+            case scenes.Call() if value.constant is not None and isinstance(value.type, Tensor):
+                return self._constant(value)
+            case scenes.Call():
+                known = value.known
+                value.site.known = known if self.skips_dead else replace(known, live=Sparsity.of(value.type))
+                with _located(value.place):
+                    return self._call(value)
+            case scenes.Result(region=region):
+                if region not in results:
+                    results[region] = (
+                        self._flow(region) if isinstance(region, scenes.Flow) else self._feedback(region)
                     )
-                    with _located(value.place):
-                        self.lowered[value] = self._call(value)
-                case scenes.Result():
-                    if value.region not in results:
-                        region = value.region
-                        results[region] = (
-                            self._flow(region) if isinstance(region, scenes.Flow) else self._feedback(region)
-                        )
-                    self.lowered[value] = results[value.region][value.index]
+                return results[region][value.index]
+        return None
 
     def _input(self, value: scenes.Input) -> Lowered:
         type_, width = value.type, value.type.element.width
@@ -275,7 +297,8 @@ class _Expander:
             space = common_space(spaces) if call.op.pointwise else ()
             stand_in = broadcast(constant(1, call.type.working_dtype), space)
             return _assemble(call.type, _converted(stand_in, call.type))
-        arguments = self._arguments(call)
+        is_gradient = call.op.qualified_name == scenes.GRAD
+        arguments = [] if is_gradient else self._arguments(call)
 
         def of_part(argument: Any, part: int | None) -> Any:
             if type(argument) is tuple:
@@ -286,7 +309,11 @@ class _Expander:
             return call.op.expand(self.builder, call.site, *(of_part(given, part) for given in arguments))
 
         element, spread = call.type.element, call.op.spread
-        if (element.components and spread is not Spread.NONE) or (element.complex and spread is Spread.PARTS):
+        if is_gradient:
+            parts = tuple(self.gradients.of(call, _parts(self.lowered[call.operands[0]])[0]))
+        elif (element.components and spread is not Spread.NONE) or (
+            element.complex and spread is Spread.PARTS
+        ):
             parts = tuple(expand(part) for part in range(element.width))
         else:
             parts = _parts(expand(None))
@@ -294,6 +321,9 @@ class _Expander:
             parts = tuple(
                 part.cast(call.type.working_dtype) if part.dtype.is_float else part for part in parts
             )
+        if not call.type.element.dtype.is_float and any(v.type.element.dtype.is_float for v in call.operands):
+            # Sizes and positions stay as they are, since later ops look into them.
+            parts = tuple(stop_gradient(part) if _comes_of_floats(part) else part for part in parts)
         result = _assemble(call.type, [self._in_time_of(call.type, part) for part in parts])
         first = _parts(result)[0]
         if (len(parts), first.dtype, len(first.space)) != (
@@ -344,7 +374,8 @@ class _Expander:
             if not is_timed(type_):
                 self.builder.within(x, range_, subject)
             # A call that is refused may run first, so an op that relies on the range gets nothing outside it.
-            arguments[position] = range_.clamped(x, x.dtype)
+            clamped = range_.clamped(x, x.dtype)
+            arguments[position] = clamped if is_timed(type_) else differentiated_as(clamped, x)
         return self._on_each_element(call, arguments) if call.is_lifted else arguments
 
     def _on_each_element(self, call: scenes.Call, arguments: list[Any]) -> list[Any]:
@@ -376,14 +407,14 @@ class _Expander:
         return [part for value, variable in pairs for part in _converted(self.lowered[value], variable.type)]
 
     def _body(self, region: scenes.Region, parts: Sequence[Node]) -> list[Node]:
-        self.lowered.update(zip(region.carried, _regroup(region, parts), strict=True))
+        self._bind(region.carried, _regroup(region, parts))
         self.block(region)
         return self._flatten(region, region.following)
 
     def _body_with_ends(self, flow: scenes.Flow, parts: Sequence[Node]) -> list[Node]:
         """The last part is -1 in the instances that have ended, whose other parts then stay as they are."""
         *parts, flag = parts
-        self.lowered.update(zip(flow.carried, _regroup(flow, parts), strict=True))
+        self._bind(flow.carried, _regroup(flow, parts))
         running, results = flag.equal(0), dict[scenes.Region, list[Lowered]]()
         choices = [(~running, parts)]
         for values, end in itertools.zip_longest(flow.segments(), flow.ends):

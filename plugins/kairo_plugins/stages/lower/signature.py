@@ -6,17 +6,24 @@ from typing import Any
 from kairo_tool.api import Batch, Tensor, Type, Value, graph, scenes, shape_of, stream_of
 
 
-def describe(scene: scenes.Scene, sizing: Container[str], whole: str | None) -> dict[str, Any]:
-    """`sizing` are the params that set a size, and `whole` is the first op that needs a whole signal."""
+def describe(
+    scene: scenes.Scene, sizing: Container[str], steady: Container[str], whole: str | None
+) -> dict[str, Any]:
+    """`sizing` are the params that set a size, and `steady` those that a gradient over time depends on.
+    `whole` is the first op that needs a whole signal."""
     values = list(graph.walk(scene.outputs.values(), lambda value: value.operands))
     endless = any((stream := stream_of(value.type)) and stream.endless for value in values)
     return {
         "sample_rate": scene.sample_rate,
         "inputs": [_port(v.name, v.type) | {"promises": _promises(values, v)} for v in scene.inputs],
-        "params": [_param(param) | {"sets_size": param.name in sizing} for param in scene.params],
+        "params": [
+            _param(param) | {"sets_size": param.name in sizing, "is_steady": param.name in steady}
+            for param in scene.params
+        ],
         "outputs": [_port(name, value.type) for name, value in scene.outputs.items()],
         "generates": endless and not scene.input_streams,
         "whole": whole,
+        "is_vjp": bool(scene.calls_of(scenes.PAIRING)),
         "shared": _shared_by_groups(scene),
     }
 

@@ -13,8 +13,10 @@ def analyse(scene: scenes.Scene) -> list[Value]:
     values = list(graph.walk(scene.outputs.values(), lambda value: value.operands))
     if not any(isinstance(value.type, Tensor) for value in values):
         return values
+    # A value that is 0 still has a gradient there.
+    varied = {call.operands[1] for call in scene.calls_of(scenes.GRAD)}
     for value in values:
-        zeros = _zeros(value) if _is_analysed(value) else None
+        zeros = _zeros(value) if _is_analysed(value) and value not in varied else None
         is_news = zeros is not None and (zeros.groups or not zeros.is_dense)
         value.sparsity = zeros if is_news else None
     live = {value: Sparsity.of(value.type) for value in scene.outputs.values()}

@@ -31,7 +31,7 @@ class Param(NamedTuple):
     name: str
     word: int
     type: int
-    sets_size: bool
+    is_steady: bool
     has_default: bool
     initial: float
     integer: int
@@ -125,7 +125,7 @@ class _Arguments:
             name,
             word,
             type=_TYPES.index(about["dtype"]),
-            sets_size=is_integer and bool(about.get("sets_size")),
+            is_steady=bool((is_integer and about.get("sets_size")) or about.get("is_steady")),
             has_default=default is not None,
             initial=math.nan if default is None else float(default),
             integer=self._slots[variables.param_variable(name)] if is_integer else NO_SLOT,

@@ -1,0 +1,167 @@
+"""`grad`, against the reference's differences and against known values."""
+
+import numpy as np
+import pytest
+
+from kairo_tool.api import assert_matches_reference
+from kairo_tool.engine.request import Request
+from kairo_tool.errors import KairoError
+from kairo_tool.ir.gradients.flows import segment_length
+from kairo_tool.verify.project import check_project
+from support import X, assert_close, noise
+
+TOTAL = 'fn total(v) = reduce(v, "sum")'
+T, U = "in t: tensor<f64>[M, N]", 'in u: field<f64, 2>(boundary="{}")'
+Z = "in z: tensor<complex<f64>>[N]"
+SCENES = {
+    "functions": "in x: tensor<f64>[N]; "
+    "out y = sinh(x) * cosh(x) + exp2(x) + log2(2 + x) + asin(x / 2) + erf(x) + (2 + x) ** x + x % 0.3",
+    "complex": f"{Z}; out y = exp(z) + sqrt(z) * log(z) + tanh(z) / cos(z) + z ** z; "
+    f"out m = abs(z) + angle(z)",
+    "slices": f"{T}; out y = t[1::2, ::-3]; out r = roll(t, 2); "
+    f'out s = sort(t) * cumsum(t, axis=0); out p = pad(t, [[2, 1], [0, 3]], "reflect")',
+    "windows": "in x: tensor<f64>[24]; in k: tensor<f64>[3]; "
+    "out y[i < 10] = sum[j](x[2 * i + j] * k[j]); out d[i < 3] = x[i * 7] * k[i]",
+    "tiny product": "in x: stream<f32>[4]; in w: tensor<f32>[4, 3]; out y = x @ w",
+    "reductions": f'{T}; out a = reduce(t, "max", axis=0); out b = reduce(t, "prod", axis=1); '
+    f"out c = t @ transpose(t)",
+    "clamp": U.format("clamp") + "; out y = laplacian(u * u, order=4)",
+    "reflect": U.format("reflect") + "; out y = laplacian(u * u, order=4)",
+    "filters": f"{X}; param f: f32 = 900Hz; in h: tensor<f32>[K]; out y = convolve(lpf(tanh(x), f), h)",
+    "flanger": f"{X}; param depth: f32 = 3; "
+    f"let rec y = x + 0.5 * delay(y, 6.3 + depth * sine(400Hz), 12); out y = y",
+    "tensor cycle": "in x: stream<f32>[3]; in w: tensor<f32>[3, 3]; "
+    "let rec h: stream<f32>[3] = tanh(x + delay(h, 1) @ w / 3); out y = h",
+    "rates": f'{X}; out y = resample(x, 20000); out z = resample(x, 70000, "cubic")',
+    "frames": f"{X}; out y = istft(stft(x, 16, 4) ** 2, 4)",
+    "oscillators": f"{X}; param f: f32 = 700Hz; out y = saw(f) + sine(f * (1 + x), x) + square(f, 1)",
+    "voices": f"{X}; param g: f32 = 0.5; param master: f32 = 2; "
+    f'out y = master * tanh(reduce(g * x, "sum", axis="batch"))',
+    "flows": f"{T}; param n: i32 = 7; var v = t; "
+    f"flow(steps=n) {{ flow(steps=2) {{ v = sin(v) + t[0, step % N] }}; "
+    f"out r = record(v[0], every=2) }}; out v = v",
+    "until": f"{T}; var v = t; flow(steps=23) {{ v = 0.6 * v + 0.1 * v * v; "
+    f'until reduce(abs(v), "max") < 0.05 }}; out v = v',
+    "filter in a flow": f"{X}; param n: i32 = 3; var v = x; "
+    f"flow(steps=n) {{ v = tanh(lpf(v, 2kHz * (step + 1))) + x }}; out y = v",
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_vjp_agrees_with_differences(name):
+    request = Request.for_text(f"scene S {{ {SCENES[name]} }}", gradients=True)
+    verdicts = list(check_project(request, ["cpu", "sim"]))
+    assert [verdict.failures for verdict in verdicts] == [[], []]
+
+
+def test_the_reference_of_grad_holds_what_is_stopped():
+    body = "var v = x; flow(steps=3) { v = sin(v) * stop_gradient(v) + x }; out g = grad(total(v * v), x)"
+    assert_matches_reference(f"{TOTAL}\nscene S {{ in x: tensor<f64>[N]; {body} }}")
+
+
+def test_only_the_uses_of_the_name_count(scene):
+    lines = "let a = x", "let b = 2 * x", "let c = 2 * x", "let k = 3.0", "let y = total(a * x + b * c * k)"
+    x, grads = noise(5), (f"out {name} = grad(y, {name})" for name in "abkx")
+    got = scene("in x: tensor<f32>[N]", *lines, *grads, top=TOTAL)(x=x)
+    for name, expected in {"a": x, "b": 6 * x, "k": 4 * x @ x, "x": 26 * x}.items():
+        assert_close(got[name], expected)
+
+
+def test_special_points(scene):
+    cases = {
+        "relu(x)": 0,
+        "abs(x)": 0,
+        "max(x, 0)": 0.5,
+        "sinh(x)": 1,
+        "log2(x + 4)": 0.25 / np.log(2),
+        "round(x + 0.2)": 0,
+        "(x + 2) % 1": 1,
+        "imag(exp(complex(1, x)))": np.e,
+        "hypot(x, x)": 0,
+        "if x > 0 then log(x) else 3 * x": 3,
+        "x * argmax(x + 1)": 0,
+        "(x + 0) ** 5": 0,
+    }
+    got = scene(
+        "in x: tensor<f64>[1]",
+        *(f"out d{k} = grad(total({text}), x)" for k, text in enumerate(cases)),
+        top=TOTAL,
+    )(x=[0])
+    assert_close(np.concatenate(list(got.values())), np.array(list(cases.values()), float))
+
+
+def test_a_second_derivative_where_the_first_is_zero(scene):
+    s = scene("in x: tensor<f64>[2]", "out h = grad(total(grad(total(sin(x) ** 2), x)), x)", top=TOTAL)
+    assert_close(s(x=[0, 1])["h"], 2 * np.cos([0, 2]))
+
+
+def test_a_value_known_to_be_zero_has_a_gradient(scene):
+    s = scene(
+        "in w: tensor<f32>[16, 16]",
+        "let a = w * [1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0]",
+        "out g = grad(total(a @ w), a)",
+        top=TOTAL,
+    )
+    w = noise(16, 16)
+    assert_close(s(w=w)["g"], np.tile(w.sum(1), (16, 1)))
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("out g = grad(total(x), 2 * x)", "must be a name"),
+        ("param n: i32 = 1; out g = grad(total(x * n), n)", "make it a float"),
+        ("param time: f32 = 1ms; out g = grad(total(delay(x, time, 1s)), time)", "give it in samples"),
+        ("param k: f32 = 1; at 1s { k = 2 }; out g = grad(total(x * k), x)", "'at' cannot change it"),
+        (
+            "param k: f32 = 1; var v = 1.0; flow(steps=3) { v = v * k + grad(v * k, k) }; out v = v",
+            "earlier steps",
+        ),
+    ],
+)
+def test_what_has_no_gradient_says_why(scene, body, words):
+    with pytest.raises(KairoError, match=words):
+        scene(X, body, top=TOTAL)
+
+
+def test_events_cannot_change_what_a_gradient_depends_on(scene):
+    s = scene(X, "param k: f32 = 1", "out g = grad(total(lpf(x * k, 1kHz)), x)", top=TOTAL)
+    with pytest.raises(KairoError, match="a gradient over time"):
+        s(x=noise(9), events=[(3, "k", 2)])
+
+
+PLUGIN = """
+from kairo_tool.api import F32, I32, Op, Operand, differentiated_as, hookimpl
+
+
+class Crush(Op):
+    name, qualified_name, signature = "crush", "kairo.crush", (Operand("x"),)
+
+    def infer(self, site, x):
+        return x.type
+
+    def expand(self, builder, site, x):
+        crushed = (x * 8).cast(I32).cast(F32) / 8
+        return {}
+
+
+@hookimpl
+def kairo_ops():
+    return [Crush()]
+"""
+
+
+def test_an_op_that_goes_through_an_integer_must_state_its_derivative(build):
+    def built(result):
+        source = f"{TOTAL}\nscene S {{ {X}; out g = grad(total(3 * crush(x)), x) }}"
+        return build(source, config='plugins = ["ops.py"]', files={"ops.py": PLUGIN.format(result)})
+
+    with pytest.raises(KairoError, match="crush has no derivative"):
+        built("crushed")
+    assert_close(built("differentiated_as(crushed, x)")(x=noise(4))["g"], np.full(4, 3.0))
+
+
+@pytest.mark.parametrize("steps", [9, 97, 2000, 10**6 + 3])
+def test_a_flow_keeps_about_twice_the_root_of_its_steps(steps):
+    length = segment_length(steps)
+    assert length + steps / length <= 2.5 * steps**0.5
