@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from random_programs.check import check_program
+from random_programs.check import check_gradients_of, check_program
 from random_programs.program import Program
 
 
@@ -20,12 +20,14 @@ def seeds_of(text: str) -> range:
     return range(int(first), int(stop or int(first) + 1))
 
 
-def outcome(seed: int, devices: list[str]) -> int | str:
+def outcome(seed: int, devices: list[str], gradients: bool) -> int | str:
     """How many outputs were compared, or what went wrong."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ["KAIRO_CACHE_DIR"] = f"{folder}/cache"
         try:
-            return check_program(seed, Path(folder, "project"), devices)
+            return (check_gradients_of if gradients else check_program)(
+                seed, Path(folder, "project"), devices
+            )
         except Exception:
             return traceback.format_exc(limit=-3)
 
@@ -34,12 +36,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="+", type=seeds_of)
     parser.add_argument("--devices", default="cpu,sim", type=lambda text: text.split(","))
+    parser.add_argument("--gradients", action="store_true", help="check their vjp")
     parser.add_argument("--jobs", default=os.cpu_count(), type=int)
     options = parser.parse_args()
 
     seeds, failed, compared = [seed for each in options.seeds for seed in each], [], []
     with ProcessPoolExecutor(options.jobs) as pool:
-        futures = {seed: pool.submit(outcome, seed, options.devices) for seed in seeds}
+        futures = {seed: pool.submit(outcome, seed, options.devices, options.gradients) for seed in seeds}
         for count, (seed, future) in enumerate(futures.items(), start=1):
             try:
                 result = future.result()

@@ -2,9 +2,14 @@
 
 import pytest
 
-from random_programs.check import check_program
+from random_programs.check import check_gradients_of, check_program
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_random_program(tmp_path, seed):
     assert check_program(seed, tmp_path) > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_its_gradients(tmp_path, seed):
+    assert check_gradients_of(seed, tmp_path) > 0

@@ -69,7 +69,9 @@ class Scene:
         """The scene behind `vjp`."""
         if self._adjoint is None:
             remedy = f'put gradients = ["{self.name}"] under [project], or give gradients=True to compile'
-            raise KairoError(f"{self.name} was built without gradients; {remedy}")
+            raise KairoError(
+                f"{self.name} was built without gradients; {remedy}. It needs a float output too"
+            )
         return self._adjoint
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:

@@ -77,7 +77,7 @@ def _probes(definition: scenes.Scene, build: runtime.Scene, arguments: Mapping[s
         return np.asarray(real + 1j * imaginary if np.iscomplexobj(like) else real)
 
     for name in build.adjoint.outputs:
-        x = np.asarray(arguments[name])
+        x = np.asarray(arguments[name] if name in arguments else build.params[name].default)
         direction = noise(x) * (float(np.abs(x).mean()) if x.any() else 1)
         if name in build.inputs and build.inputs[name].promises:
             direction *= x != 0

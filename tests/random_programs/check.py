@@ -11,8 +11,10 @@ from kairo_tool.errors import KairoError
 from kairo_tool.ir import reference
 from kairo_tool.ir.interpreter import interpret
 from kairo_tool.verify.blocks import can_run_in_blocks, run_in_blocks
+from kairo_tool.verify.cases import Case
 from kairo_tool.verify.compare import compare
 from kairo_tool.verify.definitions import read_definitions
+from kairo_tool.verify.gradients import check_gradients
 from random_programs.program import Program
 from support import write_project
 
@@ -74,3 +76,26 @@ def check_program(seed, root, devices=("cpu", "sim")):
                 assert comparison.passed, f"{name} on {label}, {comparison.detail} (large: {is_large})"
                 compared += 1
     return compared
+
+
+def check_gradients_of(seed, root, devices=("cpu", "sim")):
+    """The same for its `vjp`, against differences. Its `at` blocks are left out."""
+    program = Program(seed)
+    write_project(root, re.sub(r"(?m)^ *at .*$", "", program.source), files=program.files)
+    request = Request(root, gradients=True)
+    try:
+        scenes = [load_scenes(request, device, sanitize=device == "sim")["S"] for device in devices]
+    except BuildError as error:
+        if _is_of_an_empty_array(error):
+            return 0
+        raise
+    if not scenes[0].has_gradients:
+        return 0
+    arguments = program.arguments(False) | {"options": {"channels": "first"}}
+    if scenes[0]._signature.reduces_batch:
+        arguments["k"] = 0.6
+    if not scenes[0]._signature.generates:
+        arguments.pop("samples", None)
+    verdicts = check_gradients(read_definitions(request)["S"], scenes, [Case("its own", arguments)])
+    assert not any(verdict.faults for verdict in verdicts), verdicts
+    return verdicts[0].runs
