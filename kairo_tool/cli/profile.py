@@ -55,7 +55,7 @@ def command(
             typer.echo(_table(kernels, model))
             if model:
                 typer.echo(f"  For {model.title}. A time is a lower bound, not a measurement.\n")
-            typer.echo(reporter.on(kernels))
+            typer.echo(reporter.on(chosen.name, kernels))
 
 
 class _Remarks(Reporter):
@@ -63,15 +63,16 @@ class _Remarks(Reporter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._remarks: list[tuple[list[str], str]] = []
+        self._remarks: list[tuple[str, list[str], str]] = []
 
     def remark(self, message: Message) -> None:
         if message.diagnostic.lines:
-            _label, _scene, names, text = message.rendered.split(": ", 3)
-            self._remarks.append((names.split(", "), text))
+            _label, scene, names, text = message.rendered.split(": ", 3)
+            self._remarks.append((scene.split()[0], names.split(", "), text))
 
-    def on(self, kernels: Profile) -> str:
-        launched = (([name for name in names if name in kernels], text) for names, text in self._remarks)
+    def on(self, scene: str, kernels: Profile) -> str:
+        own = ((names, text) for owner, names, text in self._remarks if owner == scene)
+        launched = (([name for name in names if name in kernels], text) for names, text in own)
         return "".join(
             textwrap.indent(f"{', '.join(names)}: {text}\n", "  ") for names, text in launched if names
         )

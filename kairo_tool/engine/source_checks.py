@@ -70,7 +70,7 @@ def check_names(
             )
     if not complete:
         return
-    built = dict.fromkeys(scene.unit for scene in scenes)
+    built = dict.fromkeys(scene.unit for scene in scenes if "vjp_of" not in scene.info)
     names = built | places
     for name in request.scenes:
         if name not in names:

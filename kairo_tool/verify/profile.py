@@ -28,8 +28,9 @@ def profile(scene: Scene, arguments: Mapping[str, Any]) -> Profile:
         else:
             assert isinstance(executor, GpuExecutor)
             calls.append(_on_gpu(scene, executor, arguments))
+    # What follows from params alone may be kept from the first call.
     return {
-        kernel: {key: min(call[kernel][key] for call in calls) for key in row}
+        kernel: {key: min(call[kernel][key] for call in calls if kernel in call) for key in row}
         for kernel, row in calls[0].items()
     }
 

@@ -143,3 +143,14 @@ def test_profile_shows_time_on_cpu_and_counters_on_sim(project):
     assert 2 * 4 * 4096 <= sim["dram_bytes"] <= 2 * 4 * 4096 + 64
     assert 0 < sim["registers"] <= 64
     assert "microseconds" not in sim
+
+
+def test_profile_of_a_scene_with_gradients_and_kept_coefficients(tmp_path, monkeypatch, capsys):
+    source = f"scene S {{ {X}; param f: f32 = 1kHz; out y = lpf(x, f) }}"
+    write_project(tmp_path, source, config='gradients = ["S"]')
+    monkeypatch.chdir(tmp_path)
+    folder = Folder(tmp_path, capsys)
+    assert "writes the output 'y'" in (printed := folder.ok("profile", "S", "--device", "cpu").out)
+    assert "writes the output 'x'" not in printed
+    assert folder.ok("test", "--gradients", "--device", "cpu").out.startswith("ok   S's gradients on cpu")
+    assert "no scene named 'S_vjp'" in folder.kairo("build", "S_vjp").err

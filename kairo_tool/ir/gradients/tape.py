@@ -44,6 +44,7 @@ class Tape:
         )
         self.in_cycle = False
         """Whether the adjoint that is being asked for is part of a cycle, and so must go sample by sample."""
+        self._open = set(self.program.enclosing(builder.current_loop))
         self._ends, self._reversal = ends, Reversal()
         self.active = self._between(variables)
         """The values through which the variables reach the results."""
@@ -75,7 +76,6 @@ class Tape:
 
     def run(self) -> None:
         """Once the results have been given their cotangents."""
-        self._open = set(self.program.enclosing(self.builder.current_loop))
         members: defaultdict[Hashable, list[Node]] = defaultdict(list)
         for value in (value for value in self.program.nodes if value in self.active):
             members[self._vertex(value)].append(value)
@@ -155,13 +155,8 @@ class Tape:
             space = (clock, *value.space[1:])
             if isinstance(state := value.primitive, State):
                 group = [v for v in values if v.is_a(State) and State.of(v).group == state.group]
-                twins.update(
-                    zip(
-                        group,
-                        self.builder.states(len(group), value.dtype, space, state.joinable),
-                        strict=True,
-                    )
-                )
+                states = self.builder.states(len(group), value.dtype, space, state.joinable)
+                twins.update(zip(group, states, strict=True))
             else:
                 twins[value] = self.builder.feedback(value.dtype, space)
         return twins
