@@ -14,6 +14,7 @@ from kairo_plugins.kernels.fft.gpu_layout import VALUES_A_THREAD, Layout, padded
 from kairo_plugins.kernels.fft.lines import LineGroup, Lines, Phase, Transform
 from kairo_plugins.kernels.fft.tile import Packing
 from kairo_tool.api import (
+    BOOL,
     I32,
     I64,
     THREAD,
@@ -147,13 +148,14 @@ class Resident:
             turn = self._root(count, size.floor_divide(count, radix), number - place)
             results[1:] = map(operator.mul, results[1:], butterflies.powers(turn, radix - 1))
             places = self._run(slot, run * (stride * radix) + place, stride, radix)
-            together = 2 if stride.value == 1 and radix % 2 == 0 else 1
-            stores.append(
-                (
-                    wanted < due,
-                    [self._store(places[k], results[k : k + together]) for k in range(0, radix, together)],
-                )
-            )
+            # Neighbours are stored in pairs, which keeps clear of bank conflicts.
+            in_pairs = stride.equal(1) if radix % 2 == 0 else constant(False, BOOL)
+            for together, holds in ((2, in_pairs), (1, ~in_pairs)):
+                if holds.value is not False and radix % together == 0:
+                    own = [
+                        self._store(places[k], results[k : k + together]) for k in range(0, radix, together)
+                    ]
+                    stores.append(((wanted < due) & holds, own))
         code.barrier()
         for is_due, own in stores:
             with code.when(is_due):

@@ -21,9 +21,15 @@ _MOST_ROWS, _THREADS = 4, 512
 
 
 def is_thin(product: Multiplication) -> Size:
-    return size.both(
-        int(product.tiles is None and not product.two_of_four), size.less(product.sheet, _MOST_ROWS + 1)
-    )
+    """Tiles pack a constant factor, so a call that could choose either would need it stored twice."""
+    has_constant = any(product.constant(side) is not None for side in (LEFT, RIGHT))
+    if (
+        product.tiles is not None
+        or product.two_of_four
+        or (has_constant and not isinstance(product.sheet, int))
+    ):
+        return 0
+    return size.less(product.sheet, _MOST_ROWS + 1)
 
 
 def thin_steps(emitter: GpuEmitter, product: Multiplication) -> Sequence[plan.Step]:
@@ -42,7 +48,8 @@ def thin_steps(emitter: GpuEmitter, product: Multiplication) -> Sequence[plan.St
         a, b = (
             product.factor(code, side, first_row, at, inner) for side, at in ((LEFT, line), (RIGHT, column))
         )
-        code.assign([total], [mul_add(a.cast(product.dtype), b.cast(product.dtype), total)])
+        a, b = a.cast(product.dtype), b.cast(product.dtype)
+        code.assign([total], [mul_add(a, b, total) if product.dtype.is_float else a * b + total])
 
     sums = code.array(product.dtype, (width + 1) * parts)
     code.store(Store(sums, part * (width + 1) + x, (total,)))
