@@ -1,7 +1,11 @@
 """How a primitive reads an operand. Timing, fusion and buffers all follow from this."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import ClassVar
+
+from kairo_tool.ir import size
+from kairo_tool.ir.size import Size
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ class Window(Access):
 
     earliest: int
     latest: int
+
+    def reached(self, end: Size, ratio: Fraction) -> Size:
+        """How many samples so many results read, if `ratio` of them pass for each."""
+        last = size.floor_divide(size.multiply(size.add(end, -1), ratio.numerator), ratio.denominator)
+        return size.add(last, self.latest + 1)
 
 
 @dataclass(frozen=True)

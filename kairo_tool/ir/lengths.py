@@ -29,16 +29,9 @@ def stream_lengths(program: Program) -> dict[Node, Size]:
             for source in program.dependencies[member]:
                 end = lengths.get(member, 0)
                 if source in windows and clock_of(source.space):
-                    end = _reached(
-                        end, Fraction(rate_of(source.space), rate_of(member.space)), windows[source]
-                    )
+                    end = windows[source].reached(end, Fraction(rate_of(source.space), rate_of(member.space)))
                 demands[source].add(end)
     # A flow's variable passes from one buffer to the next, so they must all be laid out alike.
     for variable in (value for value in program.variables() if value in lengths):
         lengths[variable.operands[0]] = lengths[variable]
     return lengths | {v: lengths[v.operands[0]] for v in lengths if v.primitive.awaited_loop is not None}
-
-
-def _reached(end: Size, ratio: Fraction, window: Window) -> Size:
-    last = size.floor_divide(size.multiply(size.add(end, -1), ratio.numerator), ratio.denominator)
-    return size.add(last, window.latest + 1)

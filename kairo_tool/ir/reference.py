@@ -187,7 +187,7 @@ class _Evaluator:
         (y, x), run = call.operands, replace(self.run, rounded=False, smooth=True)
         if self.finds_shapes:
             return np.zeros_like(self.values[x])
-        scopes = {None, *graph.walk(filter(None, [y.scope]), lambda region: filter(None, [region.parent]))}
+        scopes = {None, *y.regions}
         # Ops may also read a param by its name.
         changed = dict.fromkeys([x])
         for value in graph.walk([y], lambda value: value.operands):

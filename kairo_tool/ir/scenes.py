@@ -44,6 +44,11 @@ class Value:
     """What `spa` found: where it may not be zero, and which of it the outputs need."""
 
     @property
+    def regions(self) -> list[Region]:
+        """Its scope and those around that, from the outside in."""
+        return list(walk(filter(None, [self.scope]), lambda region: filter(None, [region.parent])))
+
+    @property
     def known_zeros(self) -> Sparsity:
         return replace(self.sparsity or Sparsity.of(self.type), constant=self.constant)
 

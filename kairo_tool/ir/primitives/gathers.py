@@ -319,9 +319,8 @@ def source_time(tape: Tape, value: Node, cotangent: Node) -> Node:
 
 def space_read(value: Node, cotangent: Node) -> Space:
     """That of the first operand, which is read through a window. An endless one ends where the reads do."""
-    (source, window), (advance, period) = value.reads[0], rate_ratio(value)
+    source, window = value.reads[0]
     clock, own = clock_of(source.space), clock_of(cotangent.space)
     assert clock and own and own.length is not None and isinstance(window, Window)
-    last = size.floor_divide(size.multiply(size.add(own.length, -1), advance), period)
-    reached = size.maximum(size.add(last, window.latest + 1), 0)
+    reached = size.maximum(window.reached(own.length, Fraction(*rate_ratio(value))), 0)
     return (Clock(clock.rate, reached if clock.length is None else clock.length), *source.space[1:])

@@ -83,12 +83,11 @@ class Gradients:
 
 def _check_place(call: scenes.Call) -> None:
     y, x = call.operands
-    regions = list(graph.walk(filter(None, [call.scope]), lambda region: filter(None, [region.parent])))
-    if any(isinstance(region, scenes.Feedback) for region in regions):
+    if any(isinstance(region, scenes.Feedback) for region in call.regions):
         raise Mismatch("grad needs the whole signal, so it cannot be part of a cycle")
     earlier = {
         variable: (start, *outcomes)
-        for flow in regions
+        for flow in call.regions
         if isinstance(flow, scenes.Flow) and not flow.encloses(x)
         for variable, start, *outcomes in zip(flow.carried, flow.initial, *flow.outcomes, strict=True)
     }
