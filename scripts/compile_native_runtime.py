@@ -17,7 +17,9 @@ FLAGS = (
     "-Wall", "-Wextra", "-Werror",
 )  # fmt: skip
 """For any compiler. The handle is both a struct and an array of words."""
-_FOR_ANY_PROCESSOR = ("arrays", "calls", "handle", "params", "steps")
+_FOR_ANY_PROCESSOR = ("arrays", "calls", "handle", "params", "prepare", "steps", "vjp")
+SYSTEM_LIBRARIES = ("libdl.so.2", "libm.so.6", "libpthread.so.0")
+"""The linker needs only their names, so stand-ins serve, and a building machine's own are never read."""
 _REPRODUCIBLE = ("--no-default-config", "-nostdlibinc", "-fno-ident", "-fno-addrsig")
 
 
@@ -47,9 +49,10 @@ def compiled() -> dict[Path, bytes]:
                 *SOURCES.glob("python/*.c"),
             )
             run(tools / "ld.lld", "-r", *(f"{path.stem}.o" for path in runtime_sources()), "-o", "all.o")
-            # The linker needs only the name of the library that older versions of glibc keep threads in.
-            run(tools / "ld.lld", "-shared", "half.o", "-soname", "libpthread.so.0", "-o", "threads.so")
-            for_python = ("pool.o", "shared_pool.o", "keywords.o", "threads.so")
+            for name in SYSTEM_LIBRARIES:
+                run(tools / "ld.lld", "-shared", "-s", "--nmagic", "half.o", "-soname", name, "-o", name)
+                files[SOURCES / f"stand_ins/{machine}/{name}"] = Path(folder, name).read_bytes()
+            for_python = ("pool.o", "shared_pool.o", "keywords.o", "libpthread.so.0")
             run(tools / "ld.lld", "-shared", *for_python, "-o", "native.so")
             files[SOURCES / f"{machine}.o"] = Path(folder, "all.o").read_bytes()
             files[ROOT / f"kairo_tool/runtime/native.{machine}.so"] = Path(folder, "native.so").read_bytes()
@@ -66,4 +69,5 @@ def compiled() -> dict[Path, bytes]:
 
 if __name__ == "__main__":
     for path, content in compiled().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

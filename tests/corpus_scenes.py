@@ -28,9 +28,9 @@ SCENES = {
 }
 
 
-def mostly_slow(names):
-    """CI takes every fourth, for the ways of running that come after `cpu` and `sim`."""
-    return [pytest.param(name, marks=[pytest.mark.slow] * bool(k % 4)) for k, name in enumerate(names)]
+def mostly_slow(names, every=4):
+    """CI takes a sample, for the ways of running that come after `cpu` and `sim`."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * bool(k % every)) for k, name in enumerate(names)]
 
 
 def after_each_pass(request):

@@ -28,6 +28,7 @@ _COMMANDS = (
     "plugins",
     "doctor",
     "llvm-flags",
+    "cmake-dir",
     "clean",
     "cache",
 )

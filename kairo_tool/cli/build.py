@@ -26,6 +26,7 @@ def command(
     depfile: Annotated[
         Path | None, options.path_option("--depfile", "FILE", "Write what was read, for Make or Ninja.")
     ] = None,
+    no_lock: Annotated[bool, Option("--no-lock", help="Do not write toolchain.lock.")] = False,
     message_format: options.MessageFormat = "human",
     *,
     flags: Flags,
@@ -39,6 +40,7 @@ def command(
         explain=explain,
         keep_ir=keep_ir,
         depfile=str(depfile) if depfile else None,
+        writes_lock=not no_lock,
         message_format=message_format,
     )
     parsed.remember(context.obj)

@@ -20,6 +20,10 @@ def _passes(name: str, description: str) -> Any:
 def _flags(
     defines: options.Defines = (),
     profile: options.Profile = None,
+    stage_options: Annotated[
+        options.Words,
+        Option("--option", metavar="STAGE.KEY=VALUE", help="Override one of [options.STAGE]. Repeatable."),
+    ] = (),
     jobs: options.Jobs = None,
     is_locked: Annotated[
         bool, Option("--locked", help="Fail unless the tools and plugins are those of toolchain.lock.")
@@ -46,6 +50,7 @@ def builds(command: Callable[..., None]) -> Callable[..., None]:
     def with_flags(**given: Any) -> None:
         flags = {name: given.pop(name) for name in shared}
         del flags["_directory"]
+        flags["options"] = options.parse_stage_options(flags.pop("stage_options"))
         command(**given, flags=flags | {"defines": options.parse_defines(flags["defines"])})
 
     # Typer reads both.

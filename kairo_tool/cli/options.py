@@ -139,3 +139,16 @@ MessageFormat = Annotated[
     Literal["human", "json"],
     Option("--message-format", help="json prints one object a line on standard output."),
 ]
+
+
+def parse_stage_options(words: Words) -> dict[str, dict[str, Any]]:
+    """A value is JSON, as `true`, `64` and `["a", "b"]` are, or else plain text."""
+    tables: dict[str, dict[str, Any]] = {}
+    for name, value in pairs("--option", words, "cpu.static=true"):
+        stage, _, key = name.rpartition(".")
+        if not stage:
+            raise KairoError(f"--option {name}: name the stage too, as in --option cpu.static=true")
+        with suppress(ValueError):
+            value = json.loads(value)
+        tables.setdefault(stage, {})[key] = value
+    return tables

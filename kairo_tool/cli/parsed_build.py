@@ -31,6 +31,7 @@ class ParsedBuild:
     explain: bool
     keep_ir: bool
     depfile: str | None
+    writes_lock: bool
     message_format: str
 
     @classmethod
@@ -60,11 +61,12 @@ class ParsedBuild:
             shown = self.out or os.path.relpath(folder)
             manifest = invocation.from_start(f"{shown}/manifest.json")
             depfile = Depfile(Path(self.depfile), manifest, invocation.start) if self.depfile else None
-            done = build(request, folder, reporter, Lock(request.root, request.is_locked), depfile)
+            lock = Lock(request.root, request.is_locked) if self.writes_lock else None
+            done = build(request, folder, reporter, lock, depfile)
             built = done.receipt.built
             for scene, target, files in built:
                 reporter.built(scene, target, [f"{shown}/{file}" for file in files])
-            what = scenes_and_modules(len({scene for scene, _, _ in built}), done.receipt.modules)
+            what = scenes_and_modules(done.receipt.units, done.receipt.modules)
             if built:
                 what += f" for {', '.join(sorted({target for _, target, _ in built}))}"
             if done.was_up_to_date and all(run.cached for run in reporter.runs):

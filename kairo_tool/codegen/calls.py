@@ -119,6 +119,9 @@ def _advance_clocks(storage: Storage) -> None:
         )
         steps.counters.append(at.origin)
         steps.measure.append(Set(at.end, size.maximum(at.origin, size.select(FINAL, timing.end, by_end))))
+        # From -1 on, it meets the most partitions of any length.
+        most = size.add(size.rescale(plan.COUNT, rate, timing.rate), max(timing.lead, 0))
+        steps.stretch += [Set(at.origin, -1), Set(at.end, size.add(most, -1))]
         steps.prepare.append(Set(at.last, at.origin))
         within_call = at.first if timing.whole else size.minimum(size.maximum(by_stop, at.first), at.end)
         steps.segment += [

@@ -172,6 +172,9 @@ class Plan:
     segment: list[Step] = field(default_factory=list)
     """Runs once for each stretch between events."""
     finish: list[Step] = field(default_factory=list)
+    stretch: list[Step] = field(default_factory=list)
+    """After `measure`, it makes each stream's stretch the worst that any block of `COUNT` samples or fewer
+    can have. `prepare` then allocates enough for them all. It allocates for the checks itself."""
 
     @property
     def launches(self) -> list[Launch]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kairo_tool.codegen import checks, plan
+from kairo_tool.codegen import checks, demand, plan
 from kairo_tool.codegen.arena import share_memory
 from kairo_tool.codegen.buffer import Buffer
 from kairo_tool.codegen.calls import begin_call, end_call, start_rings
@@ -86,7 +86,12 @@ def make_plan(
     steps, storage = main.whole_plan(), main.storage
 
     def apart(*some: Node) -> list[Step]:
-        return planner_of(replace(program, outputs=(), checks=some), storage).checks_alone() if some else []
+        if not some:
+            return []
+        planner = planner_of(replace(program, outputs=(), checks=some), storage)
+        found = planner.checks_alone()
+        steps.stretch += planner.plan.prepare
+        return found
 
     # These come before anything else of a call, so a refusal changes nothing.
     steps.prepare[:0] = plan.only_if(plan.CHECKED, [step for check in promises for step in apart(check)])
@@ -120,7 +125,7 @@ class _Planner:
     def whole_plan(self) -> Plan:
         begin_call(self.storage)
         self.plan.segment += start_rings(self.emitter)
-        self.plan.segment += self._steps(self.fusion.schedule)
+        self.plan.segment += self._steps(self.fusion.schedule, may_skip=True)
         self.emitter.module.place, self.emitter.module.subject = 0, ""
         for check in self.program.checks:
             self.plan.segment += self.storage.over(
@@ -160,12 +165,14 @@ class _Planner:
         steps = [*self.emitter.sequential(work), *checks.verdict(check, work.result.address, plan.BATCH)]
         return plan.only_if(work.is_due, steps)
 
-    def _steps(self, schedule: Schedule) -> Iterator[Step]:
+    def _steps(self, schedule: Schedule, may_skip: bool = False) -> Iterator[Step]:
         schedule = [item for item in schedule if isinstance(item, Repeat) or not item.is_idle]
         for kernel in self.fusion.kernels.all:
             schedule = kernel.merge(self.storage, schedule)
+        conditions = demand.conditions(self.program, schedule) if may_skip else {}
         for item in schedule:
-            yield from self._flow(item) if isinstance(item, Repeat) else self._group(item)
+            steps = self._flow(item) if isinstance(item, Repeat) else self._group(item)
+            yield from plan.only_if(conditions.get(item, 1), steps)
 
     def _group(self, group: Group, when: Size = 1) -> Iterator[Step]:
         """Each kernel that claims it has the calls which those before it have left."""

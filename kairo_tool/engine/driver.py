@@ -52,6 +52,7 @@ class Compiled:
                 for name, scene in contents.scenes.items()
                 for kind, target in scene["targets"].items()
             ],
+            units=sum(not (scene["signature"] or {}).get("is_vjp") for scene in contents.scenes.values()),
             modules=self.outcome.modules,
             jobs=[(run.stage, run.unit, run.goal) for run in self.outcome.runs],
             warnings=[asdict(warning) for warning in self.outcome.warnings],

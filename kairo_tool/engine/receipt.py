@@ -39,8 +39,10 @@ class Receipt:
     outputs: dict[str, str]
     built: list[tuple[str, str, list[str]]]
     """Each scene and target that the build asked for, with its files."""
+    units: int
+    """How many scenes those are, with no count of a vjp."""
     modules: int
-    """How many of those scenes are modules."""
+    """How many of them are modules."""
     jobs: list[tuple[str, str, str]]
     """The stage, unit and goal of each."""
     warnings: list[dict[str, Any]]

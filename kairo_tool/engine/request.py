@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kairo_tool.errors import KairoError
 from kairo_tool.project.layout import find_root, require_root
@@ -31,6 +32,8 @@ class Request:
     gradients: bool = False
     """Whether every scene is to have a `vjp`, and not only those that the project names."""
     profile: str | None = None
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By stage. They are laid over those of `toolchain.toml`."""
     extra_passes: Sequence[str] = ()
     skip_passes: Sequence[str] = ()
     print_before: Sequence[str] = ()

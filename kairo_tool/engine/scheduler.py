@@ -93,6 +93,9 @@ class _Scheduler:
         self._waiting: deque[tuple[_Item, Job]] = deque()
         self._finished: SimpleQueue[tuple[_Item, Future[Finished]]] = SimpleQueue()
         self._pending = 0
+        self._owners: dict[str, str] = {}
+        """For a vjp and for its scene, the name of that scene."""
+        self._halves: dict[tuple[str, str, str], _Item] = {}
         self._diagnostics: list[tuple[tuple[int, ...], Diagnostic]] = []
         self._runs: list[StageRun] = []
 
@@ -153,6 +156,8 @@ class _Scheduler:
             faults += check_gradients(artifacts, self._workspace.config)
         self._diagnostics += [((sys.maxsize,), fault) for fault in faults]
         owners = [artifact.info.get("vjp_of", artifact.unit) for artifact in artifacts]
+        for artifact, owner in zip(artifacts, owners, strict=True):
+            self._owners |= {artifact.unit: owner, owner: owner} if owner != artifact.unit else {}
         chosen = (
             s
             for s, owner in zip(scenes, owners, strict=True)
@@ -175,8 +180,19 @@ class _Scheduler:
             step = item.step or self._plan.steps[position]
             if self._tools or not step.stage.uses_tools or is_source_kind(item.artifact.kind):
                 moved = replace(item, start=position + 1, trail=(*item.trail, branch))
-                job = Job(self._workspace, step, item.artifact, item.digest, goal)
-                (self._waiting.appendleft if item.is_new else self._waiting.append)((moved, job))
+                if whole := self._with_partner(moved, step, goal):
+                    job = Job(self._workspace, step, whole.artifact, whole.digest, goal)
+                    (self._waiting.appendleft if whole.is_new else self._waiting.append)((whole, job))
+
+    def _with_partner(self, item: _Item, step: Step, goal: str) -> _Item | None:
+        """Of a scene and its vjp, the first to arrive waits for the other."""
+        if not step.stage.takes_vjp or not (owner := self._owners.get(item.artifact.unit)):
+            return item
+        if (other := self._halves.setdefault((owner, step.id, goal), item)) is item:
+            return None
+        scene, vjp = (item, other) if item.artifact.unit == owner else (other, item)
+        both = scene.artifact.with_vjp(vjp.artifact)
+        return replace(scene, artifact=both, digest=digest_artifact(both))
 
     def _finished_jobs(self) -> Iterator[tuple[_Item, Finished]]:
         """This thread looks in the cache, while the pool runs the jobs that were not there."""

@@ -161,6 +161,8 @@ class Stage:
     """Its place in the default pipeline, lowest first; None if a project has to list it."""
     uses_tools: ClassVar[bool] = False
     """Whether it runs tools. `kairo check` then runs it only on sources."""
+    takes_vjp: ClassVar[bool] = False
+    """Whether one run takes a scene and its vjp together. `Artifact.scenes` parts them."""
     needs: ClassVar[Mapping[str, tuple[str | Package, ...]]] = MappingProxyType({})
     """For `kairo doctor`: the programs and packages besides LLVM's that each kind of input needs."""
     links: ClassVar[tuple[str, ...]] = ()

@@ -1,5 +1,5 @@
 """A stage's options. Each of these is laid over the one before: its `[[stage]]` table, `[options]`, the
-profile, a module's table, and the command line's passes."""
+profile, a module's table, and the command line."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -38,7 +38,7 @@ class StageOptions:
     ) -> Options:
         own = [Layer(("module", module), self._config.modules[module].options)] if module else []
         layers = [*filter(None, [listed]), *self._layers(stage, step_id, self._request.profile), *own]
-        options = self._validated(stage, layers)
+        options = self._with_command_line(stage, step_id, layers)
         if not isinstance(options, PassOptions):
             return options
         extra, skip = (
@@ -53,6 +53,9 @@ class StageOptions:
     def check(self, stages: Mapping[str, Stage], listed: Mapping[str, Layer]) -> None:
         """Refuse a fault in any table, so that none waits for the day when its profile is used."""
         faults: list[Diagnostic] = []
+        for name in self._request.options:
+            if name not in stages:
+                raise KairoError(f"--option: there is no stage '{name}'; {suggest(name, stages)}")
         for profile in (None, *self._config.profiles):
             at, tables = self._tables(profile)
             for name in tables:
@@ -67,6 +70,19 @@ class StageOptions:
                     faults += error.diagnostics
         if faults:
             raise CompileError(*dict.fromkeys(faults))
+
+    def _with_command_line(self, stage: Stage, step_id: str, layers: Sequence[Layer]) -> Options:
+        options = self._validated(stage, layers)
+        given = self._request.options
+        if not (table := {**given.get(stage.name, {}), **given.get(step_id, {})}):
+            return options
+        try:
+            return self._validated(stage, [*layers, Layer((), table)])
+        except CompileError as error:
+            fault = error.diagnostics[0]
+            raise KairoError(
+                f"--option for {step_id}: {fault.message}" + f"; {fault.hint}" * bool(fault.hint)
+            ) from None
 
     def _tables(self, profile: str | None) -> tuple[KeyPath, Mapping[str, Mapping[str, object]]]:
         config = self._config

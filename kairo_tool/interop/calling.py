@@ -39,4 +39,4 @@ class Calling:
         """Of the outputs. The stand-ins for the arguments are never touched, so they take no memory."""
         ports: dict[str, Any] = {**self.scene.params, **self.scene.inputs}
         arrays = [np.zeros(shape, ports[name].dtype) for name, shape in zip(self.arrays, shapes, strict=True)]
-        return Stream(self.scene, {})._shapes(self.keywords(arrays, integers))
+        return Stream.shapes(self.scene, self.keywords(arrays, integers))

@@ -22,6 +22,7 @@ from kairo_tool.ir.primitives import (
     Apply,
     Broadcast,
     Carried,
+    Cast,
     Convolution,
     Delay,
     Feedback,
@@ -37,6 +38,7 @@ from kairo_tool.ir.primitives import (
     State,
     Step,
     Table,
+    Take,
     TakeInTime,
     Tap,
     Tick,
@@ -98,6 +100,24 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         if not clock_of(source.space) or delay.dtype is not I64 or not 0 <= least <= most:
             raise TypeError(f"cannot delay {source} by {delay}")
         return node(Tap(least, most), source.dtype, common_space((source.space, delay.space)), source, delay)
+
+    def samples_at(self, stream: Node, time: Node, space: Space, may_miss: bool) -> Node:
+        """A whole stream at these times, and 0 outside it. One that only widens, delays or picks from another
+        array is not made: that array is read."""
+        x, *indices = stream.operands or [stream]
+        match stream.primitive:
+            case Cast() if x.dtype.size <= stream.dtype.size and x.space == stream.space:
+                return self.samples_at(x, time, space, may_miss).cast(stream.dtype)
+            case Broadcast() if only_renames(stream):
+                return self.samples_at(x, time, space, may_miss)
+            case Delay(samples) if not may_miss:
+                return self.samples_at(x, time - samples, space, may_miss=True)
+            case Take("inside") if clock_of(x.space) and len(indices) == len(x.space) - 1 and len(space) == 1:
+                if not any(index.space for index in map(_unstretched, indices)):
+                    return self.gather(x, [time, *indices], space, "zero" if may_miss else "inside")
+        return self.gather(
+            stream, [time, *self.positions(space)[1:]], space, "zero" if may_miss else "inside"
+        )
 
     def polyphase(self, source: Node, clock: Clock, taps: np.ndarray, start: int) -> Node:
         """The sum of `taps[phase, k] * source[whole + start + k]`, with zeros beyond the source's ends.
@@ -355,6 +375,14 @@ def _counters_in(number: Node) -> set[object]:
 
 def _unstretched(number: Node) -> Node:
     return _unstretched(number.operands[0]) if number.is_a(Broadcast) else number
+
+
+def only_renames(x: Node) -> bool:
+    """Whether it is a broadcast that stretches no axis, and ends no stream."""
+    if not x.is_a(Broadcast) or len(own := x.operands[0].space) != len(x.space):
+        return False
+    lengths = (axis.length if isinstance(axis, Clock) else axis for axis in own)
+    return not any(n is None or n == 1 or size.is_at_most_one(n) for n in lengths)
 
 
 def zero_like(value: Node) -> Node:

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kairo_tool.ir.gradients.marks import with_slopes
 from kairo_tool.ir.node import Node, apply, broadcast, select, walk
 from kairo_tool.ir.primitives import Cast, Index, Take
 from kairo_tool.ir.shape_builder import ShapeBuilder
@@ -33,10 +34,10 @@ def fold(
             return fold(builder, x.operands[0], operation, gone, keep, unrolled).cast(x.dtype)
         points = itertools.product(*(range(n) for axis in gone if isinstance(n := x.space[axis], int)))
         terms = [builder.reindexed(x, layout, dict(zip(gone, point, strict=True))) for point in points]
-        # An axis at a time, so that neighbouring windows have their rows' results in common.
-        for run in (_length(x, axis) for axis in reversed(gone)):
-            terms = [_as_a_tree(_FUNCTIONS[operation], terms[k : k + run]) for k in range(0, len(terms), run)]
-        return terms[0]
+        combined = functools.partial(_combined, _FUNCTIONS[operation], [_length(x, axis) for axis in gone])
+        if operation in ("sum", "prod"):
+            return combined(terms)
+        return with_slopes(combined(terms), terms, lambda *each: _shares(each, combined(each)))
     if (short := _axis_of_components(x, kept)) is not None:
         others = [axis for axis in range(len(x.space)) if axis != short]
         parts = (builder.reindexed(x, others, {short: k}) for k in range(_length(x, short)))
@@ -64,6 +65,20 @@ def _in_place(builder: ShapeBuilder, x: Node, operation: str, gone: Sequence[int
         count = next(n for n in itertools.count(1) if first + n not in gone)
         x = builder.reduce(x, operation, first, keep, count)
     return x
+
+
+def _combined(function: str, lengths: Sequence[int], terms: Sequence[Node]) -> Node:
+    """An axis at a time, so that neighbouring windows have their rows' results in common."""
+    for run in reversed(lengths):
+        terms = [_as_a_tree(function, terms[k : k + run]) for k in range(0, len(terms), run)]
+    return terms[0]
+
+
+def _shares(terms: Sequence[Node], extreme: Node) -> list[Node]:
+    """Equal for all the terms that tie, which pair by pair they would not be."""
+    are_chosen = [term.equal(extreme) for term in terms]
+    share = 1 / _as_a_tree("add", [is_chosen.cast(extreme.dtype) for is_chosen in are_chosen])
+    return [select(is_chosen, share, 0) for is_chosen in are_chosen]
 
 
 def _as_a_tree(function: str, terms: Sequence[Node]) -> Node:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from kairo_tool.ir.gradients.tape import Tape
-    from kairo_tool.ir.gradients.transposition import Scattered
+    from kairo_tool.ir.gradients.transposition import Term
     from kairo_tool.ir.node import Node
     from kairo_tool.ir.program import Loop
     from kairo_tool.ir.size import Size
@@ -139,7 +139,7 @@ class Primitive:
         """What a small change can reach it from: not an index, or the operand of a step function."""
         return value.operands
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered | None:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term | None:
         """What its cotangent adds to that of one of its `sources`; None for nothing. The tape sums it over
         the axes along which the source was stretched."""
         raise NoDerivativeError(f"the primitive {self.name} gives no adjoint")

@@ -30,6 +30,7 @@ class _Table(BaseModel):
 class ProjectTable(_Table):
     name: Text
     sources: list[Text]
+    version: Text = "0.1.0"
     edition: Literal[1] = 1
     sample_rate: Rate = 48000
     control_rate: Rate = 1000

@@ -83,11 +83,13 @@ class ArgsLayout:
 
 class CpuExecutor:
     def __init__(self, files: SceneFiles, signature: Signature) -> None:
-        if files.target["machine"] != platform.machine():
+        libraries = files.target.get("libraries") or {files.target["machine"]: files.target["library"]}
+        if (machine := platform.machine()) not in libraries:
             raise KairoError(
-                f"'{files.name}' was built for {files.target['machine']}, and this is {platform.machine()}"
+                f"'{files.name}' was built for {' and '.join(libraries)}, and this is {machine}; "
+                "add it to 'arch' under [options.cpu]"
             )
-        self.library = Library(files.name, files.files[files.target["library"]])
+        self.library = Library(files.name, files.files[libraries[machine]])
         self.functions = {}
         for name, (result, *parameters) in _FUNCTIONS.items():
             if self.library.has(name):  # the libraries of release 0.1.0 lack some

@@ -16,7 +16,7 @@ from kairo_tool.runtime.fast_path import FastCalls
 from kairo_tool.runtime.gpu import GpuExecutor
 from kairo_tool.runtime.signature import Signature
 from kairo_tool.runtime.stream import OPEN_STREAMS, Stream
-from kairo_tool.runtime.vjp import vjp
+from kairo_tool.runtime.vjp import Vjp
 
 
 class Scene:
@@ -28,7 +28,8 @@ class Scene:
         signature = Signature.from_json(files.signature)
         self.name, self.device, self.sample_rate = files.name, device, signature.sample_rate
         self.inputs, self.params, self.outputs = signature.inputs, signature.params, signature.outputs
-        self._recipe, self._adjoint = (files, device, sanitize), adjoint
+        self._recipe = (files, device, sanitize, adjoint)
+        self._vjp = Vjp(signature, adjoint) if adjoint else None
         self._signature = signature
         self._last_call = threading.local()
         self._executor: Executor
@@ -56,23 +57,26 @@ class Scene:
     ) -> dict[str, np.ndarray]:
         """The gradient of the sum of each output times its cotangent, by each float input and param, or by
         those that `wrt` names. It takes the keywords of a call."""
-        if wanted is None and "wrt" not in (*self.inputs, *self.params):
+        if wanted is None and "wrt" not in self.inputs and "wrt" not in self.params:
             wanted = given.pop("wrt", None)
-        return vjp(self._signature, self.adjoint, cotangents, wanted, given)
+        return self._product()(self, cotangents, wanted, given)
 
     @property
     def has_gradients(self) -> bool:
-        return self._adjoint is not None
+        return self._vjp is not None
 
     @property
     def adjoint(self) -> "Scene":
         """The scene behind `vjp`."""
-        if self._adjoint is None:
+        return self._product().adjoint
+
+    def _product(self) -> Vjp:
+        if self._vjp is None:
             remedy = f'put gradients = ["{self.name}"] under [project], or give gradients=True to compile'
             raise KairoError(
                 f"{self.name} was built without gradients; {remedy}. It needs a float output too"
             )
-        return self._adjoint
+        return self._vjp
 
     def open(self, /, *positional: Any, **given: Any) -> Stream:
         """A stream that keeps its state between blocks. It takes params, inputs that are not streams, and
@@ -99,7 +103,7 @@ class Scene:
         return counted
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scene, (*self._recipe, self._adjoint)
+        return Scene, self._recipe
 
     def __repr__(self) -> str:
         takes = ", ".join([*self.inputs, *self.params])

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kairo_tool.errors import KairoError, suggest
-from kairo_tool.runtime import arguments, channels
+from kairo_tool.runtime import arguments, channels, foreign
 from kairo_tool.runtime.arguments import DEFAULT_OPTIONS, CallOptions, Shape
 from kairo_tool.runtime.cpu import CpuInstance
 from kairo_tool.runtime.device_call import DeviceCall, has_device_array, run_on_device
@@ -213,10 +213,14 @@ class Stream:
         scene._last_call.counters = instance.counters
         return outputs
 
-    def _shapes(self, given: dict[str, Any]) -> dict[str, Shape]:
+    @classmethod
+    def shapes(cls, scene: "Scene", given: dict[str, Any]) -> dict[str, Shape]:
         """Of the outputs of a whole call, with the channels first. Nothing is computed."""
-        samples, outputs = given.pop("samples", None), self._scene.outputs
+        self, samples, outputs = cls(scene, {}), given.pop("samples", None), scene.outputs
         self._check_keywords((), given)
+        for name, array in given.items():
+            if foreign.is_on_gpu(array):
+                given[name] = np.zeros(array.shape, (scene.inputs.get(name) or scene.params[name]).dtype)
         arrays = self._arrays(given, CallOptions(channels="first"))
         batch = self._batch_of(arrays)
         inputs, params = arguments.all_as_rows(arrays, self._signature, batch)

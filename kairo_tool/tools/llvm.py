@@ -12,6 +12,8 @@ from kairo_tool.tools import identity, pins
 from kairo_tool.tools.storage import tools_folder, write_whole
 
 PROGRAMS = ("mlir-opt", "mlir-translate", "opt", "llc", "llvm-link", "ld.lld")
+ARCHIVERS = ("llvm-ar", "llvm-objcopy")
+"""Only static libraries need these, so an LLVM may lack them."""
 SYSTEM_FOLDERS = tuple(Path(f"/usr/lib/llvm-{major}/bin") for major in (22, 21))
 SYSTEM_REMEDY = "on Debian or Ubuntu: sudo apt install mlir-22-tools llvm-22 lld-22"
 _OLDEST_MAJOR = 21

@@ -47,7 +47,7 @@ class Toolbox:
     def path(self, name: str) -> Path:
         if name in nvidia.FILES:
             return nvidia.find(name)
-        if name in llvm.PROGRAMS:
+        if name in llvm.PROGRAMS or (name in llvm.ARCHIVERS and (self._llvm_folder() / name).exists()):
             return self._llvm_folder() / name
         if name == "clang":
             with self._lock:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kairo_tool import runtime
+from kairo_tool import interop, runtime
 
 KERNELS = Path(__file__).parent.parent / "cuda/kernels.ptx"
 X = np.random.default_rng(0).standard_normal((300, 500), np.float32)
@@ -135,3 +135,30 @@ except runtime.KairoError as error:
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
     assert "kernel 'increment', or one before it, failed on the GPU" in done.stdout
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_autograd_goes_through_a_scene_on_a_side_stream(bundle, torch, is_compiled):
+    softmax = interop.torch_function(bundle["Softmax"])
+
+    def loss(x):
+        return softmax(x=x)["y"].square().sum()
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.tensor(X, device="cuda", requires_grad=True)
+        (found,) = torch.autograd.grad((torch.compile(loss) if is_compiled else loss)(x), x)
+        torch.testing.assert_close(found, torch.autograd.grad(x.softmax(-1).square().sum(), x)[0])
+
+
+def test_a_filters_gradient_is_the_filter_backwards(bundle, torch):
+    x, dy = torch.randn(2, 3, 100_000, device="cuda")
+    found = torch.from_dlpack(bundle["Biquads"].vjp({"y": dy}, x=x)["x"])
+    backwards = torch.from_dlpack(bundle["Biquads"](x=dy.flip(-1))["y"]).flip(-1)
+    torch.testing.assert_close(found, backwards, atol=1e-4, rtol=0)
+
+
+def test_jax_differentiates_a_scene(bundle):
+    jax = pytest.importorskip("jax")
+    softmax = interop.jax_function(bundle["Softmax"])
+    found = jax.jit(jax.grad(lambda x: (softmax(x=x)["y"] ** 2).sum()))(X)
+    np.testing.assert_allclose(found, jax.grad(lambda x: (jax.nn.softmax(x) ** 2).sum())(X), atol=1e-6)

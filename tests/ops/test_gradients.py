@@ -27,6 +27,12 @@ SCENES = {
     f"out c = t @ transpose(t)",
     "clamp": U.format("clamp") + "; out y = laplacian(u * u, order=4)",
     "reflect": U.format("reflect") + "; out y = laplacian(u * u, order=4)",
+    "wide windows": U.format("clamp")
+    + "; out y[i < size(u, 0) + 3, j < 4] = max[p < 5, q < 2](u[2 * i + p - 7, j + q])"
+    "; out z = stencil(u, arange(11)[:, none] + 1)",
+    "periodic windows": U.format("periodic") + "; out y[i < 9, j < 4] = sum[p < 3](u[i + p - 5, 3 * j] ** 2)",
+    "changing poles": f"{X}; in a: stream<f32>[3]; "
+    "let rec y = x + (a[:, 0] * delay(y, 1) + a[:, 1] * delay(y, 2) - a[:, 2] * delay(y, 5)) / 4; out y = y",
     "filters": f"{X}; param f: f32 = 900Hz; in h: tensor<f32>[K]; out y = convolve(lpf(tanh(x), f), h)",
     "flanger": f"{X}; param depth: f32 = 3; "
     f"let rec y = x + 0.5 * delay(y, 6.3 + depth * sine(400Hz), 12); out y = y",
@@ -88,6 +94,16 @@ def test_special_points(scene):
         top=TOTAL,
     )(x=[0])
     assert_close(np.concatenate(list(got.values())), np.array(list(cases.values()), float))
+
+
+def test_all_that_tie_in_a_window_share_equally(scene):
+    s = scene(
+        "in x: tensor<f32>[1, 3, 3]",
+        "out g = grad(total(max_pool2d(x, 3, 3)), x)",
+        top=f'import "std/nn"\n{TOTAL}',
+    )
+    x = np.array([[[0, 0, 0], [-1, 0, -1], [-1, -1, 0]]])
+    assert_close(s(x=x)["g"], (x == 0) / 5)
 
 
 def test_a_second_derivative_where_the_first_is_zero(scene):

@@ -2,6 +2,7 @@
 
 import pickle
 import runpy
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 
 import kairo_tool
 from kairo_tool import interop
+from kairo_tool.engine.build import build as build_bundle
+from kairo_tool.engine.messages import Listener
+from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
-from support import assert_close, noise
+from support import assert_close, noise, write_project
 
 SOURCE = """scene S {
   in x: stream<f64>
@@ -53,6 +57,51 @@ def test_each_gradient_has_the_shape_that_was_passed(build, device):
 def test_a_wrong_argument_is_named(s, arguments, words):
     with pytest.raises(KairoError, match=words):
         s.vjp(*arguments, x=X)
+
+
+def test_a_gradient_that_is_not_wanted_is_not_computed(build):
+    source = "scene S { in a: tensor<f32>[M, K]; in b: tensor<f32>[K, N]; out y = a @ b }"
+    s, (a, b, dy) = build(source, "sim", config='gradients = ["S"]'), noise(3, 40, 40)
+    s.vjp({"y": dy}, a=a, b=b)
+    both = s.adjoint.counters["launches"]
+    assert_close(s.vjp({"y": dy}, ["b"], a=a, b=b)["b"], a.T @ dy)
+    assert s.adjoint.counters["launches"] <= both / 2
+
+
+CALLER = r"""
+#include <stdio.h>
+#include "S.h"
+int main(void) {
+  double x[2] = {0, 1}, dy[2] = {1, 10}, gain = 3, by_x[2], by_gain;
+  kairo_S *handle;
+  kairo_S_vjp_args args = {.size = sizeof args, .in_x = {x, 0, {2}}, .in_d_y = {dy, 0, {2}}};
+  args.in_d_total.shape[0] = 1;
+  args.param_gain.data = &gain;
+  args.out_gain.data = &by_gain;
+  if (kairo_S_create(1, &handle) || kairo_S_vjp(handle, &args)) return 1;
+  args.out_x.data = by_x;
+  printf("%d %s\n", kairo_S_vjp(handle, &args), kairo_S_message(handle));
+  args.out_x.shape[0] = 2;
+  args.out_gain.data = NULL;
+  if (kairo_S_vjp(handle, &args)) return 1;
+  printf("%.4f %.4f %.4f", by_gain, by_x[0], by_x[1]);
+  kairo_S_destroy(handle);
+}
+"""
+
+
+def test_c_takes_null_for_zeros_and_for_what_it_does_not_want(tmp_path):
+    write_project(
+        tmp_path, SOURCE, files={"main.c": CALLER}, config='gradients = ["S"]\n[options.cpu]\nstatic = true'
+    )
+    build_bundle(Request(tmp_path, targets=("cpu",)), tmp_path / "build", Listener())
+    subprocess.run(
+        ["cc", "-Ibuild/include", "main.c", "build/cpu/libkairo_S.a", "-lm"], cwd=tmp_path, check=True
+    )
+    assert subprocess.check_output([tmp_path / "a.out"], text=True).splitlines() == [
+        "1 axis 0 of the output 'x' is 2 long, not 0",
+        f"{10 * np.cos(3):.4f} 3.0000 {30 * np.cos(3):.4f}",
+    ]
 
 
 def test_gradients_must_be_asked_for_by_a_scenes_name(build):

@@ -84,17 +84,20 @@ class Scaled(Mark):
 
 @dataclass(frozen=True)
 class Reversed(Mark):
-    """A whole stream, from its end to its start."""
+    """A whole stream, from its end to its start, after `delay` zeros."""
+
+    delay: int = 0
 
     def reads(self, value: Node) -> Sequence[Access]:
         return [Along((0,))]
 
     def erased(self, builder: "Builder", value: Node) -> Node:
-        now, *others = builder.positions(value.space)
-        return builder.gather(value.operands[0], [builder.extent(value, 0) - 1 - now, *others], value.space)
+        now = builder.positions(value.space)[0]
+        time = builder.extent(value, 0) + (self.delay - 1) - now
+        return builder.samples_at(value.operands[0], time, value.space, may_miss=self.delay > 0)
 
     def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
-        return tape.reversed(cotangent)
+        return tape.builder.delay(tape.reversed(cotangent), self.delay)
 
 
 def with_slopes(value: Node, sources: Sequence[Node], slopes: Slopes) -> Node:

@@ -22,7 +22,9 @@ class Reversal:
             if value in self._cancels:
                 continue
             operands = _in_step(value)
-            self._cancels[value] = value.is_a(Reversed) or any(self._cancels[x] for x in operands or ())
+            self._cancels[value] = value.primitive == Reversed() or any(
+                self._cancels[x] for x in operands or ()
+            )
             if operands is None:
                 self._varies[value] = not value.is_a(Index) or Index.of(value).axis == 0
             else:
@@ -33,7 +35,7 @@ class Reversal:
         clock, new = clock_of(x.space), dict[Node, Node]()
         assert clock
         for value in walk([x], lambda v: (self.cancels(v) and _in_step(v)) or ()):
-            if value.is_a(Reversed):
+            if value.primitive == Reversed():
                 new[value] = value.operands[0]
             elif self._cancels[value]:
                 moved = _in_step(value) or ()

@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from kairo_tool import graph
 from kairo_tool.ir import folding, size
-from kairo_tool.ir.builder import Builder
+from kairo_tool.ir.boundaries import within
+from kairo_tool.ir.builder import Builder, only_renames
 from kairo_tool.ir.dtype import F32, F64
 from kairo_tool.ir.gradients.flows import FlowAdjoint
-from kairo_tool.ir.gradients.marks import Scaled
+from kairo_tool.ir.gradients.margins import Padded, onto_edges, padded_total
+from kairo_tool.ir.gradients.marks import Reversed, Scaled
 from kairo_tool.ir.gradients.reversal import Reversal, on_clock, on_space, turned
 from kairo_tool.ir.gradients.slopes import SLOPES
-from kairo_tool.ir.gradients.transposition import Scattered, transposed
+from kairo_tool.ir.gradients.transposition import Scattered, Term, scattered, transposed
 from kairo_tool.ir.node import Node, Operand, broadcast, constant, node, select
 from kairo_tool.ir.primitive import NoDerivativeError
 from kairo_tool.ir.primitives import Apply, Broadcast, Cast, Feedback, Initial, ReduceBatch, State
 from kairo_tool.ir.program import Program
-from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space
+from kairo_tool.ir.space import Clock, Pace, Space, clock_of, common_space, sizes_of
 from kairo_tool.ir.types import Mismatch
 
 _SCALINGS = (Apply("mul"), Scaled())
@@ -49,6 +51,7 @@ class Tape:
         self.active = self._between(variables)
         """The values through which the variables reach the results."""
         self._terms: defaultdict[Node, list[Node | Scattered]] = defaultdict(list)
+        self._padded: defaultdict[Node, dict[str, list[Padded]]] = defaultdict(dict)
         self._totals: dict[Node, Node] = {}
         self._per_group: dict[Node, bool] = {}
         for group in self.program.components:
@@ -161,10 +164,12 @@ class Tape:
                 twins[value] = self.builder.feedback(value.dtype, space)
         return twins
 
-    def add(self, value: Node, term: Node | Scattered) -> None:
+    def add(self, value: Node, term: Term) -> None:
         """To a value's cotangent. The term is summed over the axes along which the value was stretched."""
         own = clock_of(value.space)
-        if isinstance(term, Scattered) and not (own and own.length is None):
+        if isinstance(term, Padded):
+            self._padded[value].setdefault(term.boundary, []).append(term)
+        elif isinstance(term, Scattered) and not (own and own.length is None):
             self._terms[value].append(term)
         else:
             self._terms[value].append(self._fitted(self._dense(term), value))
@@ -191,12 +196,14 @@ class Tape:
 
     def cotangent(self, value: Node) -> Node | None:
         """None if nothing has reached it. All its readers must have been gone through."""
-        if value not in self._totals and self._terms[value]:
+        if value not in self._totals and (self._terms[value] or self._padded[value]):
             self._totals[value] = self._fitted(self.total(value), value)
         return self._totals.get(value)
 
     def total(self, value: Node, start: Node | None = None) -> Node:
         """The cotangent, added to `start` if that is given. It may lack the value's clock."""
+        for boundary, padded in self._padded.pop(value, {}).items():
+            self.add(value, self._unpadded(padded, value.space, boundary))
         terms = [term for term in self._terms[value] if isinstance(term, Node)]
         if clocks := [clock for term in terms if (clock := clock_of(term.space))]:
             terms = [self._extended(term, _longest(clocks)) for term in terms]
@@ -210,6 +217,16 @@ class Tape:
             total = self._dense(term, total) if isinstance(term, Scattered) else total
         assert total is not None
         return total
+
+    def _unpadded(self, terms: Sequence[Padded], space: Space, boundary: str) -> Term:
+        builder, lengths = self.builder, sizes_of(space)
+        total, margins = padded_total(terms, lengths)
+        if boundary == "clamp":
+            return onto_edges(self, total, margins, lengths)
+        axes = zip(builder.positions(total.space), margins, map(builder.number, lengths), strict=True)
+        return scattered(
+            self, total, space, [within(at - k, n, boundary) for at, k, n in axes], may_miss=False
+        )
 
     def _dense(self, term: Node | Scattered, start: Node | None = None) -> Node:
         if isinstance(term, Node):
@@ -253,6 +270,16 @@ class Tape:
         """The adjoint of a filter that does not change over time is that filter, run backwards."""
         return self.moved(cotangent, lambda x: turned(causal(self.reversed(x))))
 
+    def delayed(self, x: Node, samples: int) -> Node:
+        """In a cycle, the taps of a filter that changes with time then all read one delay line."""
+        term = _bare(x)
+        if self.in_cycle and samples > 1 and term.primitive in _SCALINGS:
+            inner, slope = map(_bare, term.operands)
+            if slope.primitive == Reversed() and clock_of(inner.space):
+                late = node(Reversed(samples), slope.dtype, slope.space, *slope.operands)
+                return on_space(term.with_operands([self.builder.delay(inner, samples), late]), x.space)
+        return self.builder.delay(x, samples)
+
     def moved(self, cotangent: Node, linear: Callable[[Node], Node]) -> Node:
         """A scalar factor stays outside, so that the taps of a filter or a stencil all read one array."""
         if cotangent.primitive in _SCALINGS and not cotangent.operands[1].space:
@@ -262,15 +289,19 @@ class Tape:
             return -self.moved(cotangent.operands[0], linear)
         return linear(cotangent)
 
-    def transposed(
-        self, cotangent: Node, space: Space, indices: Sequence[Node], boundary: str
-    ) -> Node | Scattered:
+    def transposed(self, cotangent: Node, space: Space, indices: Sequence[Node], boundary: str) -> Term:
         """The adjoint of `take` from an array of that space."""
         return transposed(self, cotangent, space, indices, boundary)
 
     def inner(self, results: Iterable[Node], variables: Collection[Node]) -> "Tape":
         """For a step of a flow, which ends at what the step is given."""
         return Tape(self.builder, results, variables, self.makers, ends=variables)
+
+
+def _bare(x: Node) -> Node:
+    while only_renames(x):
+        x = x.operands[0]
+    return x
 
 
 def _unstretched(x: Node) -> Node:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from kairo_tool.ir import size
 from kairo_tool.ir.boundaries import within
 from kairo_tool.ir.dtype import BOOL, I64
+from kairo_tool.ir.gradients.margins import Padded, Reach
 from kairo_tool.ir.node import Node, apply, broadcast, constant, select, walk
 from kairo_tool.ir.primitives import Apply, Broadcast, Carried, Cast, Index, Keep, Step
 from kairo_tool.ir.space import Axis, Clock, Space, clock_of
@@ -23,6 +24,12 @@ class Scattered(NamedTuple):
     space: Space
     places: Node
     values: Node
+
+
+Term = Node | Scattered | Padded
+"""What a reader adds to a value's cotangent."""
+_FURTHEST_OFFSET = 1024
+"""A padded array has room for so many points beyond those that are read."""
 
 
 @dataclass(frozen=True)
@@ -61,26 +68,43 @@ def _affine(index: Node) -> _Affine | None:
     return None
 
 
-def transposed(
-    tape: "Tape", cotangent: Node, space: Space, indices: Sequence[Node], boundary: str
-) -> Node | Scattered:
+def transposed(tape: "Tape", cotangent: Node, space: Space, indices: Sequence[Node], boundary: str) -> Term:
     """For `take` from an array of that space. If its time is an axis with no index, it stays time."""
     builder, kept = tape.builder, len(space) - len(indices)
     keeps_time = bool(kept and clock_of(space))
+    positions = zip(space[:kept], builder.positions(cotangent.space), strict=False)
+    leading = [constant(0, I64) if n == 1 else at for n, at in positions]
+    may_pad = boundary not in ("zero", "inside") and not (clock_of(space) or clock_of(cotangent.space))
+    if may_pad and (padded := _padded(tape, cotangent, [*leading, *indices], boundary)):
+        return padded
     lengths = [builder.number(_length(axis), isinstance(axis, Clock)) for axis in space[kept:]]
-    positions = builder.positions(cotangent.space)
-    indices = [
-        *(constant(0, I64) if n == 1 else at for n, at in zip(space[:kept], positions, strict=False)),
-        *(within(index.cast(I64), n, boundary) for index, n in zip(indices, lengths, strict=True)),
-    ]
+    indices = [*leading, *(within(x.cast(I64), n, boundary) for x, n in zip(indices, lengths, strict=True))]
     forms = list(map(_affine, indices))
     # What a step of a flow reads is a small part of the array, so the whole must not be gone through.
     moves = any(v.is_a(Step, Carried) for v in walk(form.offset for form in forms if form))
     if (moves or None in forms) and not tape.in_cycle:
-        return _scattered(tape, cotangent, space, indices, may_miss=boundary == "zero")
-    if keeps_time:
-        return _gathered(tape, cotangent, (cotangent.space[0], *space[1:]), indices, forms)
-    return _gathered(tape, cotangent, tuple(map(_length, space)), indices, forms)
+        return scattered(tape, cotangent, space, indices, may_miss=boundary == "zero")
+    space = (cotangent.space[0], *space[1:]) if keeps_time else tuple(map(_length, space))
+    return tape.moved(cotangent, lambda x: _gathered(tape, x, space, indices, forms))
+
+
+def _padded(tape: "Tape", cotangent: Node, indices: Sequence[Node], boundary: str) -> Padded | None:
+    """If the indices rise from constants."""
+    forms, reaches = list(filter(None, map(_affine, indices))), []
+    for form in forms:
+        first = form.offset.value
+        if first is not None and abs(first) <= _FURTHEST_OFFSET and all(n > 0 for n in form.strides.values()):
+            spans = (
+                size.multiply(size.add(_length(cotangent.space[axis]), -1), stride)
+                for axis, stride in form.strides.items()
+            )
+            reaches.append(Reach(first, functools.reduce(size.add, [0, *spans])))
+
+    def spread(space: Space, margins: Sequence[int]) -> Node:
+        moved = [_Affine(form.strides, form.offset + k) for form, k in zip(forms, margins, strict=True)]
+        return tape.moved(cotangent, lambda x: _gathered(tape, x, space, indices, moved))
+
+    return Padded(boundary, reaches, spread) if len(reaches) == len(indices) else None
 
 
 def _length(axis: Axis) -> size.Size:
@@ -89,7 +113,7 @@ def _length(axis: Axis) -> size.Size:
     return length
 
 
-def _scattered(
+def scattered(
     tape: "Tape", cotangent: Node, space: Space, indices: Sequence[Node], may_miss: bool
 ) -> Scattered:
     builder, place, is_inside = tape.builder, constant(0, I64), constant(True, BOOL)

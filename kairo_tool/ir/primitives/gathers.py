@@ -28,10 +28,7 @@ from kairo_tool.ir.space import Clock, Rate, Space, clock_of, rate_of
 
 if TYPE_CHECKING:
     from kairo_tool.ir.gradients.tape import Tape
-    from kairo_tool.ir.gradients.transposition import Scattered
-
-_MOST_FOLDED = 8
-"""Of the points beyond an edge that the adjoint of a shift adds up by itself."""
+    from kairo_tool.ir.gradients.transposition import Term
 
 
 def gathered(source: np.ndarray, indices: Sequence[np.ndarray], boundary: str) -> np.ndarray:
@@ -90,7 +87,7 @@ class Take(Primitive):
     def sources(self, value: Node) -> Sequence[Node]:
         return value.operands[:1]
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         source, *indices = value.operands
         space = source.space
         if len(indices) < len(space) and clock_of(space):
@@ -128,31 +125,15 @@ class Shift(Identity):
         moved = [index[None] + k for index, k in zip(call.indices(value), self.offsets, strict=True)]
         return gathered(operands[0], moved, self.boundary)
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         builder = tape.builder
-        is_clamped = self.boundary == "clamp" or (
-            self.boundary == "reflect" and max(map(abs, self.offsets)) == 1
-        )
         if self.boundary in ("zero", "periodic"):
             return tape.moved(
                 cotangent, lambda x: builder.shift(x, [-k for k in self.offsets], self.boundary)
             )
-        if is_clamped and max(map(abs, self.offsets)) <= _MOST_FOLDED:
-            return tape.moved(cotangent, lambda x: self._unclamped(tape, x))
+        is_clamped = self.boundary == "reflect" and max(map(abs, self.offsets)) == 1
         indices = [at + k for at, k in zip(builder.positions(value.space), self.offsets, strict=True)]
-        return tape.transposed(cotangent, value.space, indices, self.boundary)
-
-    def _unclamped(self, tape: Tape, x: Node) -> Node:
-        """An edge also gets what was read beyond it."""
-        builder = tape.builder
-        for axis, offset in ((axis, k) for axis, k in enumerate(self.offsets) if k):
-            steps = range(0, -offset + (-1 if offset > 0 else 1), -1 if offset > 0 else 1)
-            *beyond, moved = (
-                builder.shift(x, [k * (own == axis) for own in range(len(x.space))], "zero") for k in steps
-            )
-            is_edge = builder.positions(x.space)[axis].equal(builder.extent(x, axis) - 1 if offset > 0 else 0)
-            x = select(is_edge, sum(beyond, moved), moved)
-        return x
+        return tape.transposed(cotangent, value.space, indices, "clamp" if is_clamped else self.boundary)
 
 
 @dataclass(frozen=True)
@@ -179,7 +160,7 @@ class Delay(Identity):
         return gathered(operands[0], [now - self.samples, *others], "zero")
 
     def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
-        return tape.backwards(cotangent, lambda x: tape.builder.delay(x, self.samples))
+        return tape.backwards(cotangent, lambda x: tape.delayed(x, self.samples))
 
 
 @dataclass(frozen=True)
@@ -214,7 +195,7 @@ class Tap(Primitive):
     def sources(self, value: Node) -> Sequence[Node]:
         return value.operands[:1]
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         builder, delay = tape.builder, value.operands[1]
         if not clock_of(delay.space):
             return tape.backwards(cotangent, lambda x: builder.tap(x, delay, self.least, self.most))
@@ -253,7 +234,7 @@ class Tick(Identity):
             operands[0], call.indices(value)[0] * advance // period + self.offset, self.boundary
         )
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         index = source_time(tape, value, cotangent) + self.offset
         return tape.transposed(cotangent, space_read(value, cotangent), [index], self.boundary)
 
@@ -288,7 +269,7 @@ class TakeInTime(Primitive):
     def sources(self, value: Node) -> Sequence[Node]:
         return value.operands[:1]
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         _, offset, *indices = value.operands
         space, index = space_read(value, cotangent), source_time(tape, value, cotangent) + offset
         return tape.transposed(cotangent, space, [index, *indices], self.boundary)

@@ -74,13 +74,18 @@ class Matmul(Primitive):
             *leading, rows, columns = range(len(x.space))
             return builder.transpose(x, [*leading, columns, rows])
 
+        def product(left: Node, right: Node) -> Node:
+            """An outer product is element-wise, and so joins the work around it."""
+            is_outer = left.space[-1] == 1 and len(left.space) >= len(right.space)
+            return left * right if is_outer else builder.matmul(left, right)
+
         if position == 0:
-            return builder.matmul(cotangent, swapped(b))
+            return product(cotangent, swapped(b))
         factors = [builder.untimed(x) for x in (broadcast(a, (*cotangent.space[:-1], 1)), cotangent)]
         if len(b.space) == 2:
             rows = size.multiply(*(builder.length(cotangent, k) for k in range(len(a.space) - 1)))
             factors = [builder.reshape(x, [rows, builder.length(x, -1)]) for x in factors]
-        return builder.matmul(swapped(factors[0]), factors[1])
+        return product(swapped(factors[0]), factors[1])
 
 
 @dataclass(frozen=True)

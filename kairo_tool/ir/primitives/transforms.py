@@ -24,7 +24,7 @@ from kairo_tool.ir.space import clock_of
 
 if TYPE_CHECKING:
     from kairo_tool.ir.gradients.tape import Tape
-    from kairo_tool.ir.gradients.transposition import Scattered
+    from kairo_tool.ir.gradients.transposition import Term
 
 LEAST_WEIGHT = 1e-10
 """Where overlapping windows add up to less, the signal is taken to be 0."""
@@ -140,7 +140,7 @@ class Frame(Identity):
             positions < stream.shape[1] - self.start, samples_at(stream, positions, self.boundary), 0
         )
 
-    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node | Scattered:
+    def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Term:
         builder, (stream,), hop = tape.builder, value.operands, self.hop(value)
         # The rows are added up over the stream and its margins, which then go back to where they came from.
         length = size.add(builder.length(stream, 0), -2 * self.start)

@@ -16,6 +16,12 @@ static uint64_t product(uint64_t a, uint64_t b) {
   return __builtin_mul_overflow(a, b, &result) ? UINT64_MAX : result;
 }
 
+uint64_t bytes_of(Handle *self, const Port *port, int64_t instances) {
+  uint64_t bytes = product(instances, port->element_bytes);
+  for EACH(extent, port->shape) bytes = product(bytes, *variable(self, *extent));
+  return bytes;
+}
+
 static int64_t end_of(const Span *span) { return span->start + (span->count - 1) * span->step + span->bytes; }
 
 /* The instances of one array may lie in the gaps between those of the other. */

@@ -19,14 +19,18 @@ static int bind_input(Handle *self, const Port *port, const ArrayArgument *array
   return KAIRO_OK;
 }
 
-/* Hands the arguments to the plan, which works out the outputs' shapes. */
-static int measure(Handle *self, const Arguments *args, bool is_final) {
+int check_struct(Handle *self, const Arguments *args, const Scene *scene) {
   if (!self) return KAIRO_INVALID;
-  const Scene *scene = self->scene;
-  int64_t size = 8 * scene->argument_words;
   if (!args) return runtime_refuse(self, "args is NULL");
-  if (args->size != size)
-    return runtime_refuse(self, "args.size is %ld, not %ld: the header is not this library's", args->size, size);
+  int64_t size = 8 * scene->argument_words;
+  if (args->size == size) return KAIRO_OK;
+  return runtime_refuse(self, "args.size is %ld, not %ld: the header is not this library's", args->size, size);
+}
+
+/* Hands the arguments to the plan, which works out the outputs' shapes. */
+int measure(Handle *self, const Arguments *args, bool is_final) {
+  const Scene *scene = self ? self->scene : NULL;
+  TRY(check_struct(self, args, scene));
   if (self->stream.progress == UNFINISHED)
     return runtime_refuse(self, "an earlier block stopped before its end; reset the stream to start again");
   if (self->stream.progress == FLUSHED) return runtime_refuse(self, "the stream has been flushed; reset it to start again");
@@ -51,8 +55,13 @@ int runtime_measure(Handle *self, Arguments *args, int is_flushing) {
   return KAIRO_OK;
 }
 
-int run_block(Handle *self, const Arguments *args, bool is_final) {
+static int run_block(Handle *self, const Arguments *args) {
   const Scene *scene = self->scene;
+  bool is_final = self->final;
+  if (note_sizes(self) && self->is_prepared) {
+    TRY(make_room(self, NULL));
+    TRY(measure(self, args, is_final));
+  }
   TRY(check_events(self, args));
   TRY(check_params(self, args));
   TRY(take_arrays(self, args));
@@ -70,7 +79,7 @@ int run_block(Handle *self, const Arguments *args, bool is_final) {
 static int run(Handle *self, const Arguments *args, bool is_final) {
   TRY(measure(self, args, is_final));
   int64_t batch = self->batch;
-  int status = run_on_device(self, args, is_final);
+  int status = run_on_device(self, run_block, args);
   /* A plan that stops early may be in the midst of work on another number of instances. */
   self->batch = batch;
   /* It may also have left a table half made. */

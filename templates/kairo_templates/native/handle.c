@@ -17,18 +17,23 @@ int runtime_refuse(Handle *self, const char *format, ...) {
 
 const char *runtime_message(Handle *self) { return self ? message_of(self) : orphan_message(NULL); }
 
-/* Buffers only grow, so a stream stops allocating once it has seen its largest block. */
+/* Buffers only grow. They lose what they held, except in a rehearsal, which may come in the midst of a stream. */
 int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes) {
   if ((uint64_t)bytes <= (uint64_t)*variable(self, capacity)) return KAIRO_OK;
-  void **memory = pointer(self, address);
-  free_memory(self, *memory);
-  *memory = NULL;
-  *variable(self, capacity) = 0;
-  int status = allocate_memory(self, memory, bytes);
+  void **memory = pointer(self, address), *larger = NULL;
+  if (!self->is_rehearsing) {
+    free_memory(self, *memory);
+    *memory = NULL;
+    *variable(self, capacity) = 0;
+  }
+  int status = allocate_memory(self, &larger, bytes);
   if (status == KAIRO_OUT_OF_MEMORY) runtime_refuse(self, "out of memory: %ld bytes could not be allocated", bytes);
   if (status) return status;
+  if (*memory) status = copy_memory(self, larger, *memory, *variable(self, capacity));
+  free_memory(self, *memory);
+  *memory = larger;
   *variable(self, capacity) = bytes;
-  return KAIRO_OK;
+  return status;
 }
 
 /* For Python, which keeps a small handle from call to call. */
@@ -50,6 +55,7 @@ void runtime_reset(Handle *self) {
 
 void runtime_destroy(Handle *self) {
   if (!self) return;
+  runtime_destroy(self->vjp);
   for EACH(buffer, self->scene->buffers) free_memory(self, *pointer(self, buffer->address));
   close_device(self);
   free(self->params);

@@ -35,13 +35,19 @@ int move_memory(Handle *self, void *to, const void *from, int64_t bytes) { retur
 
 int publish_params(Handle *self UNUSED) { return KAIRO_OK; }
 
-int run_on_device(Handle *self, const Arguments *args, bool is_final) {
+void commit_memory(Handle *self UNUSED, void *memory, int64_t bytes) {
+  volatile char *each = memory;
+  for (int64_t offset = 0; offset < bytes; offset += PAGE) each[offset] = each[offset];
+  if (bytes) each[bytes - 1] = each[bytes - 1];
+}
+
+int run_on_device(Handle *self, int (*work)(Handle *, const Arguments *), const Arguments *args) {
   if (self->scene->counts_workers) self->workers = allowed_threads(self->threads);
   Watch watch = {0}, *outer = swap_watch(&watch);
   self->watch = &watch;
   self->launches = 0;
   femode_t callers_mode = use_default_mode();
-  int status = run_block(self, args, is_final);
+  int status = work(self, args);
   fesetmode(&callers_mode);
   swap_watch(outer);
   return status;

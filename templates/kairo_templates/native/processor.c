@@ -17,7 +17,7 @@ femode_t use_default_mode(void) {
 #ifdef __x86_64__
 #include <cpuid.h>
 
-enum { FLUSH_TO_ZERO = 1 << 15, DENORMALS_ARE_ZERO = 1 << 6 };
+enum { WITHOUT_SUBNORMALS = 1 << 15 /* in results */ | 1 << 6 /* in operands */ };
 /* The registers that the system must save: those of SSE and AVX, and the further ones of AVX-512. */
 enum { AVX_STATE = 0x06, AVX512_STATE = 0xE0 };
 
@@ -46,15 +46,25 @@ enum Level processor_level(void) {
   return known;
 }
 
+static unsigned float_mode(void) { return __builtin_ia32_stmxcsr(); }
 void runtime_set_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
+#else
+enum { WITHOUT_SUBNORMALS = 1 << 24 };
+
+enum Level processor_level(void) { return BASELINE; }
+
+static unsigned float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void runtime_set_float_mode(unsigned mode) { __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode)); }
+#endif
 
 /* A decaying tail would else spend its last stretch in subnormals, which can be a hundred times slower.
    Returns the mode to go back to. */
 unsigned runtime_flush_subnormals(void) {
-  unsigned mode = __builtin_ia32_stmxcsr();
-  runtime_set_float_mode(mode | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
+  unsigned mode = float_mode();
+  runtime_set_float_mode(mode | WITHOUT_SUBNORMALS);
   return mode;
 }
-#else
-enum Level processor_level(void) { return BASELINE; }
-#endif

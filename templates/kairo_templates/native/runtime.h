@@ -40,9 +40,18 @@ static inline const ParamArgument *param_in(const Arguments *args, const Param *
 /* Sets the handle's message, and returns KAIRO_INVALID. */
 __attribute__((cold, format(printf, 2, 3))) int runtime_refuse(Handle *self, const char *format, ...);
 int runtime_reserve(Handle *self, Slot address, Slot capacity, int64_t bytes);
+int runtime_create(const Scene *scene, int64_t batch, Handle **result);
+void runtime_reset(Handle *self);
 
 /* calls.c */
-int run_block(Handle *self, const Arguments *args, bool is_final);
+int check_struct(Handle *self, const Arguments *args, const Scene *scene);
+int measure(Handle *self, const Arguments *args, bool is_final);
+int runtime_flush(Handle *self, const Arguments *args);
+
+/* prepare.c */
+/* Whether the block that has been measured brings a larger size than any before. */
+bool note_sizes(Handle *self);
+int make_room(Handle *self, const Arguments *args);
 
 /* What differs between processors: host.c, or cuda/gpu.c. The memory is that which kernels reach. */
 int open_device(Handle *self);
@@ -56,7 +65,10 @@ void clear_memory(Handle *self, void *memory, int64_t bytes);
 int copy_memory(Handle *self, void *to, const void *from, int64_t bytes);
 int move_memory(Handle *self, void *to, const void *from, int64_t bytes);
 int publish_params(Handle *self);
-int run_on_device(Handle *self, const Arguments *args, bool is_final); /* around `run_block` */
+/* Has the system back memory with pages now, so that no block waits for them. */
+void commit_memory(Handle *self, void *memory, int64_t bytes);
+/* `args` may be NULL. */
+int run_on_device(Handle *self, int (*work)(Handle *self, const Arguments *args), const Arguments *args);
 
 /* params.c */
 void set_defaults(Handle *self);
@@ -67,6 +79,8 @@ int vet_params(Handle *self, const Arguments *args);
 int run_segments(Handle *self, const Arguments *args, Section section);
 
 /* arrays.c */
+/* Of the port's array in the block that has been measured. It stops at the largest unsigned number. */
+uint64_t bytes_of(Handle *self, const Port *port, int64_t instances);
 int take_arrays(Handle *self, const Arguments *args);
 
 /* watch.c */

@@ -32,7 +32,8 @@ typedef struct {
   int64_t is_reduced; /* it has an array for each group, and not for each instance */
   Slot data, stride;
   LIST(Slot) shape;
-  Buffer copy; /* of an input that an output is written over */
+  Buffer copy; /* of an input that an output is written over, or for an array that a vjp is not given */
+  int64_t is_stream;
 } Port;
 
 typedef struct {
@@ -43,6 +44,8 @@ typedef struct {
   Slot integer; /* the plan sees an i32 param as a variable */
 } Param;
 
+/* A size that a call gives, and the largest that it has been. */
+typedef struct { Slot given, largest; } RunTimeSize;
 typedef struct { Slot slot; const void *data; int64_t bytes; } Table;
 #ifdef KAIRO_CUDA
 typedef struct { const char *name; int64_t threads, shared, arguments; } Kernel;
@@ -52,9 +55,11 @@ typedef struct { Task versions[LEVELS]; } Kernel;
 
 typedef struct {
   const void *identity; /* eight bytes that tell this build's saved state from any other's */
+  const char *whole; /* the op that needs the whole signal, or NULL */
   int64_t slots, argument_words;
   Section open, measure, prepare, segment, finish;
   Section vet; /* NULL if no value of a param can be refused */
+  Section imagine, stretch; /* for `prepare`: a block of `count` samples, and the most that it can compute */
   int64_t counts_workers, has_only_streams;
   LIST(Port) inputs, outputs;
   LIST(Param) params;
@@ -66,6 +71,7 @@ typedef struct {
   LIST(Buffer) state, growing;
   LIST(Slot) counters; /* they are state too */
   LIST(Slot) caches; /* they say what a table was made for, and are no part of the state */
+  LIST(RunTimeSize) sizes;
 } Scene;
 
 enum { RESERVED_SLOTS = 32, MESSAGE_BYTES = 2048 };
@@ -87,6 +93,8 @@ struct Handle {
   int64_t threads, launches;
   int64_t instances; /* the length of a param's row, which is at least 1 */
   int64_t has_vetted;
+  int64_t is_prepared, is_rehearsing, longest_block;
+  Handle *vjp;
   struct { int64_t fences_passed, has_begun, progress; } stream;
 };
 _Static_assert(sizeof(Handle) <= 8 * RESERVED_SLOTS, "the handle's fields reach into the plan's variables");

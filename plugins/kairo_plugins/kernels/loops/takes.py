@@ -1,6 +1,7 @@
 """Reads whose places are computed."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,14 @@ from kairo_tool.api import (
 
 _PERMUTED = 8
 _ENDLESS = constant(2**62, I64)
+
+
+class _Line(NamedTuple):
+    """The indices `(start + step * column) / divisor`, rounded down."""
+
+    start: Node
+    step: int
+    divisor: int = 1
 
 
 def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
@@ -56,16 +65,31 @@ def take(point: Point, value: Node, indices: Sequence[Node]) -> Node:
         return point.element(source, place, inside=inside if boundary == "zero" else None)
     for extent, line, is_inside in zip(extents, lines, are_inside, strict=True):
         if line and not is_inside:
-            lowest, limit = (_columns_before(at - line[0], line[1]) for at in (0, point.size(extent)))
+            # Backwards, the first column inside reads the last element.
+            end, sign = point.size(extent) * line.divisor, 1 if line.step > 0 else -1
+            ends = (0, end) if sign > 0 else (end - 1, -1)
+            lowest, limit = (_columns_before((at - line.start) * sign, abs(line.step)) for at in ends)
             point.lowest.append(lowest)
             point.limits.append(limit)
     if not exists.value:
         point.limits.append(select(exists, _ENDLESS, 0))
-    if (last := lines[-1]) and last[1] == 1 and not any(at.space for at in place[:-1]):
-        return select(
-            inside, point.element(source, [*place[:-1], point.coordinates[-1] + last[0]], point.lanes), 0
-        )
+    is_run = (last := lines[-1]) and abs(last.step) == 1 and point.lanes % last.divisor == 0
+    if last and is_run and not any(at.space for at in place[:-1]):
+        return select(inside, _run(point, source, place[:-1], last), 0)
     return select(inside, point.element(source, place), 0)
+
+
+def _run(point: Point, source: Node, row: Sequence[Node], line: _Line) -> Node:
+    """Neighbours, forwards or backwards. If each comes several times, so many loads take turns."""
+    column, count = point.coordinates[-1], point.lanes // line.divisor
+    first = column + line.start if line.step > 0 else line.start - (point.lanes - 1) - column
+    starts = (apply("quotient", first + turn, line.divisor) for turn in range(line.divisor))
+    run = vectors.concatenate([point.element(source, [*row, start], count) for start in starts])
+    if line.divisor > 1:
+        run = vectors.shuffle(
+            run, run, [k % line.divisor * count + k // line.divisor for k in range(point.lanes)]
+        )
+    return run if line.step > 0 else vectors.reverse(run)
 
 
 def _runs_over(index: Node, length: Size | Clock) -> bool:
@@ -114,16 +138,20 @@ def _extents(point: Point, source: Node) -> tuple[Size, ...]:
     return point.storage.extents(source.space, point.storage.fusion.timings.get(source))
 
 
-def _line_through(index: Node, point: Point) -> tuple[Node, int] | None:
-    """If a vector of indices is a scalar plus a positive multiple of the columns: those two."""
+def _line_through(index: Node, point: Point) -> _Line | None:
     if index is point.index(-1):
-        return constant(0, I64), 1
+        return _Line(constant(0, I64), 1)
     function = index.primitive.function if isinstance(index.primitive, primitives.Apply) else None
-    if function not in ("add", "sub", "mul"):
+    if function not in ("add", "sub", "mul", "quotient", "floor_quotient"):
         return None
-    a, b = index.operands[:: -1 if function != "sub" and index.operands[1].space else 1]
-    if b.space or not (line := _line_through(a, point)):
+    is_second = bool(index.operands[1].space)
+    a, b = index.operands[:: -1 if is_second else 1]
+    if b.space or not (line := _line_through(a, point)) or line.divisor > 1:
         return None
-    if function != "mul":
-        return apply(function, line[0], b), line[1]
-    return (line[0] * b, line[1] * b.value) if (b.value or 0) > 0 else None
+    if function == "sub" and is_second:
+        return _Line(b - line.start, -line.step)
+    if function in ("add", "sub"):
+        return _Line(apply(function, line.start, b), line.step)
+    if function == "mul":
+        return _Line(line.start * b, line.step * b.value) if b.value else None
+    return line._replace(divisor=b.value) if not is_second and b.value in (2, 4) else None

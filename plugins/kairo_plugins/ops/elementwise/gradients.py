@@ -20,12 +20,14 @@ from kairo_tool.api import (
     Run,
     Scalar,
     Site,
+    Space,
     Spread,
     Stream,
     Strength,
     Tensor,
     Type,
     Value,
+    node,
     scenes,
     size,
     sizes_of,
@@ -96,8 +98,8 @@ class Named(_Same):
 
 
 class Pairing(Op):
-    """The sum of `y * cotangent`, whose gradient is a vector-Jacobian product. An empty `cotangent` counts as
-    zeros, and that of a scalar has one value. `output` is the name of `y`."""
+    """The sum of `y * cotangent`, whose gradient is a vector-Jacobian product. The `cotangent` is an input,
+    and that of a scalar has one value. `output` is the name of `y`."""
 
     name = None
     qualified_name = scenes.PAIRING
@@ -107,15 +109,6 @@ class Pairing(Op):
     def infer(self, site: Site, y: Value, cotangent: Value, output: str) -> Type:
         return Scalar(Element(F64))
 
-    def reference(
-        self, run: Run, site: Site, y: np.ndarray, cotangent: np.ndarray, output: str
-    ) -> np.ndarray:
-        if not cotangent.size:
-            return np.zeros(1)
-        y = y if site.types["y"].rank else y[:, None]
-        products = (y * cotangent.conj()).real
-        return np.asarray(products.reshape(len(products), -1).sum(axis=1))
-
     def expand(self, builder: Builder, site: Site, y: Any, cotangent: Any, output: str) -> Node:
         parts, given = ([x] if isinstance(x, Node) else list(x) for x in (y, cotangent))
         if is_reduced := site.types["y"].batch is not Batch.WHOLE:
@@ -123,14 +116,18 @@ class Pairing(Op):
         parts = [builder.untimed(part) for part in parts]
         shape, own = sizes_of(parts[0].space) or (1,), sizes_of(given[0].space)
         spelled = f"({', '.join(['%ld'] * len(shape))})"
-        fits = size.select(size.multiply(*own), size.both(*map(size.equal, own, shape)), 1)
+        fits = size.both(*map(size.equal, own, shape))
         builder.require(
             fits, f"the cotangent of '{output}' must have the shape {spelled}, not {spelled}", *shape, *own
         )
-        places = builder.positions(shape)
-        products = (a * builder.take(b, places).cast(a.dtype) for a, b in zip(parts, given, strict=True))
+        products = (a * _with_sizes(b, shape).cast(a.dtype) for a, b in zip(parts, given, strict=True))
         total = builder.reduce(functools.reduce(Node.__add__, products), "sum").cast(F64)
         return builder.at_first_of_group(total) if is_reduced else total
+
+
+def _with_sizes(x: Node, shape: Space) -> Node:
+    """An input, with other names for its sizes, so that it is read where it lies."""
+    return node(x.primitive, x.dtype, shape, *(_with_sizes(operand, shape) for operand in x.operands))
 
 
 OPS = (Grad(), StopGradient(), Named(), Pairing())

@@ -6,7 +6,19 @@ from dataclasses import replace
 
 from kairo_plugins.stages.frontend import syntax
 from kairo_plugins.stages.frontend.calls import Calls, Term, located
-from kairo_tool.api import VJP_SUFFIX, CompileError, Span, Tensor, Value, construct, graph, scenes
+from kairo_tool.api import (
+    I32,
+    VJP_SUFFIX,
+    CompileError,
+    Element,
+    Scalar,
+    Span,
+    Tensor,
+    Value,
+    construct,
+    graph,
+    scenes,
+)
 
 
 def variable_of(call: syntax.Call) -> syntax.Expression | None:
@@ -57,7 +69,8 @@ def _is_float(value: Value) -> bool:
 
 
 def vjp_of(scene: scenes.Scene, calls: Calls) -> scenes.Scene:
-    """It also takes a cotangent for each float output, and gives a gradient for each float argument."""
+    """It also takes a cotangent for each float output, and gives a gradient for each float argument. Its last
+    param has a bit for each gradient that the call does not want."""
     span = scene.place
     assert isinstance(span, Span)
     if not has_gradient(scene):
@@ -89,7 +102,8 @@ def vjp_of(scene: scenes.Scene, calls: Calls) -> scenes.Scene:
         x.name: calls.make("grad", span, y=total, x=as_named(x)) for x in scene.arguments if _is_float(x)
     }
     with located(span):
-        arguments = [*scene.arguments, *cotangents]
+        skipped = scenes.Param(Scalar(Element(I32)), prefix, default=0, place=span)
+        arguments = [*scene.arguments, *cotangents, skipped]
         return construct.scene(
             scene.name + VJP_SUFFIX, scene.sample_rate, arguments, gradients, scene.fences, span
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kairo_tool.api import Clock, Node, Program, Requirement, Size, node, size, variables
+from kairo_tool.api import Clock, Node, Program, Requirement, Size, node, primitives, size, variables
 
 
 def unify_sizes(program: Program) -> Program:
@@ -33,7 +33,9 @@ def unify_sizes(program: Program) -> Program:
         return renamed(axis)
 
     def rule(old: Node, operands: tuple[Node, ...]) -> Node:
-        return node(old.primitive, old.dtype, tuple(map(rename, old.space)), *operands)
+        space = tuple(map(rename, old.space))
+        is_idle = old.is_a(primitives.Broadcast) and operands[0].space == space
+        return operands[0] if is_idle else node(old.primitive, old.dtype, space, *operands)
 
     return replace(program.rewrite(rule), requirements=(*requirements, *program.requirements))
 

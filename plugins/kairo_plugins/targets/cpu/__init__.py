@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kairo_plugins.targets.cpu.cuda_stage import Cuda
-from kairo_plugins.targets.cpu.host import host_files
+from kairo_plugins.targets.cpu.host import host_module
 from kairo_plugins.targets.cpu.printer import CpuPrinter
 from kairo_plugins.targets.cpu.stage import Cpu
 from kairo_tool.api import (
@@ -33,10 +33,8 @@ class CpuTarget(Target):
     def emit(self, context: Context, program: Program, passes: Sequence[Pass]) -> Artifact:
         planned = plan_for(context, program, CpuCosts())
         module = print_module(context, "cpu/module.mlir.j2", planned.functions, CpuPrinter, passes)
-        host, header = host_files(context, program.name, planned)
-        inputs = {"host.ll": host, "kernels.ll": lower_to_llvm(context, module, _PIPELINE)}
-        text = context.tool("llvm-link", "-S", "--internalize", *inputs, inputs=inputs).stdout
-        info = {"signature": planned.signature, "header": header, "kernels": list(planned.functions)}
+        text = lower_to_llvm(context, module, _PIPELINE) + host_module(context, program.name, planned)
+        info = {"signature": planned.signature, "kernels": list(planned.functions)}
         return Artifact(self.makes, program.name, text, planned.tables, info)
 
 

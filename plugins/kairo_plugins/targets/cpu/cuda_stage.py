@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from kairo_plugins.targets.cpu.host import host_files
+from kairo_plugins.targets.cpu.host import header, host_module
 from kairo_plugins.targets.cpu.linking import linked
 from kairo_tool.api import Architecture, Artifact, Context, Options, Planned, Stage, plan
 
@@ -19,27 +19,28 @@ class Cuda(Stage):
     routes = {"ptx": ("cuda",)}  # noqa: RUF012
     target = "cuda"
     suffixes = {"cuda": ".ll"}  # noqa: RUF012
-    uses_tools = True
+    uses_tools = takes_vjp = True
 
     def run(self, context: Context, artifact: Artifact, options: Options) -> Iterable[Artifact]:
-        if not (signature := artifact.info.get("signature")):
-            return []  # a module of kernels has no plan
-        built, library = artifact.info["target"], f"libkairo_{artifact.unit}.so"
-        tables = {PurePath(path).stem: artifact.files[path] for path in built["tables"].values()}
-        newest_first = sorted(built["modules"], key=Architecture.named, reverse=True)
-        modules = {
-            f"ptx.{arch}": artifact.files[built["modules"][arch]["path"]] + b"\0" for arch in newest_first
-        }
-        planned = Planned(
-            plan.Plan.from_json(built["plan"]), {}, tables, signature, built["plan"]["fences"], ()
-        )
-        host, header = host_files(context, artifact.unit, planned, list(modules))
-        text, binary = linked(context, "cuda", library, host, tables | modules)
-        files = {f"cuda/{library}": binary, f"include/{artifact.unit}.h": header.encode()}
-        target = {
-            "library": f"cuda/{library}",
-            "machine": platform.machine(),
-            "has_stream": True,
-            "headers": ["".join(_HEADER.findall(ptx.decode())) for ptx in modules.values()],
-        }
-        return [Artifact("cuda", artifact.unit, text, files, {"signature": signature, "target": target})]
+        if not artifact.info.get("signature"):
+            return  # a module of kernels has no plan
+        scenes, machine = [_host_of(context, scene) for scene in artifact.scenes()], platform.machine()
+        texts, libraries = linked(context, "cuda", machine, scenes)
+        ((name, binary),) = libraries.items()
+        files = {f"cuda/{name}": binary, f"include/{artifact.unit}.h": header(context, scenes)}
+        for scene, text in zip(scenes, texts, strict=True):
+            modules = (data.decode() for key, data in scene.files.items() if key.startswith("ptx."))
+            headers = ["".join(_HEADER.findall(ptx)) for ptx in modules]
+            target = {"library": f"cuda/{name}", "machine": machine, "has_stream": True, "headers": headers}
+            yield Artifact("cuda", scene.unit, text, files, {**scene.info, "target": target})
+
+
+def _host_of(context: Context, scene: Artifact) -> Artifact:
+    """Its LLVM IR, with its PTX among the tables."""
+    built, signature = scene.info["target"], scene.info["signature"]
+    tables = {PurePath(path).stem: scene.files[path] for path in built["tables"].values()}
+    newest_first = sorted(built["modules"], key=Architecture.named, reverse=True)
+    modules = {f"ptx.{arch}": scene.files[built["modules"][arch]["path"]] + b"\0" for arch in newest_first}
+    planned = Planned(plan.Plan.from_json(built["plan"]), {}, tables, signature, built["plan"]["fences"], ())
+    text = host_module(context, scene.unit, planned, list(modules))
+    return Artifact("cuda", scene.unit, text, tables | modules, {"signature": signature})

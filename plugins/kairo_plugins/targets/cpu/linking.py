@@ -1,63 +1,94 @@
-"""From LLVM IR to a shared library, with no C compiler."""
+"""From LLVM IR to libraries, with no C compiler."""
 
 import hashlib
-import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
-from kairo_tool.api import Context, KairoError
+from kairo_tool.api import Artifact, Context, KairoError
 
+MACHINES = ("x86_64", "aarch64")
 # The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
-_OPTIMISE = ("-O2", "--vectorize-loops=false", "--vectorize-slp=false", "--disable-loop-unrolling")
+_OPTIMISE = (
+    "-passes=default<O2>,print",
+    "--vectorize-loops=false",
+    "--vectorize-slp=false",
+    "--disable-loop-unrolling",
+)
 # The linker makes the machine code, since it can do so on several cores. The parts are always the same.
-_GENERATE = ("--lto-O0", "--lto-CGO2", "--lto-partitions=4")
-_RUNTIME = "runtime.o"
+_PARTS = ("code.o", "code.o1", "code.o2", "code.o3")
+_GENERATE = ("--lto-O0", "--lto-CGO2", f"--lto-partitions={len(_PARTS)}")
+# With every symbol bound on loading, no block has to call the loader.
+_SHARED = ("-shared", "-Bsymbolic", "-z", "now")
 _SYSTEM_LIBRARIES = {"cpu": ("libm.so.6", "libpthread.so.0"), "cuda": ("libdl.so.2",)}
 
 
-def triple() -> str:
-    return f"{platform.machine()}-unknown-linux-gnu"
+def triple(machine: str) -> str:
+    return f"{machine}-unknown-linux-gnu"
 
 
 def linked(
-    context: Context, target: str, library: str, text: str, tables: Mapping[str, bytes]
-) -> tuple[str, bytes]:
-    """The optimised IR, and the library."""
-    runtime, machine = _runtime_for(target), f"-mtriple={triple()}"
-    optimised = context.tool("opt", *_OPTIMISE, machine, "-S", "scene.ll", inputs={"scene.ll": text}).stdout
-    code, data = {"scene.ll": optimised}, {"data.ll": _data(optimised, runtime, tables), **tables}
-    objects = {
-        **context.tool("opt", "scene.ll", "-o", "scene.bc", inputs=code, outputs=["scene.bc"]).outputs,
-        **context.tool("llc", machine, "-filetype=obj", "data.ll", inputs=data, outputs=["data.o"]).outputs,
-        _RUNTIME: runtime,
-    }
-
-    def link(name: str, inputs: Mapping[str, bytes], *arguments: str) -> bytes:
-        flags = ("-shared", "-soname", name, "-o", name, *arguments)
-        return context.tool("ld.lld", *flags, *inputs, inputs=inputs, outputs=[name]).outputs[name]
-
-    # The linker needs only these libraries' names, so the building machine's own are never read.
-    stand_ins = {name: link(name, {_RUNTIME: runtime}) for name in _SYSTEM_LIBRARIES[target]}
-    return optimised, link(library, objects | stand_ins, *_GENERATE, "-Bsymbolic")
-
-
-def _runtime_for(target: str) -> bytes:
-    """The sources in `native/`, compiled ahead."""
-    machine, folder = platform.machine(), "native" if target == "cpu" else f"native/{target}"
-    compiled = resources.files("kairo_templates") / folder / f"{machine}.o"
-    if not compiled.is_file():
+    context: Context, target: str, machine: str, scenes: Sequence[Artifact], is_static: bool = False
+) -> tuple[list[str], dict[str, bytes]]:
+    """Each scene's optimised IR, and the libraries by name. They are named after the first. An artifact's
+    files are its tables."""
+    if machine not in MACHINES:
         raise KairoError(
-            f"the target {target} is for x86_64 and aarch64, not {machine}; build with --target ptx"
+            f"the target {target} is for {' and '.join(MACHINES)}, not {machine}; use --target ptx"
         )
-    return compiled.read_bytes()
+    runtime, name = _native(f"{'' if target == 'cpu' else 'cuda/'}{machine}.o"), f"libkairo_{scenes[0].unit}"
+    tables = {_file_of(data): data for scene in scenes for data in scene.files.values()}
+    texts, inputs = list[str](), {"runtime.o": runtime}
+    for scene in scenes:
+        is_first, code = scene is scenes[0], f"scene{len(texts)}.bc"
+        source = {"scene.ll": scene.text + (_data(scenes, runtime) if is_first else "")}
+        flags = [*_OPTIMISE, f"-mtriple={triple(machine)}", "scene.ll", "-o", code]
+        done = context.tool("opt", *flags, inputs=source | (tables if is_first else {}), outputs=[code])
+        texts.append(done.stderr)
+        inputs |= done.outputs
+    inputs |= {library: _native(f"stand_ins/{machine}/{library}") for library in _SYSTEM_LIBRARIES[target]}
+    flags = [*_SHARED, *_GENERATE, f"--lto-obj-path={_PARTS[0]}", "-soname", f"{name}.so", "-o", f"{name}.so"]
+    outputs = [f"{name}.so", *(_PARTS if is_static else ())]
+    made = dict(context.tool("ld.lld", *flags, *inputs, inputs=inputs | tables, outputs=outputs).outputs)
+    libraries = {f"{name}.so": made.pop(f"{name}.so")}
+    if is_static:
+        libraries[f"{name}.a"] = _archive(context, made | {"runtime.o": runtime})
+    return texts, libraries
 
 
-def _data(code: str, runtime: bytes, tables: Mapping[str, bytes]) -> bytes:
-    """A module with the tables, and the word by which a library knows the state that it has saved itself."""
-    digest = hashlib.sha256(code.encode() + runtime)
-    for name in sorted(tables):
-        digest.update(tables[name])
-    symbols = {name: f".incbin \\22{name}\\22" for name in tables}
-    symbols["kairo.identity"] = f".quad 0x{digest.hexdigest()[:16]}"
-    lines = (f".balign 64; .globl {name}; .hidden {name}; {name}: {data}" for name, data in symbols.items())
-    return "".join(f'module asm "{line}"\n' for line in (".section .rodata", *lines)).encode()
+def _archive(context: Context, objects: Mapping[str, bytes]) -> bytes:
+    """Of one object, in which only the C interface is global. So any scenes can go into one program."""
+
+    def made(tool: str, *arguments: str, inputs: Mapping[str, bytes], output: str) -> Mapping[str, bytes]:
+        return context.tool(tool, *arguments, inputs=inputs, outputs=[output]).outputs
+
+    whole = made("ld.lld", "-r", *objects, "-o", "scene.o", inputs=objects, output="scene.o")
+    sealed = made("llvm-objcopy", "--localize-hidden", "scene.o", inputs=whole, output="scene.o")
+    return made("llvm-ar", "rcD", "scene.a", "scene.o", inputs=sealed, output="scene.a")["scene.a"]
+
+
+def _native(path: str) -> bytes:
+    """What `compile_native_runtime.py` has made ahead."""
+    return (resources.files("kairo_templates") / "native" / path).read_bytes()
+
+
+def _file_of(table: bytes) -> str:
+    return f"table.{hashlib.sha256(table).hexdigest()}"
+
+
+def _data(scenes: Sequence[Artifact], runtime: bytes) -> str:
+    """The tables, each once, and the word by which a library knows the state that it has saved itself."""
+    symbols: dict[str, list[str]] = {}
+    for scene in scenes:
+        for name, data in scene.files.items():
+            symbols.setdefault(f".incbin \\22{_file_of(data)}\\22", []).append(f"kairo_{scene.unit}.{name}")
+    digest = hashlib.sha256(f"{scenes[0].text}{symbols}".encode() + runtime).hexdigest()
+    symbols[f".quad 0x{digest[:16]}"] = ["kairo.identity"]
+
+    def lines() -> Iterator[str]:
+        yield ".pushsection .rodata"
+        for data, names in symbols.items():
+            yield from (f".balign 64; .globl {name}; .hidden {name}; {name}:" for name in names)
+            yield data
+        yield ".popsection"
+
+    return "".join(f'module asm "{line}"\n' for line in lines())

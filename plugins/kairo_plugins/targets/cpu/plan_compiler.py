@@ -16,7 +16,9 @@ _C_CONVERSIONS = {"%ld": "%ld", "%g": "%.15g", "%%": "%%", "%": "%%"}
 
 
 class PlanCompiler:
-    def __init__(self, steps: plan.Plan, kernels: list[str], constants: Constants) -> None:
+    def __init__(
+        self, steps: plan.Plan, imagined: Iterable[plan.Step], kernels: list[str], constants: Constants
+    ) -> None:
         self._kernels, self._constants = kernels, constants
         self._serial, self._lines = itertools.count(), list[str]()
         self._known: dict[Size, str] = {}
@@ -27,7 +29,8 @@ class PlanCompiler:
         self.sections: dict[str, str] = {}
         """The bodies of functions that return a status."""
         self._section("open", steps.state)
-        for name in ("measure", "prepare", "segment", "finish", *["vet"] * bool(steps.vet)):
+        self._section("imagine", imagined)
+        for name in ("measure", "prepare", "segment", "finish", "stretch", *["vet"] * bool(steps.vet)):
             self._section(name, getattr(steps, name))
 
     def _section(self, name: str, steps: Iterable[plan.Step]) -> None:

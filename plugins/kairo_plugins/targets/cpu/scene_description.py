@@ -8,6 +8,7 @@ import numpy as np
 
 from kairo_plugins.targets.cpu.constants import Address
 from kairo_plugins.targets.cpu.plan_compiler import PlanCompiler
+from kairo_plugins.targets.cpu.rehearsal import run_time_sizes
 from kairo_plugins.targets.cpu.slots import NO_SLOT, Buffer, Slots
 from kairo_tool.api import Planned, plan, variables
 
@@ -25,6 +26,7 @@ class Port(NamedTuple):
     stride: int
     shape: list[int]
     copy: Buffer
+    is_stream: bool
 
 
 class Param(NamedTuple):
@@ -39,6 +41,7 @@ class Param(NamedTuple):
 
 class Scene(NamedTuple):
     identity: Address
+    whole: str | Address
     slots: int
     argument_words: int
     open: Address
@@ -47,6 +50,8 @@ class Scene(NamedTuple):
     segment: Address
     finish: Address
     vet: Address
+    imagine: Address
+    stretch: Address
     counts_workers: bool
     has_only_streams: bool
     inputs: list[Port]
@@ -61,20 +66,27 @@ class Scene(NamedTuple):
     growing: list[Buffer]
     counters: list[int]
     caches: list[int]
+    sizes: list[tuple[int, int]]
 
 
 def describe(
-    planned: Planned, kernels: list[tuple[object, ...]], compiled: PlanCompiler, modules: Sequence[str]
+    planned: Planned,
+    kernels: list[tuple[object, ...]],
+    compiled: PlanCompiler,
+    modules: Sequence[str],
+    prefix: str,
 ) -> Scene:
+    """The symbols of tables and modules have the `prefix`."""
     signature, steps, slots = planned.signature, planned.plan, compiled.slots
     arguments = _Arguments(slots)
     inputs = [arguments.port(each, is_input=True) for each in signature["inputs"]]
     params = [arguments.param(each) for each in signature["params"]]
     outputs = [arguments.port(each, is_input=False) for each in signature["outputs"]]
     numbers = {param.name: number for number, param in enumerate(params)}
-    sections = ("open", "measure", "prepare", "segment", "finish", "vet")
+    sections = ("open", "measure", "prepare", "segment", "finish", "vet", "imagine", "stretch")
     scene = Scene(
         identity=Address("kairo.identity"),
+        whole=signature["whole"] or Address(None),
         slots=0,
         argument_words=arguments.words + 1,
         **{name: Address(f"plan.{name}" if name in compiled.sections else None) for name in sections},
@@ -85,13 +97,17 @@ def describe(
         params=params,
         fences=[(sample, numbers[name], -1, float(value)) for sample, name, value in planned.fences],
         kernels=kernels,
-        modules=list(map(Address, modules)),
-        tables=[(slots[f"${name}"], Address(name), len(data)) for name, data in planned.tables.items()],
-        buffers=[*map(slots.buffer, compiled.buffers), *(port.copy for port in inputs)],
+        modules=[Address(f"{prefix}.{name}") for name in modules],
+        tables=[
+            (slots[f"${name}"], Address(f"{prefix}.{name}"), len(data))
+            for name, data in planned.tables.items()
+        ],
+        buffers=[*map(slots.buffer, compiled.buffers), *(port.copy for port in (*inputs, *outputs))],
         state=[slots.buffer(allocation.variable) for allocation in steps.state],
         growing=[slots.buffer(variable, is_growing=True) for variable in steps.growing],
         counters=[slots[variable] for variable in steps.counters],
         caches=[slots[variable] for variable in steps.caches],
+        sizes=[(slots[name], slots[f"{name}.largest"]) for name in run_time_sizes(signature)],
     )
     return scene._replace(slots=slots.count)  # only now has every variable got its slot
 
@@ -104,14 +120,18 @@ class _Arguments:
 
     def port(self, about: Mapping[str, Any], is_input: bool) -> Port:
         name, word = about["name"], self.words
-        data, stride, *shape = (
-            self._slots[plan.port_variable(name if is_input else f"out.{name}", part)]
-            for part in ("data", "stride", *range(len(about["shape"])))
-        )
+        own = name if is_input else f"out.{name}"
+        parts = ("data", "stride", *range(len(about["shape"])))
+        data, stride, *shape = (self._slots[plan.port_variable(own, part)] for part in parts)
         self.words += 2 + len(shape)
         element_bytes = np.dtype(about["dtype"]).itemsize * (about["components"] or 1)
-        copy = self._slots.buffer(plan.port_variable(name, "copy")) if is_input else Buffer()
-        return Port(name, word, element_bytes, about["last_batch_axis"] != "whole", data, stride, shape, copy)
+        copy, is_reduced = (
+            self._slots.buffer(plan.port_variable(own, "copy")),
+            about["last_batch_axis"] != "whole",
+        )
+        return Port(
+            name, word, element_bytes, is_reduced, data, stride, shape, copy, about["kind"] == "stream"
+        )
 
     def param(self, about: Mapping[str, Any]) -> Param:
         name, word, default, is_integer = (

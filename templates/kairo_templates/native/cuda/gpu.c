@@ -107,9 +107,11 @@ int publish_params(Handle *self) {
   return KAIRO_OK;
 }
 
-int run_on_device(Handle *self, const Arguments *args, bool is_final) {
-  begin(self, ((void *const *)args)[self->scene->argument_words - 1]);
-  return end(self, run_block(self, args, is_final));
+void commit_memory(Handle *self UNUSED, void *memory UNUSED, int64_t bytes UNUSED) {}
+
+int run_on_device(Handle *self, int (*work)(Handle *, const Arguments *), const Arguments *args) {
+  begin(self, args ? ((void *const *)args)[self->scene->argument_words - 1] : NULL);
+  return end(self, work(self, args));
 }
 
 int runtime_launch(Handle *self, int64_t number, int64_t *arguments, int64_t blocks) {

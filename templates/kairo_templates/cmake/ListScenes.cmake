@@ -1,0 +1,31 @@
+# After `kairo build`: writes the two files by which Make and Ninja learn, in the same run, that a library or a header
+# has changed. Each holds the digests of what it stands for, and is written only if those differ.
+cmake_policy(VERSION 3.21)
+
+function(update path content)
+  file(WRITE "${path}.new" "${content}")
+  file(COPY_FILE "${path}.new" "${path}" ONLY_IF_DIFFERENT)
+  file(REMOVE "${path}.new")
+endfunction()
+
+file(READ "${folder}/bundle/manifest.json" manifest)
+string(JSON scenes GET "${manifest}" scenes)
+string(JSON count LENGTH "${scenes}")
+if(count EQUAL 0)
+  message(FATAL_ERROR "the project has no scene, so there is nothing to link")
+endif()
+string(REGEX MATCHALL "\"include/[^\"]+\\.h\"" headers "${scenes}")
+list(REMOVE_DUPLICATES headers)
+
+set(script "")
+set(interface "")
+foreach(header IN LISTS headers)
+  string(REGEX REPLACE "^\"include/(.*)\\.h\"$" "\\1" scene "${header}")
+  file(SHA256 "${libraries}/libkairo_${scene}${suffix}" digest)
+  string(APPEND script "INPUT(\"${libraries}/libkairo_${scene}${suffix}\") /* ${digest} */\n")
+  file(SHA256 "${folder}/bundle/include/${scene}.h" digest)
+  string(APPEND interface "/* ${scene} ${digest} */\n")
+  update("${folder}/include/${scene}.h" "#include \"../interface.h\"\n#include \"../bundle/include/${scene}.h\"\n")
+endforeach()
+update("${folder}/libraries.ld" "${script}")
+update("${folder}/interface.h" "${interface}")
