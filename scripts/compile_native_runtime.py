@@ -28,7 +28,7 @@ def runtime_sources() -> list[Path]:
 
 
 def compiled() -> dict[Path, bytes]:
-    """For each machine, the objects that scenes are linked with, and Python's own library."""
+    """For each machine, the objects that scenes are linked with, Python's own library, and the tools' server."""
     tools = llvm.provide("pinned", print)
     compiler, files = clang.find(tools, may_download=True), {}
     for machine, flags in MACHINES.items():
@@ -56,6 +56,18 @@ def compiled() -> dict[Path, bytes]:
             run(tools / "ld.lld", "-shared", *for_python, "-o", "native.so")
             files[SOURCES / f"{machine}.o"] = Path(folder, "all.o").read_bytes()
             files[ROOT / f"kairo_tool/runtime/native.{machine}.so"] = Path(folder, "native.so").read_bytes()
+
+            if machine == "x86_64":  # the pinned LLVM is for no other
+                run(
+                    compiler,
+                    target,
+                    *FLAGS,
+                    *_REPRODUCIBLE,
+                    "-c",
+                    server := ROOT / "kairo_tool/tools/fork_server.c",
+                )
+                run(tools / "ld.lld", "-shared", "fork_server.o", "libdl.so.2", "-o", "server.so")
+                files[server.with_suffix(".so")] = Path(folder, "server.so").read_bytes()
 
             for_cuda = [
                 *(SOURCES / f"{name}.c" for name in _FOR_ANY_PROCESSOR),

@@ -13,6 +13,7 @@ from kairo_tool.engine.messages import Listener, render
 from kairo_tool.engine.receipt import Receipt
 from kairo_tool.engine.request import Request
 from kairo_tool.project.lock import Lock
+from kairo_tool.tools import servers
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,13 @@ def build(
         receipt.replay(files, listener)
         built, changed_inputs = Built(receipt, was_up_to_date=True), files.changed
     else:
-        # These imports take several times as long as the check above.
-        from kairo_tool.engine.driver import compile_project
-        from kairo_tool.engine.workspace import Workspace
+        with servers.warming_up():
+            # These imports take several times as long as the check above.
+            from kairo_tool.engine.driver import compile_project
+            from kairo_tool.engine.workspace import Workspace
 
-        workspace = Workspace(request, listener)
-        compiled = compile_project(workspace)
+            workspace = Workspace(request, listener)
+            compiled = compile_project(workspace)
         built, changed_inputs = Built(*compiled.write(folder, listener)), workspace.changed_inputs
     is_partial = bool(request.scenes or request.targets or built.receipt.has_profiles)
     for change in lock.update(built.receipt.versions, is_partial) if lock else ():

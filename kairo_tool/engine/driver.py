@@ -72,6 +72,8 @@ def run_until(workspace: Workspace, name: str) -> list[Artifact]:
     plan = workspace.pipeline.until(name, workspace.request.targets)
     if name != plan.steps[-1].id:
         workspace = Workspace(replace(workspace.request, last_pass=name), workspace.listener)
+    elif plan.steps[-1].stage.target:
+        workspace = Workspace(replace(workspace.request, keeps_ir=True), workspace.listener)
     artifacts = _run(workspace, plan).artifacts
     if workspace.request.last_pass and name not in workspace.used_passes:
         raise KairoError(f"the pass '{name}' is off; --extra-pass {name} turns it on")

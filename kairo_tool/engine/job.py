@@ -158,8 +158,12 @@ class Job:
     def remark(self, text: str) -> None:
         self.report(Diagnostic(f"{self._artifact.unit}: {text}", severity="remark"))
 
+    @property
+    def keeps_ir(self) -> bool:
+        return bool(json.loads(self._use("keep-ir")))
+
     def keep_ir(self, name: str, text: str) -> None:
-        if json.loads(self._use("keep-ir")):
+        if self.keeps_ir:
             self._ir[name] = text
 
     def watch(self, each: Pass) -> Watch:

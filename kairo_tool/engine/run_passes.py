@@ -184,12 +184,17 @@ class _Llvm(_Runner):
         return done.outputs["out.ll"].decode()
 
     def _in_editor(self, text: str, passes: Sequence[Pass]) -> str:
-        steps = [
-            {"name": p.name, "script" if isinstance(p.run, Path) else "pipeline": str(p.run)} for p in passes
-        ]
         scripts = [p.run for p in passes if isinstance(p.run, Path) and plugin_files.is_foreign(p.run)]
+        steps = [
+            {
+                "name": p.name,
+                "script" if isinstance(p.run, Path) else "pipeline": str(p.run),
+                "is_own": p.run not in scripts,
+            }
+            for p in passes
+        ]
         if scripts:
-            steps.insert(0, {"name": "", "script": watch_script.__file__})
+            steps.insert(0, {"name": "", "script": watch_script.__file__, "is_own": True})
         job = json.dumps({**vars(self._machine), "options": self._options, "steps": steps})
         inputs = {"job.json": job, "in.ll": text, "reads.json": "[]"}
         try:

@@ -134,6 +134,10 @@ class Context(Protocol):
     def remark(self, text: str) -> None:
         """Say what was done or left, for `kairo build --explain`."""
 
+    @property
+    def keeps_ir(self) -> bool:
+        """Whether anyone will read the IR, so that a target may spare itself printing it."""
+
     def keep_ir(self, name: str, text: str) -> None:
         """Offer IR from within the stage to `--keep-ir`, under a file's name such as "linked.ll"."""
 

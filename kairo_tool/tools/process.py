@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kairo_tool.errors import KairoError
+from kairo_tool.tools import servers
 
 _DEFAULT_TIME_LIMIT = 300.0
-_INHERITED = ("PATH", "LD_LIBRARY_PATH", "TMPDIR")
-"""What a tool may need in order to start. Others, such as CPATH, would change its result behind the cache."""
-_FIXED = {"LC_ALL": "C", "TZ": "UTC0", "SOURCE_DATE_EPOCH": "0"}
 _GUARD = 'trap "" HUP TERM; read -r _; kill -s TERM 0; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0'
+
+_Ending = tuple[int, str, str]
+"""A return code, and what went to standard output and standard error."""
 
 
 class ToolError(KairoError):
@@ -49,19 +50,38 @@ class Processes:
     def run(self, command: Sequence[str], folder: Path | None = None) -> tuple[str, str]:
         """The standard output and error of a command that succeeds. It runs in the temporary `folder`."""
         name, limit = Path(command[0]).name, time_limit()
-        with self._process_group(folder) as group, self._start(command, folder, group) as process:
+        with self._process_group(folder) as group:
             try:
-                stdout, stderr = process.communicate(timeout=limit)
-            except subprocess.TimeoutExpired:
+                served = folder and self._served(command, folder, group, limit)
+                status, stdout, stderr = served or self._spawned(command, folder, group, limit)
+            except (subprocess.TimeoutExpired, TimeoutError):
                 raise ToolError(
                     f"{name} ran for over {limit:g} s; KAIRO_TOOL_TIMEOUT sets that limit"
                 ) from None
+        if status:
+            log = stderr or stdout
+            raise ToolError(f"{name} {_ending(status)}\n{_shorten(log)}".rstrip(), log)
+        return stdout, stderr
+
+    def _served(self, command: Sequence[str], folder: Path, group: int, limit: float) -> _Ending | None:
+        """None if it takes a process of its own, which also says why a program does not load."""
+        if self.cancelled or not (program := servers.program_of(command)):
+            return None
+        if (status := servers.Server.take(program).run(command, folder, group, limit)) is None:
+            return None
+        if self.cancelled:
+            servers.close_idle()
+            raise ToolError("the build was interrupted")
+        stdout, stderr = ((folder / name).read_text("utf-8", "replace") for name in (".stdout", ".stderr"))
+        return status, stdout, stderr
+
+    def _spawned(self, command: Sequence[str], folder: Path | None, group: int, limit: float) -> _Ending:
+        with self._start(command, folder, group) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=limit)
             finally:
                 _kill(group)
-        if process.returncode:
-            log = stderr or stdout
-            raise ToolError(f"{name} {_ending(process.returncode)}\n{_shorten(log)}".rstrip(), log)
-        return stdout, stderr
+        return process.returncode, stdout, stderr
 
     def cancel(self) -> None:
         with self._lock:
@@ -97,7 +117,7 @@ class Processes:
                 return subprocess.Popen(
                     command,
                     cwd=folder,
-                    env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
+                    env=servers.environment(),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kairo_tool.errors import KairoError, did_you_mean
-from kairo_tool.tools import clang, llvm, nvidia, pins
+from kairo_tool.tools import clang, llvm, nvidia, pins, servers
 from kairo_tool.tools.identity import content_digest, version
 from kairo_tool.tools.pins import Package
 from kairo_tool.tools.process import Processes, ToolError
@@ -22,9 +21,6 @@ _LIBRARY = "libLLVM"
 """As a tool, it is run by `tools.editor`."""
 _PROGRAM_OF = {_LIBRARY: "llc", "libdevice.10.bc": "ptxas"}
 _SHARED_LIBRARIES = ("libLLVM.so.", "libMLIR.so.", "libclang-cpp.so.")
-_START_EDITOR = (
-    "import sys; sys.path.append(sys.argv.pop()); from kairo_tool.tools.editor.run import main; main()"
-)
 
 
 class Toolbox:
@@ -133,17 +129,7 @@ class Toolbox:
 
         An input that is a `Path` becomes a link to it. Clang also gets its pinned headers, as `headers`.
         """
-        command = [str(self.path(name)), *arguments]
-        if name == _LIBRARY:
-            command = [
-                sys.executable,
-                "-I",
-                "-S",
-                "-c",
-                _START_EDITOR,
-                *command,
-                str(Path(__file__).parents[2]),
-            ]
+        command = servers.editor(self.path(name)) if name == _LIBRARY else (str(self.path(name)), *arguments)
         if name == "clang":
             inputs = {"headers": clang.headers(self._may_download), **inputs}
         with self._unless_cancelled():
@@ -174,6 +160,7 @@ class Toolbox:
     def cancel(self) -> None:
         """End the running tools and refuse to start more."""
         self._processes.cancel()
+        servers.close_idle()
         with self._folders_lock:
             for folder in self._folders.copy():
                 shutil.rmtree(folder, ignore_errors=True)

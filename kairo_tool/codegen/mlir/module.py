@@ -14,6 +14,8 @@ from kairo_tool.engine.passes import Pass
 from kairo_tool.engine.run_passes import run_on_mlir
 from kairo_tool.engine.stage import Context
 
+# Builds run several tools at once already, and `mlir-translate` verifies what the passes leave.
+_QUICKLY = ("--mlir-disable-threading", "--verify-each=false")
 _TO_DEBUG_INFO = "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}"
 
 
@@ -49,10 +51,10 @@ def lower_to_llvm(
 ) -> str:
     """`pipeline` is a list of passes for `mlir-opt`."""
     passes = f"{pipeline},{_TO_DEBUG_INFO}" if has_lines else pipeline
-    flags = [f"--pass-pipeline=builtin.module({passes})", *["--mlir-print-debuginfo"] * has_lines]
+    flags = [f"--pass-pipeline=builtin.module({passes})", *_QUICKLY, *["--mlir-print-debuginfo"] * has_lines]
     flags += ["--mlir-print-local-scope"] * (has_lines or is_gpu)
     lowered = context.tool("mlir-opt", *flags, "kernels.mlir", inputs={"kernels.mlir": module}).stdout
-    flags = ["--mlir-to-llvmir"]
+    flags = ["--mlir-to-llvmir", "--mlir-disable-threading"]
     if is_gpu:
         # Inside the builtin module that mlir-opt prints, a gpu.module would translate to nothing.
         lowered = "\n".join(lowered.strip().splitlines()[1:-1])

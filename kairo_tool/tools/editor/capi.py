@@ -37,6 +37,12 @@ def _function(result: Any, name: str) -> Any:
     return function
 
 
+@cache
+def of_address(result: Any, name: str) -> Any:
+    """A function of one object, which it takes as a plain number. For loops that would else be slow."""
+    return ctypes.PYFUNCTYPE(result, ctypes.c_void_p)((f"LLVM{name}", _libraries[0]))
+
+
 def do(name: str, *arguments: object) -> None:
     call(None, name, *arguments)
 
@@ -71,10 +77,10 @@ def counted_text(name: str, *arguments: object) -> str:
 
 
 def chain(first: str, following: str, owner: Reference) -> Iterator[int]:
-    address = pointer(first, owner)
+    address, step = pointer(first, owner), of_address(ctypes.c_void_p, following)
     while address:
         yield address
-        address = pointer(following, Reference(address))
+        address = step(address)
 
 
 def array(items: Sequence[Reference]) -> "ctypes.Array[ctypes.c_void_p]":

@@ -288,8 +288,14 @@ class Function(Value):
         blocks = map(Reference, capi.chain("GetFirstBasicBlock", "GetNextBasicBlock", self))
         return [list(map(Value, capi.chain("GetFirstInstruction", "GetNextInstruction", b))) for b in blocks]
 
-    def instructions(self) -> Iterator[Value]:
-        return (instruction for block in self.blocks for instruction in block)
+    def instructions(self, *opcodes: str) -> Iterator[Value]:
+        """All of them, or only those with these opcodes, which is several times as fast as a test of each."""
+        blocks = map(Reference, capi.chain("GetFirstBasicBlock", "GetNextBasicBlock", self))
+        found = [
+            at for block in blocks for at in capi.chain("GetFirstInstruction", "GetNextInstruction", block)
+        ]
+        opcode_of = capi.of_address(ctypes.c_int, "GetInstructionOpcode")
+        return iter([Value(at) for at in found if not opcodes or _OPCODES.get(opcode_of(at)) in opcodes])
 
     def setting(self, key: str, place: int = FUNCTION) -> str | None:
         """An attribute such as "nvvm.maxntid"."""

@@ -9,14 +9,14 @@ from kairo_tool.api import Artifact, Context, KairoError
 MACHINES = ("x86_64", "aarch64")
 # The kernels come vectorised. The loops that are left are short, and vectorising them only takes time.
 _OPTIMISE = (
-    "-passes=default<O2>,print",
+    "-O2",
     "--vectorize-loops=false",
     "--vectorize-slp=false",
     "--disable-loop-unrolling",
 )
-# The linker makes the machine code, since it can do so on several cores. The parts are always the same.
-_PARTS = ("code.o", "code.o1", "code.o2", "code.o3")
-_GENERATE = ("--lto-O0", "--lto-CGO2", f"--lto-partitions={len(_PARTS)}")
+# The linker makes the machine code, since it can do so on several cores. The parts depend only on the code.
+_GENERATE = ("--lto-O0", "--lto-CGO2", "--lto-obj-path=code.o")
+_MOST_PARTS, _BITCODE_BYTES_A_PART = 4, 100_000
 # With every symbol bound on loading, no block has to call the loader.
 _SHARED = ("-shared", "-Bsymbolic", "-z", "now")
 _SYSTEM_LIBRARIES = {"cpu": ("libm.so.6", "libpthread.so.0"), "cuda": ("libdl.so.2",)}
@@ -29,7 +29,7 @@ def triple(machine: str) -> str:
 def linked(
     context: Context, target: str, machine: str, scenes: Sequence[Artifact], is_static: bool = False
 ) -> tuple[list[str], dict[str, bytes]]:
-    """Each scene's optimised IR, and the libraries by name. They are named after the first. An artifact's
+    """Each scene's IR, as optimised if that is kept, and the libraries by name. They are named after the first. An artifact's
     files are its tables."""
     if machine not in MACHINES:
         raise KairoError(
@@ -43,11 +43,17 @@ def linked(
         source = {"scene.ll": scene.text + (_data(scenes, runtime) if is_first else "")}
         flags = [*_OPTIMISE, f"-mtriple={triple(machine)}", "scene.ll", "-o", code]
         done = context.tool("opt", *flags, inputs=source | (tables if is_first else {}), outputs=[code])
-        texts.append(done.stderr)
+        texts.append(
+            context.tool("opt", "-S", code, inputs=done.outputs).stdout if context.keeps_ir else scene.text
+        )
         inputs |= done.outputs
+    parts = min(
+        sum(len(data) for code, data in inputs.items() if code.endswith(".bc")) // _BITCODE_BYTES_A_PART + 1,
+        _MOST_PARTS,
+    )
     inputs |= {library: _native(f"stand_ins/{machine}/{library}") for library in _SYSTEM_LIBRARIES[target]}
-    flags = [*_SHARED, *_GENERATE, f"--lto-obj-path={_PARTS[0]}", "-soname", f"{name}.so", "-o", f"{name}.so"]
-    outputs = [f"{name}.so", *(_PARTS if is_static else ())]
+    flags = [*_SHARED, *_GENERATE, f"--lto-partitions={parts}", "-soname", f"{name}.so", "-o", f"{name}.so"]
+    outputs = [f"{name}.so", *(f"code.o{part or ''}" for part in range(parts * is_static))]
     made = dict(context.tool("ld.lld", *flags, *inputs, inputs=inputs | tables, outputs=outputs).outputs)
     libraries = {f"{name}.so": made.pop(f"{name}.so")}
     if is_static:

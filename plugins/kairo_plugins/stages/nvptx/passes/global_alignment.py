@@ -41,8 +41,7 @@ def _align_accesses(module: LlvmModule) -> None:
 
 
 def _accesses(module: LlvmModule) -> list[LlvmValue]:
-    instructions = (each for function in module.definitions for each in function.instructions())
-    return [each for each in instructions if each.opcode in ("load", "store")]
+    return [each for function in module.definitions for each in function.instructions("load", "store")]
 
 
 def _obstacle(variable: LlvmValue) -> str:

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 def run(module: LlvmModule) -> None:
     has_changed = False
     for function in (function for function in module.definitions if " = lshr " in str(function)):
-        counters = [instruction for instruction in function.instructions() if instruction.opcode == "phi"]
-        if count := sum(_retest(module, counter) for counter in counters):
+        if count := sum(_retest(module, counter) for counter in function.instructions("phi")):
             module.remark(f"moved {count} tests in {function.name} to after the shift")
             has_changed = True
     if has_changed:

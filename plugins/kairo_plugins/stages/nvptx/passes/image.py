@@ -147,11 +147,9 @@ def _mark_read_only(module: LlvmModule, kernel: LlvmFunction) -> None:
     given |= {
         variable for variable in module.variables if variable.type.address_space not in (_SHARED, _CONSTANT)
     }
-    loads = [
-        i
-        for i in kernel.instructions()
-        if i.opcode == "load" and i.is_plain_access and i.operands[0].objects() <= given
-    ]
+    if not given:
+        return
+    loads = [i for i in kernel.instructions("load") if i.is_plain_access and i.operands[0].objects() <= given]
 
     def is_elsewhere(write: LlvmValue) -> bool:
         if write.opcode not in ("store", "atomicrmw", "cmpxchg") and not write.is_a("MemIntrinsic"):

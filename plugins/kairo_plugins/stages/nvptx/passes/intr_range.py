@@ -24,7 +24,7 @@ def run(module: LlvmModule) -> None:
     module.optimise("function(nvvm-intr-range)")
     most = _most_threads(module)
     for function in module.definitions:
-        reads = [call for call in function.instructions() if call.callee.startswith(_REGISTER)]
+        reads = [call for call in function.instructions("call") if call.callee.startswith(_REGISTER)]
         bounded = [call for call in reads if call.callee.removeprefix(_REGISTER)[:-2] in ("tid", "ntid")]
         if bounded and most[function] < _MOST_THREADS:
             for call in () if function.is_kernel else bounded:

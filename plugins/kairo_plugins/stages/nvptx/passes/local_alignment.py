@@ -16,9 +16,7 @@ _VECTOR, _LARGE = 16, 64
 def run(module: LlvmModule) -> None:
     has_changed = False
     for function in module.definitions:
-        for alloca in (
-            instruction for instruction in function.instructions() if instruction.opcode == "alloca"
-        ):
+        for alloca in function.instructions("alloca"):
             count, own = alloca.operands[0].integer, alloca.alignment
             if count == 1 and not alloca.stored_type.holds_array:
                 continue

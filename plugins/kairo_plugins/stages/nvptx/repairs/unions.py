@@ -18,7 +18,7 @@ def run(module: LlvmModule) -> None:
     if "union." not in str(module):
         return
     for function in module.definitions:
-        for call in [each for each in function.instructions() if each.opcode == "call"]:
+        for call in function.instructions("call"):
             _pass_words(module, call, len(call.operands) - 1)
             if _loses_bytes(module, call.type) and not call.assembly:
                 _receive_words(module, call)
