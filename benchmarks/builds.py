@@ -1,4 +1,4 @@
-"""How long `kairo build` takes, start-up included."""
+"""How long `kairo build` takes, start-up included. `KAIRO` names another release's program to time."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def _build(root: Path, cold: bool = False) -> float:
     for name in ("cache", "build") if cold else ():
         shutil.rmtree(root / name, ignore_errors=True)
     (root / "toolchain.toml").write_text('[project]\nname = "timed"\nsources = ["*.kairo"]\n')
-    command = [Path(sys.executable).with_name("kairo"), "build"]
+    command = [os.environ.get("KAIRO") or Path(sys.executable).with_name("kairo"), "build"]
     environment = os.environ | {"KAIRO_CACHE_DIR": str(root / "cache")}
     start = time.perf_counter()
     subprocess.run(command, cwd=root, env=environment, check=True, capture_output=True)
@@ -41,8 +41,8 @@ def _median(workload: str, seconds: Iterable[float], target: float) -> Result:
 
 def _one_scene(root: Path) -> Iterator[Result]:
     (root / "synth.kairo").write_text(SYNTH)
-    yield _median("cold build of SimpleSynth", (_build(root, cold=True) for _ in range(5)), 3)
-    yield _median("build with nothing to do", (_build(root) for _ in range(5)), 0.35)
+    yield _median("cold build of SimpleSynth", (_build(root, cold=True) for _ in range(5)), 1.7)
+    yield _median("build with nothing to do", (_build(root) for _ in range(5)), 0.3)
 
 
 def _many_scenes(root: Path) -> Iterator[Result]:
@@ -58,10 +58,9 @@ def _many_scenes(root: Path) -> Iterator[Result]:
         for number in range(1, count + 1):
             write(number)
         cold.append(_build(root, cold=True))
-    detail = f"{cold[0]:.1f} s and {cold[1]:.1f} s"
-    yield Result("cold build of 100 scenes over that of 10", cold[1] / cold[0], "x", 12, True, detail)
-    yield _median("100 scenes, nothing to do", (_build(root) for _ in range(5)), 0.5)
-    yield _median("100 scenes, one edited", map(edited, range(3001, 3006)), 3)
+    yield Result("cold build of 100 scenes", cold[1], "s", 60, True, f"10 scenes take {cold[0]:.1f} s")
+    yield _median("100 scenes, nothing to do", (_build(root) for _ in range(5)), 0.3)
+    yield _median("100 scenes, one edited", map(edited, range(3001, 3006)), 2.5)
 
 
 def results() -> Iterator[Result]:

@@ -21,6 +21,8 @@ NAMES = (
     "simulator",
     "nvptx",
     "builds",
+    "real_time",
+    "editor",
 )
 
 

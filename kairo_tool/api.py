@@ -59,6 +59,7 @@ from kairo_tool.codegen.work import Clear as Clear
 from kairo_tool.codegen.work import Compute, Work
 from kairo_tool.diagnostics import CompileError, Diagnostic, Span
 from kairo_tool.engine.artifact import Artifact
+from kairo_tool.engine.editing import Document, Edits, Symbol
 from kairo_tool.engine.hooks import VERSION, hookimpl
 from kairo_tool.engine.passes import Pass, PassOptions
 from kairo_tool.engine.run_passes import IrError, LlvmTarget, run_on_llvm, run_on_mlir
@@ -200,6 +201,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "Tape", "differentiated_as", "stating", "stop_gradient", "with_slopes",
     # Writing a stage
     "Artifact", "Context", "Options", "Package", "Settings", "Stage", "ToolError",
+    "Document", "Edits", "Symbol",
     # Writing a pass, and running passes
     "LlvmBuilder", "LlvmFunction", "LlvmModule", "LlvmType", "LlvmValue", "Pass",
     "IrError", "LlvmTarget", "PassOptions", "run_on_llvm", "run_on_mlir",

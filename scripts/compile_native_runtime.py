@@ -28,7 +28,7 @@ def runtime_sources() -> list[Path]:
 
 
 def compiled() -> dict[Path, bytes]:
-    """For each machine, the objects that scenes are linked with, Python's own library, and the tools' server."""
+    """For each machine: what scenes are linked with, Python's own library, and the tools' server."""
     tools = llvm.provide("pinned", print)
     compiler, files = clang.find(tools, may_download=True), {}
     for machine, flags in MACHINES.items():

@@ -3,19 +3,29 @@
 import re
 from pathlib import Path
 
-from kairo_tool.api import UNIQUE, Attribute, Op, Operand
+from kairo_tool.api import Op
 from kairo_tool.engine.messages import Listener
 from kairo_tool.engine.request import Request
 from kairo_tool.engine.workspace import Workspace
-from kairo_tool.ir.op import REQUIRED
 
 PAGE = Path(__file__).parent.parent / "docs/ops.md"
 LIBRARY = PAGE.parent.parent / "plugins/kairo_plugins/stages/frontend/std"
-HEAD = """# Ops
+SOURCE = Path(__file__).with_name("op_examples.kairo").read_text()
+EXAMPLES = dict(re.findall(r"out (\w+)_ = (.*)", SOURCE))
+DECLARATIONS = "".join(re.findall(r"(?m)^  ((?:in|param) .*\n)", SOURCE))
+HEAD = f"""# Ops
 
-`scripts/write_op_reference.py` writes this page from the ops' definitions. Arguments are positional or
-named. A unit in brackets is what a bare number means there. Operators have names too, for Graph IR.
-The standard library, at the end, is written in Kairo.
+An op is a built-in function. You can pass its arguments by position or by name. A `?` marks one that you may
+leave out, and a unit in brackets is what a bare number means there. The operators have names too, such as
+`add`, because Graph IR needs them. The standard library, at the end of this page, is written in Kairo, and
+needs an `import`.
+
+The examples use these values:
+
+```kairo
+{DECLARATIONS}```
+
+`scripts/write_op_reference.py` writes this page from the ops' definitions.
 """
 SECTIONS = {
     "kairo": "On every kind of value",
@@ -27,32 +37,25 @@ SECTIONS = {
 }
 
 
-def spelled(parameter: Operand | Attribute) -> str:
-    text = parameter.name + ("..." if isinstance(parameter, Operand) and parameter.variadic else "")
-    if parameter.unit:
-        text += f" [{parameter.unit}]"
-    if parameter.default is None:
-        return f"{text}?"
-    if parameter.default in (REQUIRED, UNIQUE):
-        return text
-    return (
-        f'{text}="{parameter.default}"'
-        if isinstance(parameter.default, str)
-        else f"{text}={parameter.default:.4g}"
-    )
-
-
 def row(op: Op) -> str:
-    visible = [p for p in op.signature if not p.internal]
     aliases = "".join(f" In Graph IR also `{alias}`." for alias in op.aliases)
-    return f"| `{op.name}({', '.join(map(spelled, visible))})` | {op.summary}{aliases} |"
+    return (
+        f"| `{op.name}({', '.join(op.parameters)})` | {op.summary}{aliases} | `{EXAMPLES[op.name or '']}` |"
+    )
 
 
 def library(source: Path) -> str:
     """Each function that has a comment of `##` lines."""
     documented = re.findall(r"((?:^## .*\n)+)fn (\w+\(.*?\)) [={]", source.read_text(), re.MULTILINE)
-    rows = [f"| `{head}` | {' '.join(text.replace('## ', '').split())} |" for text, head in documented]
-    return "\n".join([f'## `import "std/{source.stem}"`', "", "| fn | meaning |", "| --- | --- |", *rows, ""])
+    rows = [
+        f"| `{head}` | {' '.join(text.replace('## ', '').split())} | `{EXAMPLES[head.partition('(')[0]]}` |"
+        for text, head in documented
+    ]
+    return table(f'`import "std/{source.stem}"`', "fn", rows)
+
+
+def table(title: str, kind: str, rows: list[str]) -> str:
+    return "\n".join([f"## {title}", "", f"| {kind} | meaning | example |", "| --- | --- | --- |", *rows, ""])
 
 
 def page() -> str:
@@ -60,7 +63,7 @@ def page() -> str:
     parts = [HEAD]
     for namespace, title in SECTIONS.items():
         rows = sorted(row(op) for op in ops if op.name and op.qualified_name.rpartition(".")[0] == namespace)
-        parts.append("\n".join([f"## {title}", "", "| op | meaning |", "| --- | --- |", *rows, ""]))
+        parts.append(table(title, "op", rows))
     return "\n".join([*parts, *map(library, sorted(LIBRARY.glob("*.kairo")))])
 
 

@@ -16,6 +16,8 @@ from kairo_tool.verify.definitions import read_definitions
 from kairo_tool.verify.project import check_project
 
 # Between them, these use every family of kernels.
+WITH_EVENTS = ("Spectra",)
+"""Their `at` blocks rule out a gradient."""
 SAMPLE = (
     "Phrase",
     "Biquads",
@@ -44,7 +46,7 @@ def test_scene_agrees_with_the_reference_and_does_not_spill(name):
     assert not any(usage["spilled"] for usage in builds[1]._executor.usage.values())
 
 
-@pytest.mark.parametrize("name", mostly_slow(SCENES, every=12))
+@pytest.mark.parametrize("name", mostly_slow([name for name in SCENES if name not in WITH_EVENTS], every=32))
 def test_vjp_agrees_with_differences_and_each_gradient_comes_alone(name):
     request = Request(SCENES[name], scenes=(name,), gradients=True)
     if not (scene := load_scenes(request, "cpu")[name]).has_gradients:

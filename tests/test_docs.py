@@ -54,9 +54,14 @@ def folder(tmp_path, monkeypatch, capsys):
     return Folder(tmp_path, capsys)
 
 
-def test_the_op_reference_is_up_to_date():
-    page = runpy.run_path(str(ROOT / "scripts/write_op_reference.py"))["page"]
-    assert (ROOT / "docs/ops.md").read_text() == page()
+@pytest.mark.parametrize("script", ["write_op_reference", "write_api_reference"])
+def test_the_references_are_up_to_date(script):
+    names = runpy.run_path(str(ROOT / f"scripts/{script}.py"))
+    assert names["PAGE"].read_text() == names["page"]()
+
+
+def test_the_examples_of_the_ops_are_correct(diagnose):
+    assert diagnose((ROOT / "scripts/op_examples.kairo").read_text()) == []
 
 
 def test_links_lead_somewhere():

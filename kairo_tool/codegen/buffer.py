@@ -10,6 +10,8 @@ from kairo_tool.ir.size import Size
 
 @dataclass(frozen=True)
 class Buffer:
+    """Memory with a row of elements for each instance. The plan has its address and its stride."""
+
     address: str
     """A variable of the plan; or with a % in front, a pointer of the kernel's own."""
     stride: Size

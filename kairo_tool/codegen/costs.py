@@ -43,6 +43,8 @@ class Footprint:
 
 @dataclass(frozen=True)
 class CpuCosts:
+    """The sizes that kernels for a CPU are tuned by."""
+
     processor: ClassVar[str] = "cpu"
     """What a `Kernel` names among its `processors`."""
     lanes: int = 8
@@ -113,6 +115,8 @@ class CpuCosts:
 
 @dataclass(frozen=True)
 class GpuCosts:
+    """The sizes that kernels for a GPU are tuned by, and what its architectures offer."""
+
     processor: ClassVar[str] = "gpu"
     shared_bytes: int = 48 * 1024
     """The most that a block may have on any GPU of the target."""

@@ -28,6 +28,8 @@ _IS_STOPPED = node(Poll(), BOOL, ())
 
 
 class CpuEmitter(Emitter):
+    """The emitter for a CPU: tasks for its threads, with vectors along the rows."""
+
     def __init__(self, storage: Storage, module: Module, costs: CpuCosts) -> None:
         super().__init__(storage, module)
         self.costs = costs

@@ -16,7 +16,7 @@ _ALWAYS = MOST_SKIPPED
 
 
 def conditions(program: Program, schedule: Schedule) -> dict[Group | Repeat, Size]:
-    """When each item has to run. One that runs at all computes all its values, and so needs all their inputs."""
+    """When each item has to run. One that runs computes all its values, and so needs all their inputs."""
     if not program.signature["is_vjp"]:
         return {}
     needed_by = defaultdict[Node, set[int]](set)

@@ -38,6 +38,8 @@ class Module:
 
 
 class Emitter:
+    """Writes a kernel's loops, and gives the plan's steps that launch it."""
+
     def __init__(self, storage: Storage, module: Module) -> None:
         self.storage, self.module = storage, module
 

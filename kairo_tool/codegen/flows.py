@@ -32,6 +32,8 @@ class Variable:
 
 @dataclass(frozen=True)
 class Flow:
+    """A flow as kernels see it: its steps, its body, and the buffers of its variables."""
+
     storage: Storage
     repeat: Repeat
     steps: Size

@@ -23,6 +23,8 @@ _LONGEST_SHORT_AXIS = 16
 
 
 class Fusion:
+    """Which values are stored, and the order of the groups that compute them."""
+
     def __init__(self, timed: Timed, kernels: Kernels) -> None:
         self.program, self.timings, self.late, self.kernels = (
             timed.program,

@@ -20,6 +20,8 @@ from kairo_tool.ir.size import Size
 
 
 class GpuEmitter(Emitter):
+    """The emitter for a GPU: blocks of threads."""
+
     def __init__(self, storage: Storage, module: Module, costs: GpuCosts) -> None:
         super().__init__(storage, module)
         self.costs = costs

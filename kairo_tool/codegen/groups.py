@@ -65,6 +65,8 @@ class Body:
 
 @dataclass(eq=False)
 class Group:
+    """Values that fusion has put together, for one kernel to compute."""
+
     domain: Domain
     placement: Placement
     anchor: Node | None = None
@@ -95,6 +97,7 @@ class Repeat:
 
 
 Schedule = list[Group | Repeat]
+"""Groups and flows, in the order in which they run."""
 
 
 def groups_in(schedule: Schedule) -> Iterator[Group]:

@@ -35,6 +35,8 @@ from kairo_tool.ir.size import Size
 
 @dataclass(frozen=True)
 class Planned:
+    """A program's plan, with the kernels that it launches and the tables that they read."""
+
     plan: Plan
     functions: Mapping[str, Function]
     tables: Mapping[str, bytes]

@@ -45,6 +45,8 @@ class Line(Protocol):
 
 @dataclass
 class Point:
+    """One place in a kernel's loops, or a vector of them. It reads and stores the scene's values there."""
+
     storage: Storage
     code: Code
     instance: Node

@@ -68,6 +68,8 @@ class Ring:
 
 @dataclass
 class Storage:
+    """Knows the buffer of each stored value, and reserves more for kernels."""
+
     fusion: Fusion
     plan: Plan
     costs: CpuCosts | GpuCosts

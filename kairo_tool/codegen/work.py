@@ -22,6 +22,8 @@ from kairo_tool.ir.space import Space, sizes_of
 
 @dataclass
 class Work:
+    """What to do at each point of a range. An emitter writes the loops around it."""
+
     storage: Storage
     when: Size = field(default=1, kw_only=True)
     """It is skipped if this is 0."""

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from kairo_tool.ir.primitive import Primitive
     from kairo_tool.ir.program import Rewrite
 
-VERSION = 5
+VERSION = 6
 """Of the API. It goes up when something is added, and nothing is taken away."""
 
 hookimpl = pluggy.HookimplMarker("kairo")
+"""Marks a function of a plugin as one of the hooks."""
 _hookspec = pluggy.HookspecMarker("kairo")
 
 

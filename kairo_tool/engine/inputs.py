@@ -41,8 +41,12 @@ class Files:
         self._used: set[str] = set()
         self._snapshots: dict[str, _Snapshot] = {}
         if request.source and request.text is not None:
-            content, path = request.text.encode(errors="replace"), self.resolve(request.source)
-            self._snapshots[path] = _Snapshot(content, digest(content), stamp_of(self.root / path), 0)
+            self.assume(request.source, request.text)
+
+    def assume(self, path: str, text: str) -> None:
+        """In place of what the disk has."""
+        content, path = text.encode(errors="replace"), self.resolve(path)
+        self._snapshots[path] = _Snapshot(content, digest(content), stamp_of(self.root / path), 0)
 
     def resolve(self, path: str) -> str:
         """The one name of a file: its path from the root, through no symbolic link."""

@@ -14,6 +14,8 @@ EVERY_PASS = "all"
 
 @dataclass(frozen=True)
 class Pass:
+    """A step on the kernels' MLIR or LLVM IR. Its `phase` says which stage runs it, and when."""
+
     name: str
     phase: str
     run: str | Callable[[str], str] | Path

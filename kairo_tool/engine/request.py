@@ -62,6 +62,11 @@ class Request:
         """One file, with the settings and plugins of the project that it lies in, if any."""
         if not file.is_file():
             raise KairoError(f"{file} is a folder" if file.is_dir() else f"there is no file {file}")
+        return cls.for_path(file)
+
+    @classmethod
+    def for_path(cls, file: Path) -> "Request":
+        """The same for one that may not have been saved yet."""
         folder = file.absolute().parent.resolve()
         root = find_root(folder)
         return cls(root or folder, root is not None, os.path.relpath(folder / file.name, root or folder))

@@ -31,6 +31,8 @@ class IrError(KairoError):
 
 @dataclass(frozen=True)
 class LlvmTarget:
+    """The processor that passes on LLVM IR run for."""
+
     triple: str
     cpu: str = ""
     features: str = ""
@@ -50,6 +52,7 @@ def run_on_llvm(
 
 
 def run_on_mlir(context: Context, text: str, passes: Sequence[Pass]) -> str:
+    """The MLIR after these passes. The verifier follows each."""
     return _Mlir(context, "").run(text, passes)
 
 

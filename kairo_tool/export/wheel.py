@@ -1,4 +1,4 @@
-"""A bundle as a wheel. It carries its own copy of the runtime, so it needs only NumPy, and meets no other release."""
+"""A bundle as a wheel. With its own copy of the runtime, it needs only NumPy and meets no other release."""
 
 import base64
 import csv
@@ -44,6 +44,7 @@ def load(device="auto", sanitize=False):
     """The scenes by name. `device` is "cpu", "cuda", "sim", or "auto": "cuda" if that can run them."""
     return runtime.load(Path(__file__).with_name("bundle"), device, sanitize)
 '''
+_WHEEL = "Wheel-Version: 1.0\nGenerator: kairo\nRoot-Is-Purelib: false\nTag: {tag}\n"
 _METADATA = """\
 Metadata-Version: 2.1
 Name: {name}
@@ -103,7 +104,7 @@ class Distribution:
         about, record = f"{self.package}-{self.version}.dist-info", io.StringIO()
         files = {f"{self.package}/{path}": files[path] for path in sorted(files)} | {
             f"{about}/METADATA": _METADATA.format(name=self.name, version=self.version).encode(),
-            f"{about}/WHEEL": f"Wheel-Version: 1.0\nGenerator: kairo\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
+            f"{about}/WHEEL": _WHEEL.format(tag=tag).encode(),
         }
         rows = [(path, _digest(content), len(content)) for path, content in files.items()]
         csv.writer(record).writerows([*rows, (f"{about}/RECORD", "", "")])

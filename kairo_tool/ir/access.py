@@ -10,6 +10,8 @@ from kairo_tool.ir.size import Size
 
 @dataclass(frozen=True)
 class Access:
+    """How a primitive reads one of its operands. Timing, fusion and buffers follow from it."""
+
     aligns: ClassVar[bool] = False
     """Whether the operand's axes line up with the result's, as when NumPy broadcasts."""
 
@@ -69,6 +71,8 @@ class AcrossBatch(Access):
 
 @dataclass(frozen=True)
 class Anywhere(Access):
+    """At indices that are computed, so all of the operand must be there first."""
+
     follows: tuple[int | None, ...] = ()
     """The index map, as far as it is known: for each axis of the operand, the result's axis along which it
     advances one for one, counted back from -1. A transposed matrix has `(-1, -2)`."""
@@ -80,3 +84,4 @@ class InPlace(Access):
 
 
 SAME_POINT = SamePoint()
+"""The access of element-wise work."""

@@ -55,6 +55,8 @@ from kairo_tool.ir.variables import NO_OFFENCE
 
 
 class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
+    """Makes the primitives that an op expands into. `Op.expand` is given one."""
+
     def __init__(self, sample_rate: int = 1, first_serial: int = 0) -> None:
         """States and copies are told apart by numbers, which start at `first_serial`."""
         super().__init__(sample_rate)
@@ -386,4 +388,5 @@ def only_renames(x: Node) -> bool:
 
 
 def zero_like(value: Node) -> Node:
+    """Zeros with the value's type and axes."""
     return broadcast(constant(0, value.dtype), value.space)

@@ -260,8 +260,22 @@ def _operand(op: Op, parameter: Operand, argument: Any, lifted: bool) -> Value:
         parameter.real and (element.complex or element.components)
     ):
         found = f"a scalar ({value.type})" if isinstance(value.type, Scalar) else f"a {value.type}"
-        raise Mismatch(f"{wanted}, not {found}", argument=parameter.name)
+        raise Mismatch(f"{wanted}, not {found}", _conversion(op, parameter, value.type), parameter.name)
     return value
+
+
+def _conversion(op: Op, parameter: Operand, given: Type) -> str:
+    """A hint for an array of another kind than the operand takes."""
+    if isinstance(given, (Scalar, *parameter.kinds)):
+        return ""
+    if op.qualified_name == "kairo.tensor.matmul" and isinstance(given, Stream):
+        return "'@' is a matrix product; a delay is written delay(x, 10)"
+    if isinstance(given, Tensor):
+        return {
+            Stream: "as_stream(t) takes its first axis as time",
+            Field: "as_field(t) puts it on a grid",
+        }.get(parameter.kinds[0], "")
+    return "as_tensor(x) gives its values as one" if Tensor in parameter.kinds else ""
 
 
 def _holds_text(items: list[Any]) -> bool:

@@ -34,3 +34,4 @@ class DType(StrEnum):
 
 
 BOOL, I32, I64, F16, F32, F64 = DType
+"""The types of a node's numbers."""

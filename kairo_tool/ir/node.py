@@ -228,6 +228,7 @@ def broadcast(value: Node, space: Space) -> Node:
 
 
 def mul_add(a: Operand, b: Operand, c: Operand) -> Node:
+    """`a * b + c`, rounded once where the processor can."""
     return apply("mul_add", a, b, c)
 
 
@@ -252,6 +253,8 @@ def walk(roots: Iterable[Node], inputs: Callable[[Node], Iterable[Node]] | None 
 
 
 class Complex(NamedTuple):
+    """A complex value, as the nodes of its two parts."""
+
     real: Node
     imag: Node
 

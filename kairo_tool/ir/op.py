@@ -159,6 +159,11 @@ class Op:
         return " ".join((inspect.getdoc(self) or "").split("\n\n")[0].split())
 
     @property
+    def parameters(self) -> list[str]:
+        """Those that a source can give, as the manual spells them."""
+        return [_spelled(parameter) for parameter in self.signature if not parameter.internal]
+
+    @property
     def label(self) -> str:
         """What messages call it."""
         return self.name or self.qualified_name
@@ -192,6 +197,17 @@ class Op:
     def unit(self, units: Sequence[Unit | None]) -> Unit | None:
         """The result's unit, from those of the operands. By default a first operand passes its own on."""
         return units[0] if units and not self.generates and self.signature[0].unit is None else None
+
+
+def _spelled(parameter: Operand | Attribute) -> str:
+    text = parameter.name + ("..." if isinstance(parameter, Operand) and parameter.variadic else "")
+    text += f" [{parameter.unit}]" if parameter.unit else ""
+    if parameter.default is None:
+        return f"{text}?"
+    if parameter.default in (REQUIRED, UNIQUE):
+        return text
+    default = parameter.default
+    return f'{text}="{default}"' if isinstance(default, str) else f"{text}={default:.4g}"
 
 
 def same_unit(units: Sequence[Unit | None]) -> Unit | None:

@@ -33,6 +33,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class Program:
+    """A scene as a graph of primitives, which every target starts from."""
+
     name: str
     signature: Mapping[str, Any]
     outputs: tuple[Node, ...]

@@ -33,6 +33,8 @@ OPAQUE = "kairo.opaque"
 
 @dataclass(eq=False, repr=False)
 class Value:
+    """A value of a scene, as `Op.infer` gets it: its type, and its constant if that is known."""
+
     type: Type
     place: Place = field(default=None, kw_only=True)
     constant: np.ndarray | None = field(default=None, kw_only=True)

@@ -71,6 +71,7 @@ def _common_axis(a: Axis, b: Axis) -> Axis:
 
 
 def clock_of(space: Space) -> Clock | None:
+    """The first axis if that is time, and else None."""
     return space[0] if space and isinstance(space[0], Clock) else None
 
 

@@ -93,6 +93,8 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class Type:
+    """What the types of values have in common. `Scalar`, `Stream`, `Field` and `Tensor` extend it."""
+
     kind: ClassVar[str]
     element: Element
     strength: Strength = field(default=Strength.ARRAY, kw_only=True)
@@ -117,6 +119,8 @@ class Type:
 
 @dataclass(frozen=True)
 class Scalar(Type):
+    """One element for each instance."""
+
     kind = "scalar"
 
     @property
@@ -129,6 +133,8 @@ class Scalar(Type):
 
 @dataclass(frozen=True)
 class Stream(Type):
+    """Elements at a sample rate. Its length comes with each call, or block by block."""
+
     kind = "stream"
     sample_rate: Rate
     domain: str = "time"
@@ -147,6 +153,8 @@ class Stream(Type):
 
 @dataclass(frozen=True)
 class Field(Type):
+    """An array on a grid of one to three axes, whose sizes come with each call."""
+
     kind = "field"
     dimensions: int
     grid: Grid = field(default_factory=Grid)
@@ -171,6 +179,8 @@ class Field(Type):
 
 @dataclass(frozen=True)
 class Tensor(Type):
+    """An array whose axes have fixed sizes, or sizes that the call gives."""
+
     kind = "tensor"
     shape: tuple[int | str | None, ...]
     """A fixed size, the name of one given at run time, or None for any."""

@@ -48,6 +48,8 @@ class Driver(Protocol):
 
 @dataclass(frozen=True)
 class Device:
+    """A device that a plugin adds: its name, the target that it runs, and how to open it."""
+
     name: str
     target: str
     """What it runs."""

@@ -1,8 +1,8 @@
 """Tools that are loaded once, and fork for each run. So runs share nothing, and a crash ends only its own.
 
-A server's standard input is a socket. A request is one packet of words that each end in a zero byte: the process group
-to join, the folder to run in, and the command. The run writes `.stdout` and `.stderr` there, and the reply is its wait
-status. A server leaves when the socket closes.
+A server's standard input is a socket. A request is one packet of words that each end in a zero byte: the
+process group to join, the folder to run in, and the command. The run writes `.stdout` and `.stderr` there,
+and the reply is its wait status. A server leaves when the socket closes.
 """
 
 import os
@@ -38,7 +38,7 @@ def editor(library: Path) -> Program:
 
 
 def program_of(command: Sequence[str]) -> Program | None:
-    """What would serve it. Any other program than the pinned ones may be a script, which cannot be stopped so."""
+    """What would serve it. A program that is not pinned may be a script, which cannot be made to fork."""
     if START in command:
         return (*command, "serve")
     path = Path(command[0])
@@ -56,7 +56,7 @@ class Server:
                 program,
                 cwd="/",
                 env=environment() | preload,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[library.fileno()],
@@ -73,7 +73,9 @@ class Server:
         """Its return code, or None if the server has gone. Then the server is free for others, or closed."""
         try:
             self._socket.settimeout(seconds)
-            self._socket.send(b"".join(os.fsencode(word) + b"\0" for word in (str(group), folder, *command)))
+            self._socket.send(
+                b"".join(os.fsencode(word) + b"\0" for word in (str(group), str(folder), *command))
+            )
             (status,) = _STATUS.unpack(self._socket.recv(_STATUS.size))
         except BaseException as error:
             self.close()

@@ -66,7 +66,8 @@ def test_two_wheels_share_nothing_but_numpy(folder, python):
     program = """
 import pickle, sys, first_dsp, second
 a, b = first_dsp.load()["S"], pickle.loads(pickle.dumps(second.load()["S"]))
-print(a(x=[1])["y"], b(x=[1])["y"], a.vjp({"y": [5]}, x=[1])["x"], type(a) is type(b), "kairo_tool" in sys.modules)
+print(a(x=[1])["y"], b(x=[1])["y"], a.vjp({"y": [5]}, x=[1])["x"], end=" ")
+print(type(a) is type(b), "kairo_tool" in sys.modules)
 """
     assert python(list((folder.root / "dist").iterdir()), program) == "[2.] [3.] [10.] False False\n"
 

@@ -1,5 +1,6 @@
 """The C runtime: its committed objects, its pools, and its code under the sanitizers."""
 
+import re
 import runpy
 import subprocess
 from pathlib import Path
@@ -48,11 +49,11 @@ def scene_objects(tmp_path_factory):
     write_project(root, (HERE / "scenes.kairo").read_text())
     build(Request(root, scenes=SCENES, targets=("cpu",), keeps_ir=True), root / "build", Listener())
     assert "call i32 @runtime_run_team" in (root / "build/ir/Square/cpu.cpu.ll").read_text()
-    for identity, name in enumerate(SCENES):
-        code = (root / f"build/ir/{name}/cpu.cpu.ll").read_text()
-        code = code.replace(
-            "identity = external hidden constant i8", f"identity = internal constant i64 {identity}"
+    for name in SCENES:
+        code = (
+            (root / f"build/ir/{name}/cpu.cpu.ll").read_text().replace("kairo.identity", f"{name}.identity")
         )
+        code = re.sub(r"\.incbin \\22[^\\]*\\22", ".zero 65536", code)
         command = [llvm.provide("pinned", print) / "llc", "-relocation-model=pic", "-filetype=obj"]
         subprocess.run([*command, "-o", root / f"{name}.o"], input=code, text=True, check=True)
     return [root / f"{name}.o" for name in SCENES]

@@ -1,4 +1,4 @@
-"""The corpus through the C interface: in real time, and on aarch64. Python's calls are recorded for `replay.c`."""
+"""The corpus through the C interface: in real time, and on aarch64. `replay.c` repeats Python's calls."""
 
 import ctypes
 import shutil

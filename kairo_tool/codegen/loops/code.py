@@ -29,6 +29,8 @@ from kairo_tool.ir.space import common_space
 TASK, WORKER, THREAD, BLOCK, ARCHITECTURE = (
     node(Builtin(name), I64, ()) for name in ("task", "worker", "thread", "block", "architecture")
 )
+"""Where a kernel's code runs: the numbers of the task and of its thread on a CPU, and of the thread and its
+block on a GPU."""
 _FUNCTIONS = {"+": "add", "-": "sub", "*": "mul", "min": "min", "max": "max", "<": "lt", "==": "eq"}
 
 

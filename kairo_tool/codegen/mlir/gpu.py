@@ -42,6 +42,8 @@ def _exchanged_as_words(exchange: Node, value: Node) -> Node:
 
 
 class GpuPrinter(InstructionPrinter):
+    """Prints instructions as MLIR for a GPU. A target extends it with its own spellings."""
+
     legaliser = GpuLegaliser
     local_space = ", #gpu.address_space<workgroup>"
 

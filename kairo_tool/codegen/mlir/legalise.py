@@ -14,6 +14,8 @@ from kairo_tool.ir.node import Node, apply, constant, node, select, walk
 
 
 class Legaliser:
+    """Rewrites the instructions that a target lacks into those that it has."""
+
     routines: Mapping[str, Callable[..., Node]] = {}
     """For the functions that the target has no library for."""
 

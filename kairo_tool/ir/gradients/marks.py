@@ -124,6 +124,7 @@ def differentiated_as(value: Node, other: Node) -> Node:
 
 
 def stop_gradient(value: Node) -> Node:
+    """The same value, with the derivative 0."""
     return with_slopes(value, [], _unit_slope)
 
 

@@ -32,6 +32,8 @@ class Refusal(Exception):  # noqa: N818 - the fault is the module's
 
 
 class Module(Reference):
+    """A module of LLVM IR, which a pass's script reads and edits in place."""
+
     options: Mapping[str, Any]
     """Those of the stage."""
 

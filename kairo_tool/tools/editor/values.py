@@ -23,6 +23,8 @@ FUNCTION, RESULT = -1, 0
 
 
 class Type(Reference):
+    """A type of LLVM IR."""
+
     def __str__(self) -> str:
         return capi.text("PrintTypeToString", self)
 
@@ -264,6 +266,8 @@ class Value(Reference):
 
 
 class Function(Value):
+    """A function of an LLVM module, defined or only declared."""
+
     @property
     def is_kernel(self) -> bool:
         return capi.number("GetFunctionCallConv", self) == KERNEL_CONVENTION

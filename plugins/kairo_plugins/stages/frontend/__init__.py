@@ -10,7 +10,7 @@ from kairo_plugins.stages.frontend.graph_ir import read_graph
 from kairo_plugins.stages.frontend.mlir_source import read_mlir
 from kairo_plugins.stages.frontend.modules import Modules, check_length
 from kairo_plugins.stages.frontend.statements import elaborate_module
-from kairo_tool.api import Artifact, Context, Op, Options, Stage, hookimpl, scenes, write_scene
+from kairo_tool.api import Artifact, Context, Document, Op, Options, Stage, hookimpl, scenes, write_scene
 
 
 class Frontend(Stage):
@@ -28,6 +28,16 @@ class Frontend(Stage):
             yield _artifact(scene, {"defines": defines})
             if has_gradient(scene) if asked is True else scene.name in asked:
                 yield _artifact(vjp_of(scene, calls), {"vjp_of": scene.name})
+
+    def formatted(self, path: str, text: str) -> str:
+        from kairo_plugins.stages.frontend.formatter import formatted  # a build has no need of it
+
+        return formatted(path, text)
+
+    def document(self, context: Context, source: Artifact) -> Document:
+        from kairo_plugins.stages.frontend.document import SourceDocument
+
+        return SourceDocument(context, source)
 
     def scenes(self, context: Context, source: Artifact) -> list[scenes.Scene]:
         """For the reference of `kairo test`, which must not depend on the text."""

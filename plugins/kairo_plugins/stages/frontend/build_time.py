@@ -68,6 +68,7 @@ def _check_rounds(count: int, span: Span) -> None:
 
 
 def _range(calls: Calls, arguments: Arguments, span: Span) -> Term:
+    """range(start?, stop, step?): Whole numbers for a `for` to go through, as in Python."""
     if not 1 <= len(arguments) <= 3 or any(name for name, _, _ in arguments):
         raise CompileError.at(span, "range takes a stop; or a start, a stop and perhaps a step")
     bounds = []
@@ -86,6 +87,7 @@ def _range(calls: Calls, arguments: Arguments, span: Span) -> Term:
 
 
 def _format(calls: Calls, arguments: Arguments, span: Span) -> Term:
+    """format(text, values...): The text, with a constant in the place of each `{}`."""
     bound = bind("format", ("text", "values"), arguments, variadic="values")
     text, values = bound["text"].value if "text" in bound else None, bound.get("values", ())
     if not isinstance(text, str):
@@ -103,6 +105,7 @@ def spelled(term: Term) -> str:
 
 
 def _load(calls: Calls, arguments: Arguments, span: Span) -> Term:
+    """load(file, name?): A constant array from a .npy, .npz or .safetensors file beside the source."""
     bound = bind("load", ("file", "name"), arguments)
     file, name = (bound[key].value if key in bound else None for key in ("file", "name"))
     if not isinstance(file, str) or isinstance(name, Value):
@@ -113,6 +116,7 @@ def _load(calls: Calls, arguments: Arguments, span: Span) -> Term:
 
 
 def _as_level(calls: Calls, arguments: Arguments, span: Span) -> Term:
+    """as_level(x): `x`, marked as a level in decibels, for which a factor such as `-6dB` cannot stand."""
     term: Term | None = bind("as_level", ("x",), arguments).get("x")
     if term is None or isinstance(term.value, str):
         raise CompileError.at(span, "as_level takes a number or an array")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kairo_plugins.stages.frontend import decibels
+from kairo_plugins.stages.frontend import decibels, habits
 from kairo_plugins.stages.frontend.decibels import Decibels
 from kairo_plugins.stages.frontend.outline import MOST_OPS
 from kairo_tool.api import (
@@ -145,10 +145,14 @@ def bind(callee: str, names: Sequence[str], arguments: Arguments, variadic: str 
             continue
         if name is None and position >= len(names):
             message = f"{callee} takes at most {len(names)} argument{'s' * (len(names) != 1)}"
-            raise CompileError.at(span, message, f"it is {callee}({', '.join(names)})")
+            hint = f"it is {callee}({', '.join(names)})" + ", and a shape is a list: [3, 4]" * (
+                names[-1:] == ["shape"]
+            )
+            raise CompileError.at(span, message, hint)
         name = name or names[position]
         if name not in names:
-            raise CompileError.at(span, f"{callee} has no argument '{name}'", suggest(name, names))
+            hint = habits.for_argument(callee, name, names) or suggest(name, names)
+            raise CompileError.at(span, f"{callee} has no argument '{name}'", hint)
         if name in bound:
             raise CompileError.at(span, f"'{name}' of {callee} is given twice")
         bound[name] = (term,) if name == variadic else term
@@ -178,14 +182,15 @@ class Calls:
         """Those of the `for` loops that are being unrolled."""
         self.spent = 0
         self.errors = 0
-        self._reported: set[Diagnostic] = set()
+        self.reported: dict[Diagnostic, Diagnostic] = {}
+        """Each by its form without notes."""
 
     def report(self, diagnostic: Diagnostic) -> None:
         self.errors += diagnostic.severity == "error"
         # An error in a fn is shown with its first call only.
-        if (bare := replace(diagnostic, notes=())) not in self._reported:
-            self._reported.add(bare)
-            self.context.report(self.in_round(diagnostic))
+        if (bare := replace(diagnostic, notes=())) not in self.reported:
+            self.reported[bare] = self.in_round(diagnostic)
+            self.context.report(self.reported[bare])
 
     def in_round(self, diagnostic: Diagnostic) -> Diagnostic:
         span = diagnostic.place

@@ -53,4 +53,5 @@ class Environment:
             notes = (("first defined here", self.variables[name].span),)
             raise CompileError(Diagnostic(f"'{name}' is defined twice", span, notes=notes))
         self.variables[name] = Variable(keyword, span, None, region)
+        self.module.values.append((name, self.variables[name]))
         return self.variables[name]

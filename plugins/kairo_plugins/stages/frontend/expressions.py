@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from kairo_plugins.stages.frontend import gradients, outline, slashes, syntax
+from kairo_plugins.stages.frontend import gradients, habits, outline, slashes, syntax
 from kairo_plugins.stages.frontend.build_time import BUILT_IN, listed
 from kairo_plugins.stages.frontend.calls import (
     Arguments,
@@ -17,7 +17,7 @@ from kairo_plugins.stages.frontend.calls import (
 )
 from kairo_plugins.stages.frontend.choices import chosen
 from kairo_plugins.stages.frontend.environment import AlreadyReported, Environment
-from kairo_plugins.stages.frontend.modules import Definition, Module
+from kairo_plugins.stages.frontend.modules import Definition, Module, library_with
 from kairo_plugins.stages.frontend.notation import Notation
 from kairo_plugins.stages.frontend.parser import parse_part
 from kairo_plugins.stages.frontend.subscripts import Subscripts, subscripted
@@ -186,11 +186,7 @@ class Evaluator:
         hint = names.hint(name.text)
         if not hint and (definition or name.text in self.calls.by_name):
             raise CompileError.at(name.span, f"'{name.text}' is a function", f"call it: {name.text}(...)")
-        if name.text == "step":
-            hint = "it counts the steps inside a flow"
-        if name.text in ("none", "None"):
-            hint = "as a subscript, none adds an axis: x[:, none]"
-        hint = hint or did_you_mean(name.text, names.names())
+        hint = hint or habits.for_name(name.text) or did_you_mean(name.text, names.names())
         raise CompileError.at(name.span, f"unknown name '{name.text}'", hint)
 
     def constant(self, definition: Definition) -> Term:
@@ -248,6 +244,10 @@ class Evaluator:
                     "'x' of grad must be a name",
                     "name the value with 'let', and use that name in 'y'",
                 )
+            if op.qualified_name in ("kairo.max", "kairo.min") and len(arguments) == 1:
+                raise CompileError.at(
+                    call.span, f"{op.name} compares two values", habits.for_function(call.name)
+                )
             return self.calls.apply(op, arguments, call.span)
         if call.name in BUILT_IN:
             return BUILT_IN[call.name](self.calls, arguments, call.span)
@@ -256,9 +256,6 @@ class Evaluator:
         if call.name == "record":
             hint = "write it as: out name = record(value)"
             raise CompileError.at(call.span, "'record' gives an output, in an outermost flow", hint)
-        if call.name in ("sum", "mean", "prod") and not (definition or names.find(call.name)):
-            hint = f'write reduce(x, "{call.name}"), or with an index, {call.name}[i](x[i])'
-            raise CompileError.at(call.span, f"unknown function '{call.name}'", hint)
         if definition or names.find(call.name):
             raise CompileError.at(call.span, f"'{call.name}' is a value, and cannot be called")
         raise CompileError.at(
@@ -267,6 +264,10 @@ class Evaluator:
 
     def _nearest(self, call: syntax.Call, arguments: Arguments, names: Environment) -> str:
         """Of names that are about equally near, an op that takes these units is the likelier."""
+        if library := library_with(call.name):
+            return f'it is in the library: write import "{library}" at the top of the file'
+        if habit := habits.for_function(call.name):
+            return habit
         units = [term.unit for _, _, term in arguments]
 
         def fits(op: Op) -> bool:

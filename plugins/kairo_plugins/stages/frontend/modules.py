@@ -3,11 +3,16 @@
 import posixpath
 from dataclasses import dataclass, field
 from importlib import resources
+from importlib.resources.abc import Traversable
+from typing import TYPE_CHECKING
 
-from kairo_plugins.stages.frontend import syntax
+from kairo_plugins.stages.frontend import habits, syntax
 from kairo_plugins.stages.frontend.calls import Calls, Term, located
 from kairo_plugins.stages.frontend.parser import parse_file
 from kairo_tool.api import CompileError, Diagnostic, Span
+
+if TYPE_CHECKING:
+    from kairo_plugins.stages.frontend.environment import Variable
 
 MOST_NESTED_IMPORTS = 64
 _MOST_MEGABYTES = {".kairo": 4, ".json": 16, ".mlir": 256}
@@ -30,6 +35,10 @@ class Definition:
 @dataclass(eq=False)
 class Module:
     path: str
+    text: str
+    statements: list[syntax.Statement]
+    values: list[tuple[str, "Variable"]] = field(default_factory=list)
+    """Each that its statements have named, for editors."""
     scenes: list[syntax.Scene] = field(default_factory=list)
     own: dict[str, Definition] = field(default_factory=dict)
     imported: dict[str, list[Definition]] = field(default_factory=dict)
@@ -39,6 +48,10 @@ class Module:
     @property
     def is_library(self) -> bool:
         return self.path.startswith(_LIBRARY_KEY)
+
+    @property
+    def file(self) -> str:
+        return str(library_files()[self.path.removeprefix(_LIBRARY_KEY)]) if self.is_library else self.path
 
     def find(self, name: str, span: Span) -> Definition | None:
         """Its own definitions hide imported ones, and those of the user's files hide the library's."""
@@ -51,6 +64,18 @@ class Module:
 
     def names(self) -> list[str]:
         return [*self.own, *self.imported]
+
+
+def library_files() -> dict[str, Traversable]:
+    """By the name that imports each."""
+    folder = resources.files(__package__) / "std"
+    return {LIBRARY + file.name.removesuffix(".kairo"): file for file in folder.iterdir()}
+
+
+def library_with(function: str) -> str | None:
+    """The import that would bring it."""
+    files = sorted(library_files().items())
+    return next((name for name, file in files if f"\nfn {function}(" in file.read_text("utf-8")), None)
 
 
 def check_length(path: str, text: str, kind: str) -> None:
@@ -92,9 +117,9 @@ class Modules:
 
     def load(self, path: str, text: str, place: Span | None = None) -> Module:
         path = path if place else self.calls.context.resolve(path)
-        module = Module(path)
+        module = Module(path, text, parse_file(text, place or path, self.calls.report))
         self.loading.append(path)
-        for statement in parse_file(text, place or path, self.calls.report):
+        for statement in module.statements:
             try:
                 self._add(module, statement)
             except CompileError as error:
@@ -119,6 +144,11 @@ class Modules:
                     notes = (("first defined here", module.own[name].statement.span),)
                     raise CompileError(Diagnostic(f"'{name}' is defined twice", statement.span, notes=notes))
                 module.own[name] = Definition(statement, module)
+            case syntax.Binding(keyword=""):
+                hint = (
+                    habits.PROCESS if statement.name == "process" else f"write const {statement.name} = ..."
+                )
+                raise CompileError.at(statement.span, "this statement belongs inside a scene", hint)
             case _:
                 hint = "a file holds import, const, fn and scene"
                 raise CompileError.at(statement.span, "this statement belongs inside a scene", hint)
@@ -132,8 +162,7 @@ class Modules:
 
     def _library(self, statement: syntax.Import) -> Module:
         """All of it stands at the import, so that messages point into the user's own files."""
-        name, folder = statement.path.removesuffix(".kairo"), resources.files(__package__) / "std"
-        files = {LIBRARY + file.name.removesuffix(".kairo"): file for file in folder.iterdir()}
+        name, files = statement.path.removesuffix(".kairo"), library_files()
         if name not in files:
             hint = f'it has {", ".join(sorted(files))}; a file of your own is "./{statement.path}"'
             raise CompileError.at(statement.span, f"the standard library has no '{name}'", hint)

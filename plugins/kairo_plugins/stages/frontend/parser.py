@@ -1,6 +1,7 @@
 """Text to syntax tree."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from importlib import resources
 from itertools import pairwise, takewhile
@@ -25,6 +26,11 @@ def _lark() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", start=starts, maybe_placeholders=True)
 
 
+def lex(text: str, with_comments: bool = False) -> list[Token]:
+    """Those that start with `//` are tokens in any case."""
+    return [token for token in _lark().lex(text, with_comments) if token == "\n" or not token.isspace()]
+
+
 def parse_file(text: str, file: str | Span, report: Report) -> list[syntax.Statement]:
     """The file's statements. One with a syntax error is reported, and stands as `Invalid`.
     A file that is given as a span is all at that place."""
@@ -32,11 +38,12 @@ def parse_file(text: str, file: str | Span, report: Report) -> list[syntax.State
     if isinstance(file, str):
         outline.check_outlines(definitions, text, file)
     bodies: list[list[syntax.Statement]] = [[]]
-    braces: list[Span] = []
+    braces: list[tuple[Span, syntax.Statement | None]] = []
     for words, end in tokens.statements(_lark().lex(text)):
         statement = None
         if words:
             statement = _statement(words, "heading" if end == "{" else "statement", file, report)
+            statement.extent = span_of(file, words[0]), span_of(file, end or words[-1])
             bodies[-1].append(statement)
         if end is None or end.type == "SEPARATOR":
             continue
@@ -48,19 +55,25 @@ def parse_file(text: str, file: str | Span, report: Report) -> list[syntax.State
                 hint = f"a block follows one of: {', '.join(tokens.HEADINGS)}"
                 report(Diagnostic("unexpected '{'", brace, hint))
             bodies.append(statement.body if isinstance(statement, syntax.Block) else [])
-            braces.append(brace)
+            braces.append((brace, statement))
         elif braces:
             bodies.pop()
-            braces.pop()
+            _end_block(braces.pop()[1], brace)
         else:
             report(Diagnostic("this '}' closes nothing", brace))
-    for brace in braces:
+    for brace, statement in braces:
+        _end_block(statement, replace(brace, line=text.count("\n") + 2))
         report(Diagnostic("this '{' is never closed", brace))
     ops = {(found.keyword == "scene", found.name): found.ops for found in reversed(definitions)}
     for statement in bodies[0]:
         if isinstance(statement, syntax.Scene | syntax.Function | syntax.Binding):
             statement.ops = ops.get((isinstance(statement, syntax.Scene), statement.name), {})
     return bodies[0]
+
+
+def _end_block(heading: syntax.Statement | None, end: Span) -> None:
+    if heading:
+        heading.extent = heading.extent[0], end
 
 
 def parse_part(text: str, rule: str, span: Span) -> Any:

@@ -230,7 +230,11 @@ class _Elaborator:
             case syntax.At() if top:
                 self._at(statement, names)
             case syntax.Return():
-                raise CompileError.at(statement.span, "'return' must be the last statement of a fn")
+                raise CompileError.at(
+                    statement.span,
+                    "'return' must be the last statement of a fn",
+                    "a scene gives its results with: out y = ...",
+                )
             case syntax.Import() | syntax.Function() | syntax.Scene():
                 raise CompileError.at(statement.span, "this statement belongs at the top level of the file")
             case _:
@@ -238,7 +242,8 @@ class _Elaborator:
 
     def _out(self, output: syntax.Binding, names: Environment) -> None:
         self._check_output(output)
-        self.parts.outputs[output.name] = value_of(self._value_of(output, names))
+        self.parts.outputs[output.name] = value_of(term := self._value_of(output, names))
+        names.module.values.append((output.name, Variable("out", output.span, term)))
 
     def _value_of(self, binding: syntax.Binding, names: Environment) -> Term:
         if binding.ranges:
@@ -414,7 +419,13 @@ def _hints(statements: Sequence[syntax.Statement]) -> Iterator[tuple[str, str]]:
     """For each name that they mention, why it may be unknown. A later hint replaces an earlier one."""
     for statement in statements:
         if isinstance(statement, syntax.Binding) and statement.keyword == "out":
-            yield statement.name, "'out' names no value; name it with 'let' first"
+            is_cycle = statement.name in syntax.mentioned(statement.value) and not isinstance(
+                statement.value, syntax.Name
+            )
+            yield (
+                statement.name,
+                f"'out' names no value; name it with '{'let rec' if is_cycle else 'let'}' first",
+            )
         elif isinstance(statement, syntax.Flow | syntax.For):
             block = "flow" if isinstance(statement, syntax.Flow) else "round of 'for'"
             for name, _ in _hints(statement.body):

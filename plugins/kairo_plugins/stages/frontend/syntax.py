@@ -118,6 +118,8 @@ class Statement(Syntax):
     divisors: list[Divisor] = field(default_factory=list, kw_only=True)
     ops: Mapping[str, int] = field(default_factory=dict, kw_only=True)
     """At the top of a file: how often its text calls each name."""
+    extent: tuple[Span, Span] = field(default=(Span(""), Span("")), kw_only=True)
+    """Its first word, and what ends it or its block."""
 
 
 @dataclass(eq=False)

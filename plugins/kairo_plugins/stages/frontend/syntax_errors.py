@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from lark import Token, UnexpectedToken
 
+from kairo_plugins.stages.frontend import habits
 from kairo_plugins.stages.frontend.tokens import HEADINGS, KEYWORDS
 from kairo_tool.api import did_you_mean
 
@@ -12,7 +13,6 @@ _ARITHMETIC = ("+", "-", "*", "/", "%", "@", "**", "and", "or")
 _TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a string", "$END": "the line's end"}
 _MOST_LISTED = 5
 _QUOTES = 'strings take plain double quotes: "text"'
-_LOOPS = {"while": "write flow(steps=most) { until not c; ... }", "break": "'until c' ends a flow"}
 _STRAY_HINTS = {
     "^": "a power is written **",
     "'": _QUOTES,
@@ -47,21 +47,25 @@ def explain(
             return bracket, f"this '{bracket}' is never closed", ""
         lacks_else = sum(word == "if" for word in words) > sum(word == "else" for word in words)
         hint = "write: if c then a else b" if lacks_else else expected
+        hint = hint if "=" in words else habits.for_declaration(first) or hint
         return words[-1], f"the line ends after '{words[-1]}'", hint
-    if token.type == "STRAY":
-        return token, f"unexpected character {str(token)!r}", _STRAY_HINTS.get(token, "")
-
     position = next(k for k, word in enumerate(words) if word is token)
     is_statement = rule in ("statement", "heading")
+    foreign = habits.for_syntax(words, position) if is_statement else ""
+    if token.type == "STRAY":
+        return (
+            token,
+            f"unexpected character {str(token)!r}",
+            foreign if token in ".'~" and foreign else _STRAY_HINTS.get(token, ""),
+        )
     if is_statement and position == 1 and first.type == "NAME" and token.type == "NAME":
-        if first in _LOOPS:
-            return first, f"unknown statement '{first}'", _LOOPS[first]
         hint = (
-            did_you_mean(first, (*KEYWORDS, "for", "until"))
+            habits.STATEMENTS.get(first)
+            or did_you_mean(first, (*KEYWORDS, "for", "until"))
             or "a value is named with 'let', and a function with 'fn'"
         )
         return first, f"unknown statement '{first}'", hint
-    if is_statement and (hint := _habit(words, position)):
+    if is_statement and (hint := _habit(words, position) or foreign):
         return token, f"unexpected '{token}'", hint
     if token in KEYWORDS and "NAME" in error.expected:
         return token, f"'{token}' is a keyword, and cannot stand here", expected
@@ -75,12 +79,12 @@ def _habit(words: list[Token], position: int) -> str:
     if not before:
         return "to continue a line, end it with the operator" if token in _ARITHMETIC else ""
     if token in _ARITHMETIC and following == "=":
-        return f"write a = a {token} b"
+        return f"write a = a {token} b, where a is a 'var'"
     if token == "*" and before[-1] == "/":
         return "a comment starts with # or //"
     if token == "if" and before[-1] in (*_ARITHMETIC, *_COMPARISONS):
         return "put the whole 'if' in parentheses"
-    if token == ":" and words[0] in ("let", "var", "out", "const", "fn"):
+    if token == ":" and "=" not in before and words[0] in ("let", "var", "out", "const", "fn"):
         return "only 'in', 'param' and 'let rec' state a type"
     if words[0] in ("in", "param") and "=" not in before:
         return ""

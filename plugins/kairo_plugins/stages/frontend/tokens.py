@@ -58,14 +58,14 @@ def may_be_statement(words: list[Token]) -> bool:
 def _without_blank_lines(tokens: Iterable[Token]) -> Iterator[Token]:
     previous = None
     for token in tokens:
-        if token.type == SLASHES and not _ends_an_operand(previous):
+        if token.type == SLASHES and not ends_an_operand(previous):
             continue
         if not token == previous == "\n":
             yield token
         previous = token
 
 
-def _ends_an_operand(token: Token | None) -> bool:
+def ends_an_operand(token: Token | None) -> bool:
     return token is not None and (token.type in ("NAME", "NUMBER", "TRUE", "FALSE") or token in (")", "]"))
 
 
@@ -83,6 +83,6 @@ def _append(current: list[Token], token: Token) -> None:
     """A sign belongs to a number of decibels: -6dB is a half, not minus two."""
     if token.type == "NUMBER" and token.endswith("dB") and current[-1:] == ["-"]:
         before = current[-2] if len(current) > 1 else None
-        if not (_ends_an_operand(before) or (before and before.type == SLASHES)):
+        if not (ends_an_operand(before) or (before and before.type == SLASHES)):
             token = Token.new_borrow_pos("NUMBER", f"-{token}", current.pop())
     current.append(token)

@@ -29,8 +29,8 @@ def triple(machine: str) -> str:
 def linked(
     context: Context, target: str, machine: str, scenes: Sequence[Artifact], is_static: bool = False
 ) -> tuple[list[str], dict[str, bytes]]:
-    """Each scene's IR, as optimised if that is kept, and the libraries by name. They are named after the first. An artifact's
-    files are its tables."""
+    """Each scene's IR, as optimised if that is kept, and the libraries by name. They are named after the
+    first. An artifact's files are its tables."""
     if machine not in MACHINES:
         raise KairoError(
             f"the target {target} is for {' and '.join(MACHINES)}, not {machine}; use --target ptx"
