@@ -73,3 +73,12 @@ def diagnose_source(root, source, defines=None, **options):
     except BuildError as error:
         return [*listener.texts, *(message.rendered for message in error.messages)]
     return listener.texts
+
+
+def assert_is_excerpt(sample, text):
+    """Its lines come in that order. "..." stands for what is left out."""
+    position = 0
+    for line in filter(None, (line.removesuffix("...").strip() for line in sample.splitlines())):
+        assert line in text[position:], text
+        position = text.index(line, position) + 1
+    assert position

@@ -16,7 +16,7 @@ import kairo_tool
 from engine.toy import Folder
 from kairo_tool import runtime
 from kairo_tool.runtime.devices import usable_devices
-from support import X, assert_close, tone, write_project
+from support import X, assert_close, assert_is_excerpt, tone, write_project
 
 ROOT = Path(__file__).parent.parent
 SCALE = """target triple = "nvptx64-nvidia-cuda"
@@ -153,14 +153,6 @@ def test_the_simulator(folder):
     folder.ok("build")
     shutil.copy("build/ptx/sm_80/kernels.ptx", ".")
     assert run_python(samples("simulator", "python")[0])["x"][0] == 2
-
-
-def assert_is_excerpt(sample, text):
-    """Its lines come in that order. "..." stands for what is left out."""
-    position = 0
-    for line in filter(None, (line.removesuffix("...").strip() for line in sample.splitlines())):
-        position = text.index(line, position)
-    assert position
 
 
 def test_the_scene_that_goes_through_every_stage(folder):

@@ -156,11 +156,17 @@ def call(
     `serial` differs from that of the op's other uses in the scene, and `region` is the one it stands in."""
 
     def with_context(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
-        context = ((UNIQUE, serial), (PLACE, _line_of(place)), (STEPS, _steps_around(region)))
+        context = (
+            (UNIQUE, lambda: serial),
+            (PLACE, lambda: _line_of(place)),
+            (STEPS, lambda: _steps_around(region)),
+        )
         stated = {
             name: value for name, value in given.items() if not (isinstance(value, tuple) and not value)
         }
-        return {p.name: known for p in op.signature for mark, known in context if p.default is mark} | stated
+        return {
+            p.name: known() for p in op.signature for mark, known in context if p.default is mark
+        } | stated
 
     op, given = op.resolve(with_context(op, given), written)
     given = with_context(op, given)

@@ -18,6 +18,7 @@ from kairo_tool.runtime import interrupts
 _loaded: weakref.WeakValueDictionary[bytes, np.ndarray] = weakref.WeakValueDictionary()
 _permanent: list[np.ndarray] = []
 _serial = itertools.count()
+_MFD_CLOEXEC = 1
 # It holds the GIL, as `dlopen` does, so no other thread can fork in the midst of it.
 _dlclose = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.pythonapi))
 
@@ -40,6 +41,14 @@ def function_of_keywords(caller: ctypes.Structure) -> Any:
     return _own_library().kairo_function_of(ctypes.py_object(ctypes.addressof(caller)))
 
 
+def _file_in_memory(name: str) -> int:
+    """`os.memfd_create` is missing from a Python that was built for an older glibc, as conda's is."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(descriptor)
+
+
 class Library:
     """Its functions may be called for as long as it lives. Scenes with the same code share one copy."""
 
@@ -57,7 +66,7 @@ class Library:
 
     def _load(self, scene: str, binary: bytes) -> np.ndarray:
         try:
-            with os.fdopen(os.memfd_create(scene), "wb") as file:
+            with os.fdopen(_file_in_memory(scene), "wb") as file:
                 file.write(binary)
                 file.flush()
                 # The loader knows a library by its path. Descriptors are reused, so spell each differently.

@@ -183,6 +183,7 @@ def test_hover_definitions_and_symbols(in_editor):
         assert (low.name, scene.name, scene.range.end.line) == ("LOW", "S", 12)
         assert [each.name for each in scene.children] == [
             "x",
+            "N",
             "w",
             "cutoff",
             "note",

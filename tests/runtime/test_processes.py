@@ -213,3 +213,8 @@ def test_loading_names_its_faults(folder, cpu, tmp_path):
     with pytest.raises(KairoError, match="no scene 'gain'; did you mean 'Gain'"):
         cpu["gain"]
     assert cpu.get("gain") is None
+
+
+def test_a_python_without_memfd_create_loads_a_library(build, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert build("scene S { param g: f32 = 3; out y = 17.5 * g }", "cpu")()["y"] == 52.5
