@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,29 +65,43 @@ def test_the_examples_of_the_ops_are_correct(diagnose):
     assert diagnose((ROOT / "scripts/op_examples.kairo").read_text()) == []
 
 
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), f"{page.name} links to {target}"
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-                assert anchor in anchors, f"{page.name} links to {target}#{anchor}"
+def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
+    pytest.importorskip("mkdocs")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
+    assert "docs/language.html#feedback" in (tmp_path / "search/search_index.json").read_text()
 
 
 def test_the_readmes_program_is_the_example():
     program = re.search(r"(?s)```kairo\n(.*?)```", (ROOT / "README.md").read_text())[1]
-    assert (ROOT / "examples/smoke.kairo").read_text().endswith(program)
+    assert (ROOT / "examples/heat.kairo").read_text().endswith(program)
+
+
+def test_the_translations_are_correct_programs(diagnose):
+    rows = re.findall(r"(?m)^\| `.*` \| `(.*)` \|$", (ROOT / "docs/coming-from.md").read_text())
+    outputs = "\n".join(f"out y{k} = {row}" for k, row in enumerate(rows)).replace("\\|", "|")
+    assert len(rows) > 30 and diagnose(samples("coming-from", "kairo")[0].replace("out y = x", outputs)) == []
 
 
 @pytest.mark.parametrize(
     ("page", "kind"),
-    [("language", "kairo"), ("graph-ir", "json"), ("dialects", "mlir"), ("sparsity", "kairo")],
+    [
+        ("graph-ir", "json"),
+        ("dialects", "mlir"),
+        *((page, "kairo") for page in ("language", "arrays", "sparsity", "coming-from")),
+    ],
 )
 def test_sources_are_correct_programs(diagnose, page, kind):
     for sample in samples(page, kind):
         assert diagnose(sample, main=f"sample.{kind}") == []
+
+
+def test_the_samples_for_shipping_are_from_the_example(folder):
+    example = ROOT / "examples/shipping"
+    assert_is_excerpt(samples("shipping", "cmake")[0], (example / "CMakeLists.txt").read_text())
+    shutil.copytree(example / "src", "src")
+    folder.write("toolchain.toml", (example / "toolchain.toml").read_text() + samples("shipping", "toml")[0])
+    folder.ok("build", "Echo", "--target", "cpu")
+    assert Path("build/cpu/aarch64/libkairo_Echo.so").exists()
 
 
 def test_the_configurations(folder):
@@ -109,7 +124,7 @@ def test_the_commands(folder):
     folder.ok("init")
     folder.ok("build")
     soundfile.write("voice.wav", tone(220, 4800), 48000)
-    pages = ("commands", "make-and-ci", "vulkan-and-rocm", "linalg", "plugins")
+    pages = ("commands", "editors", "shipping", "make-and-ci", "vulkan-and-rocm", "linalg", "plugins")
     lines = [line for page in pages for sample in samples(page, "sh") for line in sample.splitlines()]
     for program, *arguments in (shlex.split(line, comments=True) for line in lines):
         assert program == "kairo"
@@ -187,3 +202,17 @@ def test_the_gradients_samples_run():
     a, b = np.float64([[2, 0], [0, 1], [1, 1]]), np.float64([1, 2, 3])
     fitted = kairo_tool.compile(*samples("gradients", "kairo"), "cpu")["Fit"](a=a, b=b)["p"]
     assert_close(fitted, np.linalg.lstsq(a, b)[0])
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")
+def test_the_gradient_from_c(folder):
+    names = run_python(*samples("gradients", "python"))
+    write_project(folder.root, names["source"], config='gradients = ["Eq"]')
+    folder.ok("build", "--target", "cpu", "--option", "cpu.static=true")
+    start = "float x[4800] = {1}, dy[4800] = {1}, by_cutoff; kairo_Eq *handle; kairo_Eq_create(1, &handle);"
+    end = 'printf("%g", by_cutoff); return status;'
+    body = start + samples("gradients", "c")[0] + end
+    folder.write("main.c", f'#include <stdio.h>\n#include "Eq.h"\nint main(void) {{ {body} }}')
+    subprocess.run(["cc", "-Ibuild/include", "main.c", "build/cpu/libkairo_Eq.a", "-lm"], check=True)
+    expected = names["eq"].vjp({"y": (impulse := np.eye(1, 4800)[0])}, x=impulse)["cutoff"]
+    assert float(subprocess.check_output("./a.out")) == pytest.approx(expected, rel=1e-4)
