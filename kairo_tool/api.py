@@ -85,7 +85,13 @@ from kairo_tool.ir.encoding import decode_program as decode_program
 from kairo_tool.ir.encoding import encode_program as encode_program
 from kairo_tool.ir.fences import inline_fences as inline_fences
 from kairo_tool.ir.gradients.marks import Mark as Mark
-from kairo_tool.ir.gradients.marks import differentiated_as, stating, stop_gradient, with_slopes
+from kairo_tool.ir.gradients.marks import (
+    differentiated_as,
+    stating,
+    stop_gradient,
+    with_pullback,
+    with_slopes,
+)
 from kairo_tool.ir.gradients.marks import differentiating as differentiating
 from kairo_tool.ir.gradients.marks import watched as watched
 from kairo_tool.ir.gradients.tape import Tape
@@ -198,7 +204,7 @@ __all__ = [  # noqa: RUF022 - grouped by use
     "apply", "broadcast", "clock_of", "common_space", "constant", "mul_add", "polynomial", "select",
     "interpolate", "sizes_of", "zero_like", "rate_of", "variables",
     # Its derivative
-    "Tape", "differentiated_as", "stating", "stop_gradient", "with_slopes",
+    "Tape", "differentiated_as", "stating", "stop_gradient", "with_pullback", "with_slopes",
     # Writing a stage
     "Artifact", "Context", "Options", "Package", "Settings", "Stage", "ToolError",
     "Document", "Edits", "Symbol",

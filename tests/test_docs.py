@@ -216,3 +216,10 @@ def test_the_gradient_from_c(folder):
     subprocess.run(["cc", "-Ibuild/include", "main.c", "build/cpu/libkairo_Eq.a", "-lm"], check=True)
     expected = names["eq"].vjp({"y": (impulse := np.eye(1, 4800)[0])}, x=impulse)["cutoff"]
     assert float(subprocess.check_output("./a.out")) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_picture_is_padded_to_even_sizes():
+    picture = np.arange(15.0).reshape(3, 5)
+    squares = np.pad(picture, [(0, 1), (0, 1)], "edge").reshape(2, 2, 3, 2).swapaxes(1, 2)
+    scene = kairo_tool.compile(samples("arrays", "kairo")[0], "cpu")["Patches"]
+    assert_close(scene(picture=picture)["rows"], squares.reshape(-1, 4))

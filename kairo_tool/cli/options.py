@@ -133,7 +133,8 @@ Profile = Annotated[
     Option("--profile", metavar="NAME", help="Lay [profile.NAME] over [options]; its bundle is build-NAME/."),
 ]
 Jobs = Annotated[
-    int | None, Option("-j", "--jobs", min=1, metavar="N", help="Jobs at once; by default one a processor.")
+    int | None,
+    Option("-j", "--jobs", min=1, metavar="N", help="Jobs at once; by default the processors plus one."),
 ]
 MessageFormat = Annotated[
     Literal["human", "json"],

@@ -64,7 +64,7 @@ def run_plan(workspace: Workspace, plan: Plan, *, tools: bool = True) -> Outcome
     only on a source."""
     with suppress(OSError):  # there may be no temporary folder, and a build may need none
         remove_abandoned(Path(tempfile.gettempdir()))
-    pool = ThreadPoolExecutor(workspace.request.jobs or _processors(), thread_name_prefix="kairo")
+    pool = ThreadPoolExecutor(_jobs(workspace), thread_name_prefix="kairo")
     jobserver = Jobserver()
     try:
         with rendering_errors(workspace.files):
@@ -195,9 +195,11 @@ class _Scheduler:
         return replace(scene, artifact=both, digest=digest_artifact(both))
 
     def _finished_jobs(self) -> Iterator[tuple[_Item, Finished]]:
-        """This thread looks in the cache, while the pool runs the jobs that were not there."""
+        """This thread looks in the cache, while the pool runs the jobs that were not there. A scene's next
+        job goes first, so that one scene's tools run while Python works on another."""
+        most = _jobs(self._workspace)
         while self._waiting or self._pending:
-            if self._waiting and self._finished.empty():
+            if self._waiting and self._pending < most and self._finished.empty():
                 item, job = self._waiting.popleft()
                 if finished := job.recall():
                     yield item, finished
@@ -248,5 +250,7 @@ def _without_defines(scene: _Item) -> _Item:
     return replace(scene, artifact=artifact, digest=digest_artifact(artifact))
 
 
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _jobs(workspace: Workspace) -> int:
+    """One more than there are processors, since the jobs that are in Python take turns on one."""
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return workspace.request.jobs or processors + 1

@@ -220,7 +220,9 @@ def as_size(number: Node, what: str) -> Size:
             return size.subtract(0, as_size(number.operands[0], what))
         case Apply(function) if function in SIZE_OPERATIONS:
             return SIZE_OPERATIONS[function](*(as_size(operand, what) for operand in number.operands))
-    raise Mismatch(f"{what} may only apply +, -, * and floor_div to sizes, i32 params and constants")
+    raise Mismatch(
+        f"{what} may only apply +, -, *, floor_div and % by a constant to sizes, i32 params and constants"
+    )
 
 
 def _through(inner: Node, indices: Sequence[Node]) -> list[Node] | None:

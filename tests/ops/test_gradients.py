@@ -34,6 +34,10 @@ SCENES = {
     "changing poles": f"{X}; in a: stream<f32>[3]; "
     "let rec y = x + (a[:, 0] * delay(y, 1) + a[:, 1] * delay(y, 2) - a[:, 2] * delay(y, 5)) / 4; out y = y",
     "filters": f"{X}; param f: f32 = 900Hz; in h: tensor<f32>[K]; out y = convolve(lpf(tanh(x), f), h)",
+    "given poles": f"{X}; in c: tensor<f64>[3]; let a = concat([2], c / 3); "
+    "out y = sosfilt(filter(x, c, a), stack(concat(c, a[:3]), concat(-c, a[:3])))",
+    "given poles in a cycle": f"{X}; param g: f32 = 0.3; "
+    "let rec y = x + filter(delay(y, 3), [g, g], [1, -g]); out y = y",
     "flanger": f"{X}; param depth: f32 = 3; "
     f"let rec y = x + 0.5 * delay(y, 6.3 + depth * sine(400Hz), 12); out y = y",
     "tensor cycle": "in x: stream<f32>[3]; in w: tensor<f32>[3, 3]; "
@@ -104,6 +108,12 @@ def test_all_that_tie_in_a_window_share_equally(scene):
     )
     x = np.array([[[0, 0, 0], [-1, 0, -1], [-1, -1, 0]]])
     assert_close(s(x=x)["g"], (x == 0) / 5)
+
+
+def test_a_second_derivative_through_given_poles(scene):
+    lines = "let y = filter(f64(x), 1, [1, -p, 0])", "out h = grad(grad(total(y), p), p)"
+    got = scene(X, "param p: f64 = 0.5", *lines, top=TOTAL)(x=[1, 0, 0, 0, 0])["h"]
+    assert got == pytest.approx(2 + 6 * 0.5 + 12 * 0.5**2)  # of 1 + p + ... + p ** 4
 
 
 def test_a_second_derivative_where_the_first_is_zero(scene):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Slopes = Callable[..., Sequence[Operand]]
 """From the values that a result depends on, its derivative by each."""
+Pullback = Callable[..., Sequence[Node]]
+"""From the tape, a result's cotangent, that result and the values that it depends on, the term for each."""
 
 _is_differentiating: ContextVar[bool] = ContextVar("is_differentiating", default=False)
 
@@ -55,6 +57,23 @@ class Stated(Mark):
 
     def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
         return tape.scaled(cotangent, self.slopes(*value.operands[1:])[position])
+
+
+@dataclass(frozen=True)
+class Pulled(Mark):
+    """Its first operand, which is taken to depend on the others alone, with this backward pass."""
+
+    pullback: Pullback
+    arity = None
+
+    def erased(self, builder: "Builder", value: Node) -> Node:
+        return value.operands[0]
+
+    def sources(self, value: Node) -> Sequence[Node]:
+        return value.operands[1:]
+
+    def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
+        return tape.once(self.pullback, cotangent, value, *self.sources(value))[position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +126,14 @@ def with_slopes(value: Node, sources: Sequence[Node], slopes: Slopes) -> Node:
         return value
     space = common_space(each.space for each in (value, *sources))
     return node(Stated(slopes), value.dtype, space, broadcast(value, space), *sources)
+
+
+def with_pullback(value: Node, sources: Sequence[Node], pullback: Pullback) -> Node:
+    """`value`, with a backward pass of its own. `pullback(tape, cotangent, value, *sources)` gives what is
+    added to the cotangent of each source. Unlike slopes, it may read other points."""
+    if not _is_differentiating.get():
+        return value
+    return node(Pulled(pullback), value.dtype, value.space, value, *sources)
 
 
 def stating(slopes: Slopes) -> Callable[[Callable[..., Node]], Callable[..., Node]]:

@@ -12,7 +12,7 @@ from kairo_tool.ir.builder import Builder, only_renames
 from kairo_tool.ir.dtype import F32, F64
 from kairo_tool.ir.gradients.flows import FlowAdjoint
 from kairo_tool.ir.gradients.margins import Padded, onto_edges, padded_total
-from kairo_tool.ir.gradients.marks import Reversed, Scaled
+from kairo_tool.ir.gradients.marks import Pullback, Reversed, Scaled
 from kairo_tool.ir.gradients.reversal import Reversal, on_clock, on_space, turned
 from kairo_tool.ir.gradients.slopes import SLOPES
 from kairo_tool.ir.gradients.transposition import Scattered, Term, scattered, transposed
@@ -53,6 +53,7 @@ class Tape:
         self._terms: defaultdict[Node, list[Node | Scattered]] = defaultdict(list)
         self._padded: defaultdict[Node, dict[str, list[Padded]]] = defaultdict(dict)
         self._totals: dict[Node, Node] = {}
+        self._pulled: dict[Hashable, Sequence[Node]] = {}
         self._per_group: dict[Node, bool] = {}
         for group in self.program.components:
             inherited = any(self._per_group.get(x) for v in group for x in self.program.inputs_of(v))
@@ -251,6 +252,12 @@ class Tape:
         if slope.value is not None or plain.value or (self.in_cycle and not clock_of(slope.space)):
             return on_space(plain * slope, space)
         return node(Scaled(), cotangent.dtype, space, cotangent, slope)
+
+    def once(self, pullback: Pullback, *arguments: Node) -> Sequence[Node]:
+        """Its terms may share states, which a second call would make anew."""
+        if (pullback, arguments) not in self._pulled:
+            self._pulled[pullback, arguments] = pullback(self, *arguments)
+        return self._pulled[pullback, arguments]
 
     def through_function(self, value: Node, cotangent: Node, position: int) -> Node | None:
         slope = SLOPES[Apply.of(value).function](value, *value.operands)[position]

@@ -61,6 +61,8 @@ def modulo(a: Node, b: Node) -> Node:
     """Python's: the result has the sign of `b`."""
     if a.dtype.is_float:
         rest, zero = apply("fmod", a, b), apply("copysign", 0.0, b)
+    elif b.value is not None and b.value > 0:
+        return a - apply("floor_quotient", a, b) * b  # a form that sizes can take too
     else:
         rest, zero = apply("remainder", a, select(b.equal(0), 1, abs(b))), constant(0, a.dtype)
     return select(rest.equal(0), zero, select((rest < 0).differs(b < 0), rest + b, rest))

@@ -19,6 +19,7 @@ from kairo_tool.api import (
     Scalar,
     Site,
     Stream,
+    Tape,
     Tensor,
     Type,
     Value,
@@ -28,6 +29,7 @@ from kairo_tool.api import (
     select,
     shape_of,
     size,
+    with_pullback,
 )
 
 HIGHEST_ORDER, HIGHEST_UNSTATED_ORDER = 64, 16
@@ -85,7 +87,40 @@ def _transposed(builder: Builder, x: Node, b: Sequence[Node], a: Sequence[Node])
         for k, (state, drive) in enumerate(zip(states, drives, strict=True), start=1):
             driven = mul_add(x, drive, states[k]) if k < order else x * drive
             builder.update(state, mul_add(states[0], -a[k], driven))
-    return mul_add(x, b[0], states[0])
+    return with_pullback(mul_add(x, b[0], states[0]), [x, *b, *a[1:]], _pullback)
+
+
+def _pullback(tape: Tape, cotangent: Node, y: Node, x: Node, *coefficients: Node) -> list[Node]:
+    """All gradients come of the cotangent's way back through the poles, so no state has to be stored."""
+    builder, order = tape.builder, len(coefficients) // 2
+    b, a = coefficients[: order + 1], coefficients[order + 1 :]
+    through_poles = functools.cache(lambda term: _with_its_past(builder, term, a))
+    w = tape.backwards(cotangent, lambda term: through_poles(term)[0])
+    return [
+        tape.backwards(cotangent, lambda term: _dot(b, through_poles(term))),
+        *(tape.scaled(w, builder.delay(x, k)) for k in range(order + 1)),
+        *(-tape.scaled(w, builder.delay(y, k + 1)) for k in range(order)),
+    ]
+
+
+def _with_its_past(builder: Builder, x: Node, a: Sequence[Node]) -> list[Node]:
+    """`x` through the poles, now and at each delay. So that a section can be joined, its second state is
+    the step that led to the first."""
+    states = builder.states(len(a), F64, x.space, joinable=len(a) <= 2)
+    if len(a) == 2:
+        last, step = states
+        builder.update(step, following := mul_add(last, -1 - a[0] - a[1], mul_add(step, a[1], x)))
+        builder.update(last, now := last + following)
+        return [now, last, last - step]
+    taps = [x - _dot(a, states), *states]
+    for state, tap in zip(states, taps, strict=False):
+        builder.update(state, tap)
+    return taps
+
+
+def _dot(weights: Sequence[Node], values: Sequence[Node]) -> Node:
+    terms = (value * weight for weight, value in zip(weights, values, strict=True) if weight.value != 0)
+    return functools.reduce(Node.__add__, terms)
 
 
 def _convolved(run: Run, key: Any, x: np.ndarray, taps: np.ndarray) -> np.ndarray:
