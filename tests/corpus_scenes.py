@@ -20,12 +20,13 @@ from kairo_tool.verify.definitions import read_definitions
 from kairo_tool.verify.expectation import Expectation
 
 ROOT = Path(__file__).parent.parent
-SCENES = {
-    name: project
+SOURCES = {
+    name: (project, source)
     for project, sources in ((ROOT / "tests/corpus", "*.kairo"), (ROOT, "examples/*.kairo"))
     for source in sorted(project.glob(sources))
     for name in re.findall(r"^scene (\w+)", source.read_text(), re.MULTILINE)
 }
+SCENES = {name: project for name, (project, _) in SOURCES.items()}
 
 
 def mostly_slow(names, every=4):
