@@ -83,8 +83,10 @@ from kairo_tool.ir.contraction import Contraction as Contraction
 from kairo_tool.ir.dtype import BOOL, F16, F32, F64, I32, I64, DType
 from kairo_tool.ir.encoding import decode_program as decode_program
 from kairo_tool.ir.encoding import encode_program as encode_program
+from kairo_tool.ir.fences import FenceInliner as FenceInliner
 from kairo_tool.ir.fences import inline_fences as inline_fences
 from kairo_tool.ir.gradients.marks import Mark as Mark
+from kairo_tool.ir.gradients.marks import as_passed as as_passed
 from kairo_tool.ir.gradients.marks import (
     differentiated_as,
     stating,

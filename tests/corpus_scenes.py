@@ -20,13 +20,12 @@ from kairo_tool.verify.definitions import read_definitions
 from kairo_tool.verify.expectation import Expectation
 
 ROOT = Path(__file__).parent.parent
-SOURCES = {
-    name: (project, source)
+SCENES = {
+    name: project
     for project, sources in ((ROOT / "tests/corpus", "*.kairo"), (ROOT, "examples/*.kairo"))
     for source in sorted(project.glob(sources))
     for name in re.findall(r"^scene (\w+)", source.read_text(), re.MULTILINE)
 }
-SCENES = {name: project for name, (project, _) in SOURCES.items()}
 
 
 def mostly_slow(names, every=4):

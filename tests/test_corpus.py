@@ -2,12 +2,11 @@
 
 import itertools
 import pickle
-import re
 
 import numpy as np
 import pytest
 
-from corpus_scenes import SCENES, SOURCES, mostly_slow
+from corpus_scenes import SCENES, mostly_slow
 from kairo_tool.engine.load import load_scenes
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
@@ -47,9 +46,7 @@ def test_scene_agrees_with_the_reference_and_does_not_spill(name):
 
 @pytest.mark.parametrize("name", mostly_slow(SCENES, every=32))
 def test_vjp_agrees_with_differences_and_each_gradient_comes_alone(name):
-    project, source = SOURCES[name]
-    text = re.sub(r"(?m)^ *at .*", "", source.read_text())  # events rule out a gradient
-    request = Request(project, source=str(source), text=text, scenes=(name,), gradients=True)
+    request = Request(SCENES[name], scenes=(name,), gradients=True)
     if not (scene := load_scenes(request, "cpu")[name]).has_gradients:
         pytest.skip("it has no float argument")
     assert [verdict.failures for verdict in check_project(request, ["cpu"])] == [[]]

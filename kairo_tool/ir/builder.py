@@ -67,6 +67,9 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         self.current_loop: int | None = None
         self._stopping: set[int] = set()
         """The loops that may end early."""
+        self._sums: dict[tuple[Node, Clock], Node] = {}
+        self.fenced: set[Node] = set()
+        """The params that an `at` changes."""
 
     @property
     def in_flow(self) -> bool:
@@ -265,9 +268,11 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
             return increment
         if not increment.space and not self._is_known_late(increment):
             return node(Ramp(), I64, (clock,), increment)
-        (total,) = self.states(1, I64, common_space(((clock,), increment.space)))
-        self.update(total, total + increment)
-        return total
+        if (increment, clock) not in self._sums:
+            (total,) = self.states(1, I64, common_space(((clock,), increment.space)))
+            self.update(total, total + increment)
+            self._sums[increment, clock] = total
+        return self._sums[increment, clock]
 
     def toggles(self, flag: Node, clock: Clock) -> Node:
         """How often a truth value has changed up to each tick, starting from false. Changes count even if
@@ -283,6 +288,10 @@ class Builder(TransformBuilder, MatrixBuilder, CheckBuilder, ShapeBuilder):
         (earlier,) = self.states(1, F64, flag.space)
         self.update(earlier, count := earlier + changed)
         return (count if own.rate == clock.rate else self.tick(count, clock)).cast(I64)
+
+    def is_fenced(self, value: Node) -> bool:
+        """Whether it depends on a param that an `at` changes."""
+        return bool(self.fenced) and not self.fenced.isdisjoint(self._sources(value))
 
     def _is_known_late(self, scalar: Node) -> bool:
         """Whether events may change it, and yet it is known only once they have all passed."""

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 from kairo_tool.ir import size
 from kairo_tool.ir.builder import Builder
 from kairo_tool.ir.dtype import F64, I64
+from kairo_tool.ir.gradients.marks import Pulled
 from kairo_tool.ir.node import Node, broadcast, constant, node, select
 from kairo_tool.ir.primitives import Index, Ramp, Toggles
 from kairo_tool.ir.program import Program
@@ -17,12 +19,18 @@ from kairo_tool.ir.variables import SAMPLES
 def inline_fences(program: Program) -> Program:
     """What fences change, and is no stream, is computed once for each stretch between them. A stream then
     chooses among those by its position. Anything else takes the last."""
-    return _Inliner(program).inlined() if program.fences else program
+    if not program.fences:
+        return program
+    return FenceInliner(program, Builder(program.rate, first_serial=-len(program.nodes))).inlined()
 
 
-class _Inliner:
-    def __init__(self, program: Program) -> None:
-        self.program, self.builder = program, Builder(program.rate, first_serial=-len(program.nodes))
+class FenceInliner:
+    """`start` gives a fenced param's value before the first fence."""
+
+    def __init__(
+        self, program: Program, builder: Builder, start: Callable[[Node], Node] = lambda x: x
+    ) -> None:
+        self.program, self.builder, self.start = program, builder, start
         self.moments = list(dict.fromkeys(sample for sample, _, _ in program.fences))
         fenced = {name for _, name, _ in program.fences}
         self.changing: set[Node] = set()
@@ -32,6 +40,7 @@ class _Inliner:
             if is_fenced or not self.changing.isdisjoint(sources):
                 self.changing.update(member for member in group if not _is_in_time(member))
         self.versions: dict[Node, list[Node]] = {}
+        """What each node becomes in each stretch."""
 
     def inlined(self) -> Program:
         program, versions = self.program, self.versions
@@ -44,7 +53,7 @@ class _Inliner:
             for new, update in zip(versions[old], versions[program.updates[old]], strict=True)
         }
         inlined = program.replaced(
-            {old: each[-1] for old, each in versions.items()}, updates | self.builder.updates
+            {old: each[-1] for old, each in versions.items()}, self.builder.updates | updates
         )
         checks = tuple(dict.fromkeys(new for check in program.checks for new in versions[check]))
         return replace(inlined, checks=checks, fences=())
@@ -62,7 +71,7 @@ class _Inliner:
 
     def _param(self, param: Node, stretch: int) -> Node:
         """A fence at or past the call's end changes nothing."""
-        value = param
+        value = self.start(param)
         for sample, name, given in self.program.fences:
             if name == param.primitive.argument and sample in self.moments[:stretch]:
                 value = select(self.builder.number(SAMPLES) > sample, constant(given, F64), value)
@@ -74,6 +83,8 @@ class _Inliner:
             return broadcast(
                 self.builder.running_sum(self._in_turn([x for (x,) in operands], clock), clock), old.space
             )
+        if old.is_a(Pulled):
+            return operands[0][0]  # its backward pass is for scalars that stay as they are
         if old.is_a(Toggles):
             flags = [constant(False, operands[0][0].dtype), *(flag for (flag,) in operands)]
             changes = [a.differs(b).cast(I64) for a, b in itertools.pairwise(flags)]
@@ -91,7 +102,7 @@ class _Inliner:
         position, value = node(Index(0), I64, (clock, *[1] * (rank - 1))), versions[0]
         for moment, version in zip(self.moments, versions[1:], strict=True):
             if version is not value:
-                first = size.rescale(moment, self.program.rate, clock.rate)
+                first = size.rescale(moment, self.builder.sample_rate, clock.rate)
                 value = select(position >= self.builder.number(first), version, value)
         return value
 

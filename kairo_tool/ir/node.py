@@ -109,6 +109,9 @@ class Node:
     def equal(self, other: Operand) -> Node:
         return apply("eq", self, other)
 
+    def is_finite(self) -> Node:
+        return abs(self) < float("inf")
+
     def differs(self, other: Operand) -> Node:
         return apply("ne", self, other)
 

@@ -61,7 +61,7 @@ def evaluate(
     samples = lengths[0][0] if lengths else arguments.get("samples", 0)
     seconds = max((length / float(rate) for length, rate in lengths), default=samples / scene.sample_rate)
     seconds += (ahead := sum(call.op.lookahead(call.site, *call.arguments) for call in _calls(scene)))
-    timeline = [(f.sample, f.param.name, f.value) for f in scene.fences] + list(arguments.get("events", ()))
+    timeline = [*scene.timeline, *arguments.get("events", ())]
     run = Run(scene.sample_rate, samples, seconds, math.prod(batch), arrays, rounded, math.prod(batch[-1:]))
     due = sorted((event for event in timeline if event[0] < samples), key=lambda event: event[0])
     run = replace(run, event_samples=tuple(event[0] for event in due), smooth=bool(nudges))
@@ -208,7 +208,7 @@ class _Evaluator:
             other._evaluate(between, {})
             return other.values[y]
 
-        if y.type.batch is not Batch.WHOLE or self.varies(y):
+        if y.type.batch is not Batch.WHOLE or self.varies(y) or self.varies(x) or x in self.changing:
             raise differences.NoReferenceError(
                 "differences cannot follow a reduction over the batch, or events"
             )

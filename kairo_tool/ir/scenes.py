@@ -284,6 +284,11 @@ class Scene:
         return [argument for argument in self.arguments if isinstance(argument, Param)]
 
     @property
+    def timeline(self) -> tuple[tuple[int, str, float], ...]:
+        """Its fences, in the form of events."""
+        return tuple((fence.sample, fence.param.name, fence.value) for fence in self.fences)
+
+    @property
     def input_streams(self) -> list[Input]:
         return [value for value in self.inputs if is_timed(value.type)]
 

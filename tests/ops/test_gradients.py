@@ -45,6 +45,9 @@ SCENES = {
     "rates": f'{X}; out y = resample(x, 20000); out z = resample(x, 70000, "cubic")',
     "frames": f"{X}; out y = istft(stft(x, 16, 4) ** 2, 4)",
     "oscillators": f"{X}; param f: f32 = 700Hz; out y = saw(f) + sine(f * (1 + x), x) + square(f, 1)",
+    "at": f"{X}; param f: f32 = 700Hz; param g: f32 = 0.3; "
+    "at 9samples { f = 900Hz }; at 20samples { g = 0.5 }; "
+    "out y = sine(f) + filter(x, [g, g], [1, -g]); out last = g * f",
     "voices": f"{X}; param g: f32 = 0.5; param master: f32 = 2; "
     f'out y = master * tanh(reduce(g * x, "sum", axis="batch"))',
     "flows": f"{T}; param n: i32 = 7; var v = t; "
@@ -100,6 +103,31 @@ def test_special_points(scene):
     assert_close(np.concatenate(list(got.values())), np.array(list(cases.values()), float))
 
 
+@pytest.mark.parametrize(
+    ("x", "w", "text", "kept"),
+    [
+        ("tensor<f32>[M, K]", "tensor<f32>[K, N]", "x @ w", "[1:, 1:]"),
+        ("tensor<f32>[B, M, K]", "tensor<f32>[K, N]", "x @ w", "[1:, :, 1:]"),
+        ("tensor<f32>[B, M, K]", "tensor<f32>[B, K, N]", "x @ w", "[:, 1:, 1:]"),
+        ("tensor<f32>[M, K]", "tensor<f32>[K]", "x @ w", "[1:]"),
+        ("tensor<f32>[K]", "tensor<f32>[K, N]", "x @ w", "[1:]"),
+        ("tensor<f32>[M, K]", "tensor<f32>[K, 1]", "x @ w", "[1:]"),
+        ("stream<f32>", "tensor<f32>[K]", "convolve(x, w)", "[20:]"),
+    ],
+)
+def test_a_nan_that_only_reaches_unused_results_adds_nothing(scene, x, w, text, kept):
+    lines = f"let y = total(({text}){kept})", "out dx = grad(y, x)", "out dw = grad(y, w)"
+    s = scene(f"in x: {x}", f"in w: {w}", *lines, top=TOTAL)
+    x, w = (noise(*[1 if "1" in axis else 20 for axis in type_.split(",")]) for type_ in (x, w))
+    clean, bad_x, bad_w = s(x=x, w=w), x.copy(), w.copy()
+    bad_x.flat[0] = np.nan if x.ndim > 1 or "convolve" in text else x[0]
+    bad_w.flat[0] = np.inf if w.shape[1:] not in ((), (1,)) else w.flat[0]
+    for name, got in s(x=bad_x, w=bad_w).items():
+        assert_close(got, clean[name])
+    bad_x.flat[-1] = np.nan
+    assert np.isnan(s(x=bad_x, w=w)["dw"]).any()
+
+
 def test_all_that_tie_in_a_window_share_equally(scene):
     s = scene(
         "in x: tensor<f32>[1, 3, 3]",
@@ -138,7 +166,11 @@ def test_a_value_known_to_be_zero_has_a_gradient(scene):
         ("out g = grad(total(x), 2 * x)", "must be a name"),
         ("param n: i32 = 1; out g = grad(total(x * n), n)", "make it a float"),
         ("param time: f32 = 1ms; out g = grad(total(delay(x, time, 1s)), time)", "give it in samples"),
-        ("param k: f32 = 1; at 1s { k = 2 }; out g = grad(total(x * k), x)", "'at' cannot change it"),
+        (
+            "param k: f32 = 1; at 1s { k = 2 }; var v = k; "
+            "flow(steps=300) { v = v - grad(total(x * k * v), v) }; out v = v",
+            "'at' cannot change both",
+        ),
         (
             "param k: f32 = 1; var v = 1.0; flow(steps=3) { v = v * k + grad(v * k, k) }; out v = v",
             "earlier steps",
@@ -148,6 +180,23 @@ def test_a_value_known_to_be_zero_has_a_gradient(scene):
 def test_what_has_no_gradient_says_why(scene, body, words):
     with pytest.raises(KairoError, match=words):
         scene(X, body, top=TOTAL)
+
+
+def test_at_leaves_a_param_the_samples_before_it(scene):
+    lines = "at 2samples { k = 5 }", "let a = 2 * k", "let y = total(a * a * x)", "out o = k * x"
+    grads = (f"out d{name} = grad(y, {name})" for name in "kax")
+    s = scene(X, "param k: f32 = 3", *lines, *grads, "out h = grad(grad(y, k), k)", top=TOTAL)
+    x = np.array([1, 2, 4, 8], np.float32)
+    expected = {"o": [3, 6, 20, 40], "dk": 24 * 3, "da": 12 * 3 + 20 * 12, "dx": [36, 36, 100, 100], "h": 24}
+    for name, got in s(x=x).items():
+        assert_close(got, np.array(expected[name], float))
+    assert s(x=x[:2])["da"] == 12 * 3
+
+
+def test_a_flow_fits_a_scene_that_has_an_at(scene):
+    step = "flow(steps=300) { v = v - 0.01 * grad(total((k * v - x) ** 2), v) }"
+    s = scene(X, "param k: f32 = 1", "at 2samples { k = 2 }", "var v = 0.0", step, "out v = v", top=TOTAL)
+    assert s(x=[3, 3, 6, 6])["v"] == pytest.approx(3)
 
 
 def test_events_cannot_change_what_a_gradient_depends_on(scene):

@@ -79,9 +79,9 @@ def check_program(seed, root, devices=("cpu", "sim")):
 
 
 def check_gradients_of(seed, root, devices=("cpu", "sim")):
-    """The same for its `vjp`, against differences. Its `at` blocks are left out."""
+    """The same for its `vjp`, against differences."""
     program = Program(seed)
-    write_project(root, re.sub(r"(?m)^ *at .*$", "", program.source), files=program.files)
+    write_project(root, program.source, files=program.files)
     request = Request(root, gradients=True)
     try:
         scenes = [load_scenes(request, device, sanitize=device == "sim")["S"] for device in devices]

@@ -88,6 +88,17 @@ class Watched(Mark, Copy):
 
 
 @dataclass(frozen=True)
+class Passed(Mark):
+    """A param as the call passes it, which no fence changes."""
+
+    param: str
+    arity, varies_by_instance = 0, True
+
+    def erased(self, builder: "Builder", value: Node) -> Node:
+        return builder.param(self.param)
+
+
+@dataclass(frozen=True)
 class Scaled(Mark):
     """A cotangent times a slope. Where the cotangent is 0 so is this, even if the slope is not finite."""
 
@@ -158,6 +169,11 @@ def stop_gradient(value: Node) -> Node:
 def watched(value: Node) -> Node:
     """A node of its own for the value, so that its uses can be told from those of an equal one."""
     return node(Watched(), value.dtype, value.space, value)
+
+
+def as_passed(param: Node) -> Node:
+    assert param.primitive.argument
+    return node(Passed(param.primitive.argument), param.dtype, param.space)
 
 
 def _unit_slope(*sources: Node) -> list[float]:

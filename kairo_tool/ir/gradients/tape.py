@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from kairo_tool import graph
 from kairo_tool.ir import folding, size
 from kairo_tool.ir.boundaries import within
@@ -252,6 +254,18 @@ class Tape:
         if slope.value is not None or plain.value or (self.in_cycle and not clock_of(slope.space)):
             return on_space(plain * slope, space)
         return node(Scaled(), cotangent.dtype, space, cotangent, slope)
+
+    def spared(self, factor: Node, is_used: Node) -> Node:
+        """A factor of a sum of products, without the NaNs and infinities that only meet cotangents of 0."""
+        values = self.builder.table_values(factor)
+        if values is not None and np.isfinite(values).all():
+            return factor
+        return select(is_used | factor.is_finite(), factor, 0)
+
+    def is_used(self, cotangent: Node, axes: Sequence[int]) -> Node:
+        """Whether any of it along those axes is not 0. They stay, with a length of 1."""
+        flags = self.builder.untimed(cotangent).differs(0).cast(F32)
+        return (folding.fold(self.builder, flags, "max", axes, True) if axes else flags) > 0
 
     def once(self, pullback: Pullback, *arguments: Node) -> Sequence[Node]:
         """Its terms may share states, which a second call would make anew."""

@@ -15,7 +15,7 @@ from kairo_tool.ir.access import (
     Along,
     Window,
 )
-from kairo_tool.ir.dtype import F32, F64
+from kairo_tool.ir.dtype import F32, F64, I64
 from kairo_tool.ir.maps import Identity
 from kairo_tool.ir.node import Complex, Node, apply, broadcast, constant, mul_add, node, select
 from kairo_tool.ir.primitive import Call, Cycle, Primitive
@@ -118,12 +118,16 @@ class Convolution(Primitive):
     def adjoint(self, tape: Tape, value: Node, cotangent: Node, position: int) -> Node:
         builder, (source, taps) = tape.builder, value.operands
         if position == 0:
+            taps = tape.spared(taps, tape.is_used(cotangent, [0]))
             return tape.backwards(cotangent, lambda x: builder.convolution(x, taps))
         # The correlation of the two streams, through transforms that are too long for it to wrap round.
         length = size.power_of_two(size.add(builder.length(cotangent, 0), builder.length(taps, 0)))
         dtype, places = F64 if value.dtype is F64 else F32, builder.index((length,), 0)
-        padded = (builder.take(broadcast(x, cotangent.space), [places]) for x in (cotangent, source))
-        a, b = (builder.rfft(x.cast(dtype), length) for x in padded)
+        seed, samples = (builder.take(broadcast(x, cotangent.space), [places]) for x in (cotangent, source))
+        used = builder.cumulative(seed.differs(0).cast(I64), 0)
+        reached = builder.take(used, [places + builder.extent(taps, 0) - 1], "clamp")
+        samples = tape.spared(samples, reached > builder.take(used, [places - 1]))
+        a, b = (builder.rfft(x.cast(dtype), length) for x in (seed, samples))
         product = Complex(a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag)
         lags = builder.take(builder.irfft(product, length), builder.positions(taps.space), "inside")
         return lags / builder.number(length).cast(dtype)

@@ -80,8 +80,13 @@ class Matmul(Primitive):
             return left * right if is_outer else builder.matmul(left, right)
 
         if position == 0:
+            if not tape.in_cycle:
+                rank = len(cotangent.space)
+                is_used = tape.is_used(cotangent, range(rank - 1) if len(b.space) == 2 else [rank - 2])
+                b = tape.spared(b, builder.transpose(is_used, range(rank)[-len(b.space) :]))
             return product(cotangent, swapped(b))
-        factors = [builder.untimed(x) for x in (broadcast(a, (*cotangent.space[:-1], 1)), cotangent)]
+        a, cotangent = (builder.untimed(x) for x in (broadcast(a, (*cotangent.space[:-1], 1)), cotangent))
+        factors = [tape.spared(a, tape.is_used(cotangent, [len(a.space) - 1])), cotangent]
         if len(b.space) == 2:
             rows = size.multiply(*(builder.length(cotangent, k) for k in range(len(a.space) - 1)))
             factors = [builder.reshape(x, [rows, builder.length(x, -1)]) for x in factors]

@@ -122,7 +122,7 @@ def exp(z: Complex) -> Complex:
     real = apply("cos", z.imag) * radius * excess
     imag = select(z.imag.equal(0), z.imag, apply("sin", z.imag) * radius * excess)
     # A radius of zero or infinity holds even where the angle is undefined.
-    is_limit = _is_infinite(z.real) & ~_is_finite(z.imag)
+    is_limit = _is_infinite(z.real) & ~z.imag.is_finite()
     return _select(is_limit, Complex(radius, radius * 0), Complex(real, imag))
 
 
@@ -174,7 +174,7 @@ def tanh(z: Complex) -> Complex:
 
     # On the axes, and at the ends of the real one, a part is known whatever the other coordinate is.
     real = select(x.equal(0) | _is_infinite(x), hyperbolic, real)
-    imag = select(y.equal(0) | (_is_infinite(x) & ~_is_finite(y)), _copysign(0, y), imag)
+    imag = select(y.equal(0) | (_is_infinite(x) & ~y.is_finite()), _copysign(0, y), imag)
     return _cast(Complex(real, imag), z.real.dtype)
 
 
@@ -278,7 +278,3 @@ def _has_infinity(z: Complex) -> Node:
 
 def _is_infinite(x: Node) -> Node:
     return abs(x).equal(math.inf)
-
-
-def _is_finite(x: Node) -> Node:
-    return abs(x) < math.inf

@@ -39,19 +39,15 @@ def _turns(phase: Node, drift: Node) -> Node:
 
 def _drift(builder: Builder, clock: Clock, step: Node, offset: Node) -> Node:
     """The phase in turns, as a float that never wraps. Only its derivative is used."""
-    if not step.space:
+    if not step.space and not builder.is_fenced(step):
         return builder.index((clock,), 0).cast(F64) * step + offset
     (elapsed,) = builder.states(1, F64, common_space(((clock,), step.space)))
     builder.update(elapsed, elapsed + step)
     return elapsed + offset
 
 
-def _is_finite(x: Node) -> Node:
-    return abs(x) < math.inf
-
-
 def _fixed_point(turns: Node) -> Node:
-    nearest = select(_is_finite(turns), turns - apply("floor", turns + 0.5), 0)
+    nearest = select(turns.is_finite(), turns - apply("floor", turns + 0.5), 0)
     return (nearest * 2.0**63).cast(I64) << 1
 
 
@@ -79,7 +75,7 @@ class Oscillator(Generator):
         turns = builder.running_sum(_fixed_point(step), clock) + _fixed_point(offset)
         coarse = apply("shift_right_unsigned", turns, 32).cast(I32)
         # An integer cannot hold NaN, so a second sum remembers that the phase was lost.
-        intact = builder.running_sum((~_is_finite(step)).cast(I64), clock).equal(0) & _is_finite(offset)
+        intact = builder.running_sum((~step.is_finite()).cast(I64), clock).equal(0) & offset.is_finite()
         wave = self.wave(coarse, _drift(builder, clock, step, offset), step)
         return broadcast(select(intact, wave, math.nan), (clock,))
 

@@ -82,9 +82,6 @@ def expand_scene(scene: scenes.Scene) -> Program:
             raise CompileError.at(
                 fence.param.place, f"'{fence.param.name}' sets a size, so 'at' cannot change it"
             )
-        if fence.param.name in expander.gradients.steady:
-            message = f"a gradient over time depends on '{fence.param.name}', so 'at' cannot change it"
-            raise CompileError.at(fence.param.place, message, "make it an input stream")
     program = Program(
         scene.name,
         {},
@@ -93,7 +90,7 @@ def expand_scene(scene: scenes.Scene) -> Program:
         builder.updates,
         tuple(builder.loops),
         tuple(dict.fromkeys(builder.requirements)),
-        tuple((fence.sample, fence.param.name, fence.value) for fence in scene.fences),
+        scene.timeline,
         builder.tables,
         expander.places,
         {place: expander.makers[value] for value, place in expander.places.items()},

@@ -1,15 +1,19 @@
 """Expands `grad`: marks the values that are differentiated by, and makes one backward pass for each `y`."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 
 from kairo_tool.api import (
     Builder,
+    CompileError,
+    FenceInliner,
     Mark,
     Mismatch,
     Node,
     Program,
     Tape,
     Value,
+    as_passed,
     broadcast,
     clock_of,
     constant,
@@ -22,13 +26,18 @@ from kairo_tool.api import (
 
 class Gradients:
     def __init__(self, scene: scenes.Scene, builder: Builder, makers: dict[Node, str]) -> None:
-        self.builder, self.makers = builder, makers
+        self.scene, self.builder, self.makers = scene, builder, makers
+        fenced = [builder.param(fence.param.name) for fence in scene.fences]
+        builder.fenced.update(fenced, map(as_passed, fenced))
         self.calls = scene.calls_of(scenes.GRAD)
         self.steady: set[str] = set()
         """The params that a pass backwards in time reads, which no event may then change."""
         self._variables = {call.operands[1] for call in self.calls}
         self._marked: dict[Value, Sequence[Node]] = {}
-        self._tapes: dict[object, Tape] = {}
+        self._tapes: dict[object, tuple[Tape, Mapping[Node, Sequence[Node]]]] = {}
+        """Each with the nodes that stand for each of its variables."""
+        self._fenced: dict[Node, scenes.Place] = {}
+        """Each `y` that depends on what an `at` changes, with the place of its `grad`."""
 
     def marked(self, value: Value, parts: Sequence[Node]) -> Sequence[Node]:
         """The nodes by which the value is to be used."""
@@ -46,16 +55,52 @@ class Gradients:
         _check_place(call)
         asked = (other.operands[1] for other in self.calls if other.operands[0] is call.operands[0])
         variables = self._marked[call.operands[1]]
-        tape = self._tapes.get(key := (y, self.builder.current_loop))
-        if tape is None or not set(variables) <= set(tape.variables):
-            known = [part for value in asked for part in self._marked.get(value, ())]
-            tape = self._tapes[key] = Tape(self.builder, [y], known, self.makers)
-            tape.add(y, constant(1, y.dtype))
-            tape.run()
-            if any(clock_of(value.space) for value in tape.active):
-                params = (v for v in tape.program.nodes if v.is_a(primitives.Param))
-                self.steady |= {primitives.Param.of(param).param for param in params}
-        return [self._like(part, tape.cotangent(part)).cast(call.type.working_dtype) for part in variables]
+        key = (y, self.builder.current_loop)
+        if key not in self._tapes or not set(variables) <= self._tapes[key][1].keys():
+            self._tapes[key] = self._backward(call, y, [x for v in asked for x in self._marked.get(v, ())])
+        tape, versions = self._tapes[key]
+        terms = ([self._like(x, tape.cotangent(x)) for x in versions[part]] for part in variables)
+        return [functools.reduce(Node.__add__, each).cast(call.type.working_dtype) for each in terms]
+
+    def _backward(
+        self, call: scenes.Call, y: Node, variables: Sequence[Node]
+    ) -> tuple[Tape, Mapping[Node, Sequence[Node]]]:
+        builder, versions = self.builder, {x: [x] for x in variables}
+        if builder.is_fenced(y):
+            # A pass backwards in time cannot follow fences, so they become part of the graph.
+            self._fenced[y] = call.place
+            self.steady |= {param.name for param in self.scene.params}
+            graph_ = Program("", {}, (*variables, y), updates=builder.updates, fences=self.scene.timeline)
+            inliner = FenceInliner(graph_, builder, as_passed)
+            builder.updates |= (inlined := self._inlined(inliner)).updates
+            versions = {x: list(dict.fromkeys(inliner.versions[x])) for x in variables}
+            versions |= {x: [as_passed(x)] for x in variables if x in builder.fenced}
+            y = inlined.outputs[-1]
+        tape = Tape(builder, [y], [x for each in versions.values() for x in each], self.makers)
+        tape.add(y, constant(1, y.dtype))
+        tape.run()
+        if any(clock_of(value.space) for value in tape.active):
+            params = (v for v in tape.program.nodes if v.is_a(primitives.Param))
+            self.steady |= {primitives.Param.of(param).param for param in params}
+        return tape, versions
+
+    def _inlined(self, inliner: FenceInliner) -> Program:
+        program = inliner.inlined()
+        for old, versions in inliner.versions.items():
+            for new in versions if old in self.makers else ():
+                self.makers.setdefault(new, self.makers[old])
+        return program
+
+    def _without_fences(self, program: Program) -> Program:
+        inliner = FenceInliner(program, self.builder, as_passed)
+        for y, place in self._fenced.items():
+            sources = graph.walk([y], lambda value: () if value.is_a(primitives.Result) else value.operands)
+            if any(value.is_a(primitives.Carried) and value in inliner.changing for value in sources):
+                message = (
+                    "'at' cannot change both a var of a flow and what a gradient in that flow depends on"
+                )
+                raise CompileError.at(place, message, "give the var a param of its own that no 'at' changes")
+        return self._inlined(inliner)
 
     def _like(self, variable: Node, cotangent: Node | None) -> Node:
         """That of an endless stream is cut to the scene's length, as the stream would be."""
@@ -78,7 +123,7 @@ class Gradients:
                 self.makers.setdefault(new, self.makers[old])
             return new
 
-        return program.rewrite(rule)
+        return (self._without_fences(program) if self._fenced else program).rewrite(rule)
 
 
 def _check_place(call: scenes.Call) -> None:
