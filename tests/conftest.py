@@ -8,10 +8,11 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
+    """The workers of one run share it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "shared-cache"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(
-            "KAIRO_CACHE_DIR", os.environ.get("KAIRO_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
-        )
+        patch.setenv("KAIRO_CACHE_DIR", os.environ.get("KAIRO_TEST_CACHE") or str(folder))
         patch.delenv("KAIRO_DEBUG", raising=False)
         yield
 

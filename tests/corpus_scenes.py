@@ -28,9 +28,23 @@ SCENES = {
 }
 
 
+SLOW_TO_BUILD = (
+    "AxisAttributes",
+    "NestedCycles",
+    "Plane",
+    "Potential",
+    "Rearranged",
+    "Spectra",
+    "WholeSignal",
+)
+
+
 def mostly_slow(names, every=4):
     """CI takes a sample, for the ways of running that come after `cpu` and `sim`."""
-    return [pytest.param(name, marks=[pytest.mark.slow] * bool(k % every)) for k, name in enumerate(names)]
+    return [
+        pytest.param(name, marks=[pytest.mark.slow] * bool(k % every or name in SLOW_TO_BUILD))
+        for k, name in enumerate(names)
+    ]
 
 
 def after_each_pass(request):

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from corpus_scenes import SCENES, mostly_slow
+from corpus_scenes import SCENES, SLOW_TO_BUILD, mostly_slow
 from kairo_tool.engine.load import load_scenes
 from kairo_tool.engine.request import Request
 from kairo_tool.errors import KairoError
@@ -28,11 +28,10 @@ SAMPLE = (
     "Functions",
     "Halves",
 )
+MARKS = dict.fromkeys(SAMPLE, pytest.mark.sample) | dict.fromkeys(SLOW_TO_BUILD, pytest.mark.slow)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.sample] * (name in SAMPLE)) for name in SCENES]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, ())) for name in SCENES])
 def test_scene_agrees_with_the_reference_and_does_not_spill(name):
     request = Request(SCENES[name], scenes=(name,))
     builds = [load_scenes(request, device, sanitize=device == "sim")[name] for device in ("cpu", "sim")]

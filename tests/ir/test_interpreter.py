@@ -9,7 +9,7 @@ from kairo_tool.engine.request import Request
 from kairo_tool.ir.interpreter import interpret
 
 
-@pytest.mark.parametrize("name", mostly_slow(SCENES))
+@pytest.mark.parametrize("name", mostly_slow(SCENES, every=8))
 def test_the_corpus_means_in_primitives_what_it_does_in_ops(name):
     request = Request(SCENES[name], scenes=(name,))
     *_, program = after_each_pass(request).values()

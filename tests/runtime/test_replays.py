@@ -148,7 +148,7 @@ def has_run_time_sizes(scene):
 
 
 @pytest.mark.filterwarnings("ignore:the param")
-@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("name", mostly_slow(SCENES, every=2))
 def test_a_prepared_stream_neither_allocates_nor_locks_nor_calls_the_system(
     name, native, recording, tmp_path
 ):

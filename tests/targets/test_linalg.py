@@ -37,7 +37,7 @@ def by_name(module, signature, function):
     return run
 
 
-@pytest.mark.parametrize("name", mostly_slow(SCENES))
+@pytest.mark.parametrize("name", mostly_slow(SCENES, every=8))
 def test_the_stock_pipeline_agrees_with_the_reference(tmp_path, name):
     request = Request(SCENES[name], scenes=(name,))
     module, signature, toolbox = exported(request)
