@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from kairo_tool.verify.profile import profile
 from support import assert_close, before_a_gap, noise
 
 MATRIX = "in x: tensor<f32>[M, N]"
@@ -25,6 +26,25 @@ def test_sums_along_either_axis(scene):
         assert_close(got["rows"], (exact**2).sum(2), 1e-6)
         assert_close(got["down"], exact.cumsum(1), 2e-7)
         assert_close(got["along"], exact.cumsum(2), 2e-7)
+
+
+def test_reductions_of_one_array_share_a_pass(build):
+    terms = {"total": "x", "power": "x * x", "lagged": "x * delay(x, 1)"}
+    s = build(
+        "scene S { in x: stream<f32>; "
+        + "".join(f'out {name} = reduce({term}, "sum"); ' for name, term in terms.items())
+        + 'out peak = reduce(x, "max"); out spread = reduce((x - reduce(x, "max")) ** 2, "sum") }'
+    )
+    for length in (1, 63, 4097, 70001):
+        x = noise(3, length)
+        got, exact = s(x=x, options={"channels": "first"}), np.float64(x)
+        assert_close(got["total"], exact.sum(1), 1e-5)
+        assert_close(got["power"], (exact**2).sum(1), 1e-6)
+        assert_close(got["lagged"], (exact[:, 1:] * exact[:, :-1]).sum(1), 1e-5)
+        assert_close(got["spread"], ((exact - exact.max(1, keepdims=True)) ** 2).sum(1), 1e-6)
+        assert_array_equal(got["peak"], x.max(1))
+    folds = [each["launches"] for name, each in profile(s, {"x": x[0, :99]}).items() if "fold" in name]
+    assert sum(folds) == 3  # of five
 
 
 def test_sums_over_pairs(scene):

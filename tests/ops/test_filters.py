@@ -174,3 +174,15 @@ def test_a_nonlinear_cycle_for_any_number_of_instances(scene):
         for size in np.abs(x.T):
             levels.append(np.where(size > levels[-1], size, np.tanh(fall * levels[-1])))
         assert_close(s(x=x, fall=fall)["y"], np.transpose(levels[1:]) * x)
+
+
+@pytest.mark.parametrize("channels", [1, 19])
+def test_feedback_with_many_short_delays(scene, channels):
+    poles = {1: 0.3, 2: -0.2, 4: 0.1, 5: 0.15, 9: -0.1}
+    s = scene(X, "let rec y = x" + "".join(f" + {a} * delay(y, {k})" for k, a in poles.items()), "out y = y")
+    x = noise(channels, 700)
+    expected = signal.lfilter([1], [1, *(-poles.get(k, 0) for k in range(1, 10))], x)
+    assert_close(s(x=x)["y"], expected)
+    stream = s.open(options={"channels": "first"})
+    blocks = [stream.process(x=part)["y"] for part in np.split(x, [3, 4, 100], 1)]
+    assert_close(np.concatenate(blocks, axis=1), expected)

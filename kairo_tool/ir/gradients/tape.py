@@ -210,7 +210,9 @@ class Tape:
         terms = [term for term in self._terms[value] if isinstance(term, Node)]
         if clocks := [clock for term in terms if (clock := clock_of(term.space))]:
             terms = [self._extended(term, _longest(clocks)) for term in terms]
-            if len(backwards := list(filter(self._reversal.cancels, terms))) > 1:
+            # Turned round as one, they cancel the reversal of the next filter, if there can be any.
+            goes_on = not self.active.isdisjoint(self.sources(value))
+            if goes_on and len(backwards := list(filter(self._reversal.cancels, terms))) > 1:
                 others = [term for term in terms if not self._reversal.cancels(term)]
                 terms = [turned(self.reversed(functools.reduce(Node.__add__, backwards))), *others]
         total = functools.reduce(Node.__add__, terms) if terms else None

@@ -3,7 +3,8 @@
 The chunks depend only on the shape, so reruns give the same bits, and errors grow as in a pairwise sum.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, TypeVar
 
@@ -18,6 +19,7 @@ from kairo_plugins.kernels.loops.folds import (
     Partials,
     Stack,
 )
+from kairo_plugins.kernels.loops.siblings import with_siblings
 from kairo_tool.api import (
     BLOCK,
     F64,
@@ -56,8 +58,11 @@ class _Reduction(Kernel[E]):
     layers: ClassVar[type[FoldLayers]]
 
     def steps(self, emitter: E, group: Group) -> Sequence[plan.Step]:
+        return self._passes(emitter, group).steps()
+
+    def _passes(self, emitter: E, group: Group) -> "_Passes[E]":
         assert group.anchor is not None
-        return _Passes(emitter, self, group.anchor, group.prologue[0], group.bodies).steps()
+        return _Passes(emitter, self, group.anchor, group.prologue[0], group.bodies)
 
     def chunk(self, emitter: E, operation: Operation) -> int:
         """The columns of a piece."""
@@ -76,18 +81,38 @@ class CpuReduction(_Reduction[CpuEmitter]):
     def chunk(self, emitter: CpuEmitter, operation: Operation) -> int:
         return operation.chunk(emitter.costs)
 
-    def fold_rows(self, emitter: CpuEmitter, work: FoldRows) -> Sequence[plan.Step]:
-        """A task takes a band of pieces."""
-        costs = emitter.costs
+    def merge(self, storage: Storage, schedule: Schedule) -> Schedule:
+        return with_siblings(storage, schedule)
+
+    def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:
+        """Siblings share their first pass, if they cut their rows alike."""
+        if not group.parts:
+            return super().steps(emitter, group)
+        alike = defaultdict[Hashable, list[tuple[_Passes[CpuEmitter], FoldRows]]](list)
+        for passes in (self._passes(emitter, part) for part in group.parts):
+            work = passes.rows(passes.source)
+            alike[work.chunk, work.vectorises, work.first, work.last, *work.outer].append((passes, work))
+        steps: list[plan.Step] = []
+        for siblings in alike.values():
+            around = [passes.around(passes.left_by(work)) for passes, work in siblings]
+            steps += (step for before, _ in around for step in before)
+            steps += self.fold_rows(emitter, *(work for _, work in siblings))
+            steps += (step for _, after in around for step in after)
+        return steps
+
+    def fold_rows(self, emitter: CpuEmitter, work: FoldRows, *siblings: FoldRows) -> Sequence[plan.Step]:
+        """A task takes a band of pieces. Siblings find each piece in the cache."""
+        costs, works = emitter.costs, (work, *siblings)
 
         def bands(lanes: int, levels: tuple[Level, ...]) -> Sequence[plan.Step]:
             work.versions, code = levels, emitter.code()
             with code.aside() as statements:
-                work.accumulator = Accumulator(code, work.operation, lanes if work.vectorises else 1)
-                row, left, right = work.locate(code, ROW)
-                emitter.row(code, work, row, left, right, lanes)
-                code.store(work.store(work.point(code, row, left), ROW, work.accumulator.total))
-            points = costs.points_a_task(emitter.footprint(work).instructions)
+                for each in works:
+                    each.accumulator = Accumulator(code, each.operation, lanes if each.vectorises else 1)
+                    row, left, right = each.locate(code, ROW)
+                    emitter.row(code, each, row, left, right, lanes)
+                    code.store(each.store(each.point(code, row, left), ROW, each.accumulator.total))
+            points = costs.points_a_task(sum(emitter.footprint(each).instructions for each in works))
             band = costs.rows_a_task(size.minimum(work.columns, work.chunk), points)
             with code.loop(*share(code, TASK, band, 0, work.pieces), counter=ROW):
                 code.extend(statements)
@@ -211,8 +236,13 @@ class _Passes(Generic[E]):
 
     def steps(self) -> Sequence[plan.Step]:
         count, first_pass = self._pass(self.source, self.stack)
+        before, after = self.around(count)
+        return [*before, *first_pass, *after]
+
+    def around(self, count: Size) -> tuple[Sequence[plan.Step], Sequence[plan.Step]]:
+        """The steps before and after a first pass that leaves `count` partial results of each."""
         if count == 1 and not self.epilogue:
-            return [*self._bind(1, self.result), *first_pass]
+            return self._bind(1, self.result), []
         most = self.storage.in_any_segment(size.multiply(self.stack.before, count, self.layer_size))
         one, other = (self.storage.reserve(most, self.result.dtype, self.stack.instances) for _ in range(2))
 
@@ -230,22 +260,25 @@ class _Passes(Generic[E]):
             plan.Set(self.count, fewer),
         ]
         most_left = FoldLast.MOST_TURNS if self.epilogue else 1
-        steps = [plan.Set(self.count, count), *self._bind(self.count, one), *first_pass]
+        steps: list[plan.Step] = []
         if size.less(most_left, count) != 0:
             steps.append(plan.While(size.less(most_left, self.count), tuple(body)))
         for each in self.epilogue:
             last = FoldLast(self.storage, each, self.operation, self.result, self.count, self.layer_size)
             steps += self.emitter.map(last)
-        return steps
+        return [plan.Set(self.count, count), *self._bind(self.count, one)], steps
+
+    def rows(self, source: Compute | Partials) -> FoldRows:
+        return FoldRows(self.storage, source, self.operation, self.chunk, self.result)
+
+    def left_by(self, rows: FoldRows) -> Size:
+        return size.multiply(rows.chunks, *(self.joined if rows.source is self.source else ()))
 
     def _pass(self, source: Compute | Partials, stack: Stack) -> tuple[Size, Sequence[plan.Step]]:
         """How many partial results it leaves of each, and its steps."""
-        is_first = source is self.source
         if self.along_rows:
-            rows = FoldRows(self.storage, source, self.operation, self.chunk, self.result)
-            joined = self.joined if is_first else ()
-            return size.multiply(rows.chunks, *joined), self.kernel.fold_rows(self.emitter, rows)
-        when = size.less(0, stack.depth) if is_first else 1
+            return self.left_by(rows := self.rows(source)), self.kernel.fold_rows(self.emitter, rows)
+        when = size.less(0, stack.depth) if source is self.source else 1
         layers = self.kernel.layers(self.storage, source, self.operation, stack, self.result, when=when)
         steps = list(self.kernel.fold_layers(self.emitter, layers))
         if when != 1:

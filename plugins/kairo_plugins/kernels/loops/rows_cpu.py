@@ -80,8 +80,10 @@ class CpuRows(Kernel[CpuEmitter]):
         return merged(storage, schedule)
 
     def claims(self, emitter: CpuEmitter, group: Group) -> Size:
-        if not group.parts or not (nest := Nest(emitter.storage, group.parts)).has_reduction:
-            return int(bool(group.parts))
+        if not group.parts or group.anchor is not None:
+            return 0
+        if not (nest := Nest(emitter.storage, group.parts)).has_reduction:
+            return 1
         return size.less(nest.longest, emitter.costs.longest_fused_row + 1)
 
     def steps(self, emitter: CpuEmitter, group: Group) -> Sequence[plan.Step]:

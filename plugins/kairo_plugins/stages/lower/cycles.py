@@ -1,14 +1,16 @@
 """Cuts each cycle of feedback at its delays, which leaves a graph whose operands form none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kairo_tool.api import SAME_POINT, Builder, CompileError, Node, Program, clock_of, node, primitives, walk
 
+MOST_STATES = 24
+
 
 def close_cycles(program: Program, builder: Builder, makers: Mapping[Node, str]) -> Program:
-    """A delay of one sample becomes a state, which stays in a register. A longer one reads a delay line, and
-    so does every delay in a cycle of tensors."""
+    """A delay of one sample becomes a state, which stays in a register, and so may a run of short ones. The
+    others read a delay line, as does every delay in a cycle of tensors."""
     program = _without_states_of_tensors(program, builder)
     for cycle in (group for group in program.recurrences if not builder.feedbacks.isdisjoint(group)):
         for value in cycle:
@@ -51,9 +53,10 @@ class _Cutter:
         self.program, self.builder, self.tables = program, builder, program.tables
         self.cycle_of = {value: number for number, group in enumerate(program.recurrences) for value in group}
         self.of_tensors = _of_tensors(program)
+        self.is_short = list(map(self._fits_in_states, program.recurrences))
         self.new: dict[Node, Node] = {}
         # Both by the node of the old graph that they stand for.
-        self.states: dict[Node, Node] = {}
+        self.states: dict[Node, list[Node]] = {}
         self.lines: dict[Node, Node] = {}
 
     def rewritten(self) -> Program:
@@ -69,7 +72,9 @@ class _Cutter:
         updates = {
             new[v]: new[update] for v, update in program.updates.items() if v in new and v not in feedbacks
         }
-        updates |= {value: new[source] for source, value in (*self.states.items(), *self.lines.items())}
+        updates |= {line: new[source] for source, line in self.lines.items()}
+        for source, states in self.states.items():
+            updates |= zip(states, [new[source], *states], strict=False)
         return program.replaced(new, updates)
 
     def _past_read_in_cycle(self, value: Node) -> tuple[int, int] | None:
@@ -89,11 +94,22 @@ class _Cutter:
     def past(self, source: Node, samples: int) -> Node:
         if samples == 0:
             return self.new[source]
-        if samples > 1 or source in self.of_tensors:
+        if (samples > 1 and not self.is_short[self.cycle_of[source]]) or source in self.of_tensors:
             return self.builder.delay(self.delay_line(source), samples)
-        if source not in self.states:
-            (self.states[source],) = self.builder.states(1, source.dtype, source.space)
-        return self.states[source]
+        states = self.states.setdefault(source, [])
+        while len(states) < samples:
+            states += self.builder.states(1, source.dtype, source.space)
+        return states[samples - 1]
+
+    def _fits_in_states(self, cycle: Sequence[Node]) -> bool:
+        """With no delay line at all, its kernel can take several instances at once. That pays if it has to
+        go sample by sample anyway, and reads most of what the states pass on."""
+        reads = [value for value in cycle if self._past_read_in_cycle(value)]
+        if not reads or not all(value.is_a(primitives.Delay) for value in reads):
+            return False
+        delays = sorted(((primitives.Delay.of(v).samples, v.operands[0]) for v in reads), key=lambda d: d[0])
+        longest = {source: samples for samples, source in delays}
+        return delays[0][0] <= 2 and sum(longest.values()) <= min(2 * len(reads), MOST_STATES)
 
     def delay_line(self, source: Node) -> Node:
         line = node(primitives.DelayLine(len(self.lines)), source.dtype, source.space)
