@@ -64,7 +64,8 @@ class FenceInliner:
             return [self._param(old, stretch) for stretch in stretches]
         operands = [tuple(self.versions[operand][k] for operand in old.operands) for k in stretches]
         if old in self.changing:
-            return [node(old.primitive.twin(k), old.dtype, old.space, *operands[k]) for k in stretches]
+            # None may be the old node, whose own update has to stay as it is.
+            return [node(old.primitive.twin(k + 1), old.dtype, old.space, *operands[k]) for k in stretches]
         if self.changing.isdisjoint(old.operands):
             return [old.with_operands(operands[0])] * len(stretches)
         return [self._stream(old, operands)] * len(stretches)

@@ -193,6 +193,13 @@ def test_at_leaves_a_param_the_samples_before_it(scene):
     assert s(x=x[:2])["da"] == 12 * 3
 
 
+def test_a_flow_before_a_gradient_sees_the_last_value_of_a_param(scene):
+    flow = "var v = t; flow(steps=3) { v = v * k }; out v = v; out g = grad(total(v) * total(x), t)"
+    s = scene(X, "in t: tensor<f32>[2]", "param k: f32 = 1", "at 2samples { k = 2 }", flow, top=TOTAL)
+    got = s(x=[1, 1, 1], t=[1, 2])
+    assert (got["v"].tolist(), got["g"].tolist()) == ([8, 16], [24, 24])
+
+
 def test_a_flow_fits_a_scene_that_has_an_at(scene):
     step = "flow(steps=300) { v = v - 0.01 * grad(total((k * v - x) ** 2), v) }"
     s = scene(X, "param k: f32 = 1", "at 2samples { k = 2 }", "var v = 0.0", step, "out v = v", top=TOTAL)

@@ -70,8 +70,8 @@ class Gradients:
             # A pass backwards in time cannot follow fences, so they become part of the graph.
             self._fenced[y] = call.place
             self.steady |= {param.name for param in self.scene.params}
-            graph_ = Program("", {}, (*variables, y), updates=builder.updates, fences=self.scene.timeline)
-            inliner = FenceInliner(graph_, builder, as_passed)
+            so_far = Program("", {}, (*variables, y), updates=builder.updates, fences=self.scene.timeline)
+            inliner = FenceInliner(so_far, builder, as_passed)
             builder.updates |= (inlined := self._inlined(inliner)).updates
             versions = {x: list(dict.fromkeys(inliner.versions[x])) for x in variables}
             versions |= {x: [as_passed(x)] for x in variables if x in builder.fenced}
