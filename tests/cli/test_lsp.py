@@ -133,17 +133,13 @@ def test_diagnostics(in_editor):
         assert sorted(fault.range.start.line for fault in faults) == [9, 10]
 
         # What only a later stage finds comes on saving.
-        assert (
-            await editor.edit(
-                SOURCE.replace(
-                    "* N", '* N\nat 1s { cutoff = 2 }\nout g = grad(reduce(lpf(x, cutoff), "sum"), x)'
-                )
-            )
-            == []
-        )
+        late = "* N\nparam n: i32 = 3\nat 1s { n = 2 }\nout r = arange(n)"
+        assert await editor.edit(SOURCE.replace("* N", late)) == []
         editor.client.text_document_did_save(lsp.DidSaveTextDocumentParams(editor.document))
-        (fault,) = await editor.published() or await editor.published()
-        assert "gradient" in fault.message
+        while not editor.client.diagnostics[editor.uri]:
+            await editor.published()
+        (fault,) = editor.client.diagnostics[editor.uri]
+        assert "sets a size" in fault.message
 
         await editor.edit(SOURCE)
         editor.open("lib.kairo", LIBRARY.replace("tanh", "tanhh"))
