@@ -1,5 +1,6 @@
 """Builds scenes in the cache and loads them, for callers that want to run them at once."""
 
+import ctypes
 import platform
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,10 @@ def load_scenes(
         with suppress(OSError):
             (folder / MANIFEST).touch()  # for pruning
         return runtime.load(folder, device=device, sanitize=sanitize)
-    return _compile(request, device, listener, sanitize)
+    bundle = _compile(request, device, listener, sanitize)
+    # The heaps of the build's threads would otherwise keep many times the size of a scene's weights.
+    ctypes.CDLL(None).malloc_trim(0)
+    return bundle
 
 
 def _compile(request: Request, device: str, listener: Listener, sanitize: bool) -> runtime.Bundle:
