@@ -43,27 +43,9 @@ class Mark(Primitive):
 
 
 @dataclass(frozen=True)
-class Stated(Mark):
-    """Its first operand, which is taken to depend on the others alone, with these slopes."""
+class _OfSources(Mark):
+    """Its first operand, which is taken to depend on the others alone."""
 
-    slopes: Slopes
-    arity, is_map = None, True
-
-    def erased(self, builder: "Builder", value: Node) -> Node:
-        return value.operands[0]
-
-    def sources(self, value: Node) -> Sequence[Node]:
-        return value.operands[1:]
-
-    def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
-        return tape.scaled(cotangent, self.slopes(*value.operands[1:])[position])
-
-
-@dataclass(frozen=True)
-class Pulled(Mark):
-    """Its first operand, which is taken to depend on the others alone, with this backward pass."""
-
-    pullback: Pullback
     arity = None
 
     def erased(self, builder: "Builder", value: Node) -> Node:
@@ -71,6 +53,24 @@ class Pulled(Mark):
 
     def sources(self, value: Node) -> Sequence[Node]:
         return value.operands[1:]
+
+
+@dataclass(frozen=True)
+class Stated(_OfSources):
+    """With these slopes."""
+
+    slopes: Slopes
+    is_map = True
+
+    def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
+        return tape.scaled(cotangent, self.slopes(*self.sources(value))[position])
+
+
+@dataclass(frozen=True)
+class Pulled(_OfSources):
+    """With this backward pass."""
+
+    pullback: Pullback
 
     def adjoint(self, tape: "Tape", value: Node, cotangent: Node, position: int) -> Node:
         return tape.once(self.pullback, cotangent, value, *self.sources(value))[position]

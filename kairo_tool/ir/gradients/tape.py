@@ -42,7 +42,7 @@ class Tape:
     ) -> None:
         """The pass goes from `results` to `variables`, and no further than `ends`. For messages, `makers`
         has the op that each node was made for."""
-        self.builder, self.variables, self.makers = builder, variables, makers
+        self.builder, self.makers = builder, makers
         self.program = Program(
             "", {}, tuple(results), updates=dict(builder.updates), loops=tuple(builder.loops)
         )

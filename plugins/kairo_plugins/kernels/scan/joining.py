@@ -1,7 +1,6 @@
 """The small kernels that join the stretches of a scan, and the buffers that they share."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -211,7 +210,7 @@ class Settle(_Joining):
     def advance(self, point: Point, states: Sequence[Node]) -> tuple[list[Store], list[Node]]:
         index, (sound, *kept) = point.coordinates[-1], states
         ends = self.ends.load(point, index, self.zeros)
-        tests = (abs(value) < math.inf for value in ends if value.dtype.is_float)
+        tests = (value.is_finite() for value in ends if value.dtype.is_float)
         good = functools.reduce(Node.__and__, tests, sound.equal(index))
         return [], [
             sound + good.cast(I64),

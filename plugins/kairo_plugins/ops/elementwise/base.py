@@ -124,7 +124,7 @@ class Elementwise(Op):
 def _as_half(x: Node) -> Node:
     """Rounded to f16, but in f32, in which it is computed with. A scalar too large for f16 stays as it is."""
     half = x.cast(F16).cast(F32)
-    return half if x.space or x.dtype is F16 else select(abs(half) < np.inf, half, x.cast(F32))
+    return half if x.space or x.dtype is F16 else select(half.is_finite(), half, x.cast(F32))
 
 
 def flatten(arguments: Iterable[Any]) -> list[Any]:

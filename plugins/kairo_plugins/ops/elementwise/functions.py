@@ -159,7 +159,7 @@ OPS = (
         "x",
         "0 for NaN and the infinities, else 1.",
         np.isfinite,
-        lambda x: abs(x) < np.inf if x.dtype.is_float else x.equal(x),
+        lambda x: x.is_finite() if x.dtype.is_float else x.equal(x),
         units=no_unit,
     ),
     Elementwise("ceil", "x", "The least whole number that is not below `x`.", np.ceil, _ceil),

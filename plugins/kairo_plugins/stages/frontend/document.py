@@ -66,7 +66,7 @@ class SourceDocument:
         words = [word for word in words if _start(word) < at]
         commas, depth, named = 0, 0, ""
         for k in reversed(range(len(words))):
-            depth += (words[k] in (")", "]")) - (words[k] in ("(", "["))
+            depth -= tokens.depth_change(words[k])
             if depth < 0:
                 if words[k] == "(" and k and (function := self._functions.get(words[k - 1])):
                     names = list(map(_name_in, function.parameters))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from lark import Token
 
-from kairo_plugins.stages.frontend.tokens import ends_an_operand
+from kairo_plugins.stages.frontend.tokens import depth_change, ends_an_operand
 
 _REDUCTIONS = ("sum", "mean", "prod", "max", "min")
 _CONTROL = "a control is a param: param gain: f32(min=0, max=1) = 0.5"
@@ -84,11 +84,12 @@ def for_syntax(words: Sequence[Token], position: int) -> str:
         return "write delay(x, 1)"
     if word == "~":
         return "feedback is written: let rec y = x + 0.5 * delay(y, 1)"
-    if word == ":" and "=" in before and _depth(before) == 0:
+    depth = sum(map(depth_change, before))
+    if word == ":" and "=" in before and depth == 0:
         return "a chain is written x |> lpf(1kHz)"
     if word == "if" and (not before or ends_an_operand(last)):
         return "'if' chooses a value: write if c then a else b"
-    if word == "," and _depth(before) and "=" in before:
+    if word == "," and depth and "=" in before:
         return "a list is written in square brackets: [a, b]"
     if first == "scene" and word == "(":
         return "a scene declares its inputs inside: scene Name { in x: stream<f32>; ... }"
@@ -113,7 +114,3 @@ def _for_dot(last: Token | None, member: str) -> str:
     if last in _MODULES:
         return f"there are no modules: {for_function(member) or for_name(member) or f'write {member} alone'}"
     return f"values have no members: {for_function(member) or f'write {member}(x, ...)'}"
-
-
-def _depth(words: Sequence[Token]) -> int:
-    return sum((word in ("(", "[")) - (word in (")", "]")) for word in words)

@@ -8,6 +8,7 @@ from lark import Lark, Token, UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from kairo_plugins.stages.frontend import syntax, tokens
+from kairo_plugins.stages.frontend.tokens import depth_change
 from kairo_plugins.stages.frontend.tree_builder import span_of
 from kairo_tool.api import CompileError, KairoError, Span, parse_quantity
 
@@ -61,7 +62,7 @@ def _names(words: list[Token]) -> tuple[list[str], list[str]]:
 
 
 def _closes(words: list[Token], comment: Token) -> bool:
-    depth = sum((word in ("(", "[")) - (word in (")", "]")) for word in words)
+    depth = sum(map(depth_change, words))
     return depth < 0 or "{" in comment or not {",", "then", "else"}.isdisjoint(words)
 
 

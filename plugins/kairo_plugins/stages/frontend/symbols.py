@@ -57,7 +57,7 @@ def of_definitions(module: Module) -> dict[str, Symbol]:
 def _parameters(text: str) -> list[str]:
     """From the text that follows a function's name."""
     words = lex(head := re.split(r"[{}]|\b(?:fn|scene|const)\b", text, maxsplit=1)[0])
-    depths = accumulate((word in ("(", "[")) - (word in (")", "]")) for word in words)
+    depths = accumulate(map(tokens.depth_change, words))
     cuts: list[int] = []
     for word, depth in zip(words, depths, strict=True):
         if not cuts or not depth or (word == "," and depth == 1):

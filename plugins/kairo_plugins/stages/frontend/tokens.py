@@ -32,14 +32,19 @@ def statements(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Token | N
             yield _with_keywords(current), token
             current, depth = [], 0
         else:
-            depth += (token in ("(", "[")) - (token in (")", "]"))
+            depth += depth_change(token)
             _append(current, token)
     yield _with_keywords(current), None
 
 
+def depth_change(word: Token) -> int:
+    """1 if it opens a bracket, and -1 if it closes one."""
+    return (word in ("(", "[")) - (word in (")", "]"))
+
+
 def _with_keywords(words: list[Token]) -> list[Token]:
     """`for` and `until` start a statement only where it could be no assignment."""
-    depths = accumulate((word in ("(", "[")) - (word in (")", "]")) for word in words)
+    depths = accumulate(map(depth_change, words))
     assigns = any(word == "=" and not depth for word, depth in zip(words, depths, strict=True))
     if words[:1] in (["for"], ["until"]) and len(words) > 1 and not assigns:
         return [Token.new_borrow_pos(words[0].upper(), words[0], words[0]), *words[1:]]
